@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint pins
+
+run: .venv/.runtime  ## Serve; with no provider configured, serve the demo
+	@$(BIN)/tallygate serve --demo-if-empty $(ARGS)
+
+test: .venv/.development
+	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+pins:  ## Rewrite the pin files from pyproject.toml; needs uv
+	uv pip compile -q $(PIN_FLAGS) pyproject.toml -o requirements.txt
+	uv pip compile -q $(PIN_FLAGS) pyproject.toml --all-extras --group dev \
+		-c requirements.txt -o requirements-dev.txt
+
+PIN_FLAGS := --universal --python-version 3.11 --no-header --no-annotate
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: requirements.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -r requirements.txt -e .
+	@touch $@
+
+.venv/.development: requirements-dev.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -r requirements-dev.txt -e .
+	@touch $@ .venv/.runtime

@@ -1,0 +1,18 @@
+"""Provider presets and their models, as data: one TOML file each in `providers/`."""
+
+import tomllib
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+
+from catalog.schema import Preset
+
+_FOLDER = Path(__file__).parent / "providers"
+
+PRESET_NAMES = tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))
+
+
+@cache
+def preset(name: str) -> Preset:
+    text = (_FOLDER / f"{name}.toml").read_text(encoding="utf-8")
+    return Preset.model_validate(tomllib.loads(text, parse_float=Decimal))

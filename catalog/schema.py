@@ -1,0 +1,152 @@
+"""The shapes of the catalog's data. Operators' overrides take the same shapes."""
+
+from datetime import date
+from decimal import Decimal
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field
+
+DialectName = Literal["chat", "responses", "messages"]
+Tier = Literal["light", "standard", "flagship"]
+Speed = Literal["fast", "medium", "slow"]
+Modality = Literal["text", "image", "audio", "file", "embedding"]
+Feature = Literal["tools", "json", "reasoning"]
+Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+
+TIERS: tuple[Tier, ...] = get_args(Tier)
+WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
+
+Rate = Annotated[Decimal, Field(ge=0, le=1_000_000)]
+Factor = Annotated[Decimal, Field(ge=0, le=1_000)]
+Count = Annotated[int, Field(gt=0, le=1_000_000_000, strict=True)]
+Hours = Annotated[str, Field(pattern=r"^([01]\d|2[0-3]):[0-5]\d-(([01]\d|2[0-3]):[0-5]\d|24:00)$")]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Rates(Strict):
+    """USD per million tokens, except `image` and `search`, which are USD for each one."""
+
+    input: Rate | None = None
+    cached_input: Rate | None = None
+    cache_write: Rate | None = None
+    cache_write_1h: Rate | None = None
+    output: Rate | None = None
+    reasoning: Rate | None = None
+    audio_input: Rate | None = None
+    audio_output: Rate | None = None
+    image: Rate | None = None
+    search: Rate | None = None
+
+
+class LongRates(Rates):
+    """What every token of a call costs once its prompt is longer than `above` tokens."""
+
+    above: Count
+
+
+class OffPeak(Strict):
+    """Outside the peak hours (UTC) of the peak days, token rates are multiplied by `factor`."""
+
+    factor: Factor
+    peak_hours: list[Hours]
+    peak_days: list[Weekday] = list(WEEKDAYS)
+    holidays: list[date] = []
+
+
+class Schedule(Rates):
+    long: list[LongRates] = []
+    off_peak: OffPeak | None = None
+    service_tiers: dict[str, Factor] = {}  # what a `service_tier` multiplies token rates by
+
+
+class PriceChange(Schedule):
+    """From midnight UTC of `starts`, what this names replaces what came before."""
+
+    starts: date
+
+
+class Price(Schedule):
+    changes: list[PriceChange] = []
+
+
+class Quirks(Strict):
+    """How a request must be fitted to a provider, or to one of its models.
+
+    A model's quirks replace its preset's, key by key.
+    """
+
+    cap_field: Literal["max_tokens", "max_completion_tokens"] | None = None  # None: the client's
+    developer_role: bool = False  # False: `developer` becomes `system`
+    stream_options: bool = True  # False: it refuses the field, and sends usage unasked
+    refused: list[str] = []  # fields that it refuses or silently ignores
+    accepted: list[str] | None = None  # if it refuses every unknown field: those that it knows
+    renamed: dict[str, str] = {}
+    strict_messages: bool = False  # it refuses unknown fields inside messages too
+    many_choices: bool = True  # `n` above 1
+    forced_tools: Literal["yes", "no", "without_thinking"] = "yes"
+    json_schema: bool = True  # False: it has `json_object` alone, so the schema goes in the prompt
+    short_call_ids: bool = False  # ids in history must be nine letters or digits
+    costly: list[str] = []  # fields that cost money, escape the cap or reach the operator's account
+
+    # Where reasoning goes in history. `content` is a thinking part; `none` strips it.
+    reasoning_field: Literal["reasoning_content", "reasoning", "content", "none"] = "none"
+    reasoning_placeholder: str | None = None  # set if history without reasoning is refused
+    seal_fields: list[str] = []  # fields of a message or call that carry signed reasoning
+    seal_placeholder: str | None = None  # the thought signature for a call that has none
+    leaks_think: bool = False  # it writes `<think>` text into its content
+
+    thinking_on: dict[str, Any] = {}  # merged into the body when a client asks for an effort
+    thinking_off: dict[str, Any] | None = None  # None: it cannot be switched off
+    thinking_with_tools: bool = True  # False: tools work only with thinking off
+    efforts: list[str] | None = None  # the `reasoning_effort` values that it takes; None: any
+
+    truncates_prompts: bool = False  # it cuts a long prompt without a word
+    tokenizer: Literal["o200k_base"] | None = None
+
+
+class ErrorSigns(Strict):
+    """Lower-case fragments of an error body that say what went wrong, whatever the status."""
+
+    overflow: list[str] = []
+    throttled: list[str] = []  # checked before `no_credit`
+    no_credit: list[str] = []
+    bad_key: list[str] = []
+
+
+class ModelFacts(Strict):
+    tier: Tier = "standard"
+    input: list[Literal["text", "image", "audio", "file"]] = ["text"]
+    output: list[Literal["text", "image", "audio", "embedding"]] = ["text"]
+    features: list[Feature] = []
+    context_window: Count | None = None
+    max_output: Count | None = None
+    speed: Speed = "medium"
+    price: Price = Price()
+    dialect: DialectName | None = None  # when it is not its provider's
+    quirks: Quirks = Quirks()
+
+
+class ShippedModel(ModelFacts):
+    source: str
+    as_of: date
+    aliases: list[str] = []
+    current: bool = True  # False: known, but a key in the environment does not bring it in
+
+
+class Preset(Strict):
+    base_url: str | None = None
+    key_env: list[str] = []  # with no config file, the first of these that is set brings it in
+    url_env: str | None = None  # the same, for a server that is found by its address
+    needs_key: bool = True
+    key_header: str | None = None  # None: whatever its dialect usually takes
+    dialect: DialectName = "chat"
+    quirks: Quirks = Quirks()
+    errors: ErrorSigns = ErrorSigns()
+    models: dict[str, ShippedModel] = {}
+
+    def find(self, upstream: str) -> ShippedModel | None:
+        aliased = (model for model in self.models.values() if upstream in model.aliases)
+        return self.models.get(upstream) or next(aliased, None)

@@ -1,0 +1,1 @@
+"""What an operator configures, and the immutable snapshot that requests read."""

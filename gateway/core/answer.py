@@ -1,0 +1,70 @@
+"""The neutral form of an answer: a sequence of events, whether it was streamed or came whole.
+
+The events are the parts of a message, in pieces. A part ends where one of another kind begins.
+"""
+
+from msgspec import Struct, structs
+
+from gateway.core.conversation import Call, Foreign, Json, Message, Part, Reasoning, Text
+
+
+class Finish(Struct):
+    reason: str  # stop, length, tool_calls or content_filter; else the provider's own word
+
+
+Event = Text | Reasoning | Call | Foreign | Finish
+
+
+class Frame(Struct):
+    """One event of a provider's stream, or its whole answer, and what that said."""
+
+    source: Json
+    events: list[Event]
+
+
+def is_output(event: Event) -> bool:
+    """Whether a client that saw this event has seen part of an answer."""
+    if isinstance(event, Text | Reasoning):
+        return bool(event.text)
+    return not isinstance(event, Finish)
+
+
+def assemble(events: list[Event]) -> Message:
+    """Join the pieces of an answer into the message that a client would send back."""
+    runs: list[list[Part]] = []
+    calls: dict[int, list[Part]] = {}
+    for event in events:
+        if isinstance(event, Finish):
+            continue
+        if isinstance(event, Call) and event.index in calls:
+            calls[event.index].append(event)
+        elif runs and _continues(runs[-1][-1], event):
+            runs[-1].append(event)
+        else:
+            runs.append([event])
+            if isinstance(event, Call):
+                calls[event.index] = runs[-1]
+    return Message("assistant", [_join(run) for run in runs])
+
+
+def _continues(last: Part, event: Part) -> bool:
+    if isinstance(last, Reasoning):
+        return isinstance(event, Reasoning) and last.seal is None
+    return isinstance(last, Text) and isinstance(event, Text)
+
+
+def _join(run: list[Part]) -> Part:
+    first, last = run[0], run[-1]
+    if isinstance(first, Call):
+        pieces = [piece for piece in run if isinstance(piece, Call)]
+        sources = {key: value for piece in pieces for key, value in (piece.source or {}).items()}
+        return structs.replace(
+            first,
+            name=next((piece.name for piece in pieces if piece.name), ""),
+            arguments="".join(piece.arguments for piece in pieces),
+            source=sources or None,
+        )
+    if isinstance(last, Text | Reasoning):
+        text = "".join(piece.text for piece in run if isinstance(piece, Text | Reasoning))
+        return structs.replace(last, text=text)
+    return first

@@ -1,0 +1,148 @@
+"""The neutral form of a request, which routing, safeguards and every dialect share.
+
+`source` is always the JSON that the sender wrote. When the provider speaks the client's dialect
+the sources are what is sent, so fields that we do not know survive.
+"""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from catalog.schema import DialectName, Modality
+
+Json = dict[str, Any]
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class Text(Struct):
+    text: str
+    source: Json | None = None
+
+
+class Media(Struct):
+    kind: Modality
+    url: str  # a `data:` URL when inline; empty when only `file_id` names it
+    name: str = ""
+    file_id: str = ""
+    source: Json | None = None
+
+
+class Seal(Struct):
+    """Signed or encrypted reasoning, which only the provider that issued it can read."""
+
+    dialect: DialectName
+    data: Json
+
+
+class Reasoning(Struct):
+    text: str
+    seal: Seal | None = None
+
+
+class Call(Struct):
+    """A tool call. In a stream, later pieces share its index and add only arguments."""
+
+    id: str
+    name: str
+    arguments: str
+    index: int = 0
+    freeform: bool = False  # a custom tool's input is text, not JSON
+    source: Json | None = None
+
+
+class Result(Struct):
+    call_id: str
+    parts: "list[Part]"
+    failed: bool = False
+    source: Json | None = None
+
+
+class Foreign(Struct):
+    """Something that only its own dialect can say."""
+
+    field: str
+    source: Json
+
+
+Part = Text | Media | Reasoning | Call | Result | Foreign
+
+
+class Message(Struct):
+    """One turn. A message of role `tool` holds results and nothing else."""
+
+    role: Role
+    parts: list[Part]
+    source: Any = None
+    edited: bool = False  # the parts no longer match the source
+    pinned: bool = False  # the client asked that compaction keep it
+
+    @property
+    def text(self) -> str:
+        return text_of(self.parts)
+
+    @property
+    def calls(self) -> list[Call]:
+        return [part for part in self.parts if type(part) is Call]
+
+    def with_parts(self, parts: list[Part]) -> "Message":
+        return Message(self.role, parts, self.source, edited=True, pinned=self.pinned)
+
+
+class Tool(Struct):
+    name: str
+    description: str = ""
+    schema: Json | None = None
+    kind: Literal["function", "freeform", "hosted"] = "function"  # a hosted tool's name is its type
+    strict: bool | None = None
+    source: Json | None = None
+
+
+class ToolChoice(Struct, frozen=True):
+    mode: Literal["auto", "none", "required"] = "auto"
+    names: tuple[str, ...] = ()  # empty: any tool
+    parallel: bool = True
+
+
+class JsonFormat(Struct):
+    schema: Json | None = None  # None: any JSON object
+    name: str = "answer"
+    strict: bool | None = None
+
+
+class Prompt(Struct, kw_only=True):
+    dialect: DialectName
+    body: Json  # as the client sent it; empty in a prompt that the gateway wrote
+    model: str
+    messages: list[Message]
+    stream: bool = False
+    tools: list[Tool] = []
+    tool_choice: ToolChoice = ToolChoice()
+    format: JsonFormat | None = None
+    max_output: int | None = None
+    n: int = 1
+    output: Modality = "text"
+    effort: str | None = None  # "none" is thinking off; None is the provider's default
+    sampling: Json = {}  # temperature, top_p and stop (a list), which every dialect has
+    untranslated: list[str] = []  # fields that another dialect drops, with a warning
+    untranslatable: list[str] = []  # fields that rule out a provider of another dialect
+    end_user: str | None = None
+    cache_key: str | None = None
+
+    @property
+    def in_tool_loop(self) -> bool:
+        return bool(self.messages) and self.messages[-1].role == "tool"
+
+
+def text_of(parts: list[Part]) -> str:
+    """The visible text of some parts, that of tool results included."""
+    return "\n".join(part.text for part in leaves(parts) if type(part) is Text)
+
+
+def leaves(parts: list[Part]) -> Iterator[Part]:
+    """Each part, with tool results opened."""
+    for part in parts:
+        if type(part) is Result:
+            yield from part.parts
+        else:
+            yield part

@@ -1,0 +1,1 @@
+"""The one lifecycle that every call to a provider goes through."""

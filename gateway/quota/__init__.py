@@ -1,0 +1,1 @@
+"""What a call costs and whether a plan has room for it. No I/O."""

@@ -1,0 +1,1 @@
+"""Which model should answer, and why. No I/O."""

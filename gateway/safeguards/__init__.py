@@ -1,0 +1,1 @@
+"""Mends for the usual failures of agent loops. No I/O."""

@@ -1,0 +1,1 @@
+"""What outlives a request: configuration, the ledger and encrypted state."""

@@ -1,0 +1,1 @@
+"""HTTP out: the calls to providers, and what is known of their health."""
