@@ -33,6 +33,7 @@ class Seal(Struct):
 
     dialect: DialectName
     data: Json
+    token: str = ""  # the opaque string inside, by which we know it when a client returns it
 
 
 class Reasoning(Struct):

@@ -1,0 +1,74 @@
+"""Configuration is a set of named entries. Each has a kind, and an origin that owns it."""
+
+import re
+from typing import Any, Literal
+
+from msgspec import Struct
+from pydantic import BaseModel
+
+from catalog.schema import ShippedModel
+from gateway.config import schema
+from gateway.config.problems import validated
+from gateway.core.errors import ConfigError
+
+Kind = Literal[
+    "settings",
+    "providers",
+    "models",
+    "routes",
+    "plans",
+    "users",
+    "webhooks",
+    "keys",
+    "credits",
+    "own_providers",
+    "catalog",
+]
+SHAPES: dict[Kind, type[BaseModel]] = {
+    "settings": schema.Settings,
+    "providers": schema.ProviderSpec,
+    "models": schema.ModelSpec,
+    "routes": schema.RouteSpec,
+    "plans": schema.PlanSpec,
+    "users": schema.UserSpec,
+    "webhooks": schema.WebhookSpec,
+    "keys": schema.KeySpec,
+    "credits": schema.CreditSpec,  # named USER/ID
+    "own_providers": schema.OwnProviderSpec,  # named USER/NAME
+    "catalog": ShippedModel,  # a synced price, named PRESET/MODEL
+}
+TABLES: tuple[Kind, ...] = ("providers", "models", "routes", "plans", "users", "webhooks")
+SECRET_KINDS: tuple[Kind, ...] = ("providers", "own_providers", "webhooks")
+SECRET_FIELDS = {"api_key", "api_keys", "secret"}
+
+SETTINGS_NAME = "gateway"
+API = "api"
+ENVIRONMENT = "environment"
+
+
+class Entry(Struct, frozen=True):
+    kind: Kind
+    name: str
+    spec: Any  # an instance of the kind's shape; None removes the entry
+    origin: str = API  # API, ENVIRONMENT, or the path of the config file
+
+    @property
+    def from_file(self) -> bool:
+        return self.origin not in (API, ENVIRONMENT)
+
+    def written(self) -> dict[str, Any]:
+        """What its author wrote, secrets included, and no defaults."""
+        fields: dict[str, Any] = self.spec.model_dump(mode="json", exclude_unset=True)
+        return fields
+
+
+def new_entry(kind: Kind, name: str, data: Any, origin: str = API) -> Entry:
+    check_name(kind, name)
+    return Entry(kind, name, validated(SHAPES[kind], data, f"{kind}.{name}"), origin)
+
+
+def check_name(kind: Kind, name: str) -> None:
+    marks = "._-:@/" if kind == "models" else "._-:@"
+    if not re.fullmatch(rf"[\w{re.escape(marks)}]{{1,128}}", name) or not name.strip("."):
+        cause = f"a name is 1 to 128 letters, digits and {' '.join(marks)}"
+        raise ConfigError(f"{kind}.{name[:128]!a}", cause)

@@ -1,0 +1,185 @@
+"""Providers and models as requests see them: the catalog, with the operator's values on top."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from pydantic import BaseModel
+
+import catalog
+from catalog.schema import (
+    TIERS,
+    DialectName,
+    ErrorSigns,
+    ModelFacts,
+    Preset,
+    Price,
+    Quirks,
+    Rates,
+    ShippedModel,
+)
+from gateway.config.problems import validated
+from gateway.config.schema import ModelSpec, ProviderSpec, Safeguards, Timeouts
+from gateway.core.errors import ConfigError
+from gateway.core.tariff import Tariff
+
+Table = TypeVar("Table", bound=BaseModel)
+
+
+class Provider(Struct, frozen=True, eq=False):
+    name: str
+    spec: ProviderSpec
+    preset: Preset
+    base_url: str
+    keys: tuple[str, ...]
+    dialect: DialectName
+    owner: str | None = None  # the user whose own account this is
+
+    @property
+    def id(self) -> str:
+        return f"{self.owner}/{self.name}" if self.owner else self.name
+
+    @property
+    def tolerant(self) -> bool:
+        """We know nothing of it, so what it is sent is left as the client wrote it."""
+        return self.spec.preset == "custom"
+
+    def __repr__(self) -> str:
+        return f"Provider({self.id!r})"  # never the keys
+
+
+class Model(Struct, frozen=True, eq=False):
+    name: str
+    provider: Provider
+    upstream: str
+    facts: ModelFacts
+    rank: int  # of its tier, from 0 for light
+    abilities: frozenset[str]  # its features and input modalities
+    tariff: Tariff
+    dialect: DialectName
+    quirks: Quirks
+    timeouts: Timeouts
+    safeguards: Safeguards
+    fallbacks: tuple[str, ...]
+
+
+def overlay(base: Table, *others: BaseModel) -> Table:
+    """`base`, with each key that the others set themselves."""
+    keys = type(base).model_fields.keys()
+    update = {key: getattr(other, key) for other in others for key in other.model_fields_set & keys}
+    return base.model_copy(update=update) if update else base
+
+
+def read_key(variable: str, environment: Mapping[str, str], key: str) -> str:
+    value = environment.get(variable, "").strip()
+    if not value:
+        raise ConfigError(key, f"the environment variable {variable} is not set")
+    try:
+        return validated(ProviderSpec, {"api_key": value}).api_key or ""
+    except ConfigError as error:
+        raise ConfigError(key, f"{variable}: {error.cause}") from None
+
+
+def resolve_provider(
+    name: str, spec: ProviderSpec, environment: Mapping[str, str], owner: str | None = None
+) -> Provider:
+    key = f"providers.{name}"
+    preset = _tolerant_preset() if spec.preset == "custom" else catalog.preset(spec.preset)
+    base_url = spec.base_url or preset.base_url
+    if not base_url:
+        raise ConfigError(f"{key}.base_url", f"is required with the preset `{spec.preset}`")
+
+    keys = spec.api_keys or ([spec.api_key] if spec.api_key else [])
+    variable = spec.api_key_env
+    # A preset's own variable goes only to the preset's own address.
+    if not keys and not variable and preset.needs_key and preset.key_env and not spec.base_url:
+        variable = next(filter(environment.get, preset.key_env), preset.key_env[0])
+    if variable:
+        keys = [read_key(variable, environment, f"{key}.api_key_env")]
+
+    parts = urlsplit(base_url)
+    base_url = parts._replace(path=parts.path.rstrip("/")).geturl()
+    return Provider(
+        name, spec, preset, base_url, tuple(keys), spec.dialect or preset.dialect, owner
+    )
+
+
+def resolve_model(
+    name: str, spec: ModelSpec, provider: Provider, synced: Mapping[str, ShippedModel]
+) -> Model:
+    upstream = spec.upstream or name
+    shipped = find_shipped(provider.spec.preset, upstream, synced)
+    known = [shipped] if shipped else []
+    facts = overlay(ModelFacts(), *known, spec)
+    tariff = _tariff(spec.price, shipped.price if shipped else Price())
+    _check_price(f"models.{name}.price", overlay(tariff.price, spec.price), facts, provider)
+    quirks = [provider.spec.quirks, *(model.quirks for model in known), spec.quirks]
+    return Model(
+        name=name,
+        provider=provider,
+        upstream=upstream,
+        facts=facts,
+        rank=TIERS.index(facts.tier),
+        abilities=frozenset([*facts.features, *facts.input]),
+        tariff=tariff,
+        dialect=spec.dialect or provider.spec.dialect or facts.dialect or provider.dialect,
+        quirks=overlay(provider.preset.quirks, *quirks),
+        timeouts=overlay(provider.spec.timeouts, spec.timeouts),
+        safeguards=spec.safeguards,
+        fallbacks=tuple(spec.fallbacks),
+    )
+
+
+def find_shipped(
+    preset: str, upstream: str, synced: Mapping[str, ShippedModel]
+) -> ShippedModel | None:
+    for name, shipped in catalog.preset(preset).models.items():
+        if upstream == name or upstream in shipped.aliases:
+            newer = synced.get(f"{preset}/{name}")
+            # An upgrade may ship figures that are newer than an old sync.
+            if newer is None or newer.as_of < shipped.as_of:
+                return shipped
+            return newer.model_copy(update={"quirks": shipped.quirks})
+    return None
+
+
+def _tariff(written: Price, shipped: Price) -> Tariff:
+    """A whole price replaces the shipped one. A partial one pins just the rates that it names."""
+    if written.input is not None and written.output is not None:
+        return Tariff(written)
+    schedule = written.model_fields_set - Rates.model_fields.keys()
+    return Tariff(shipped.model_copy(update={k: getattr(written, k) for k in schedule}), written)
+
+
+def _check_price(key: str, price: Price, facts: ModelFacts, provider: Provider) -> None:
+    free = "is required; write 0 for a free model"
+    if not price.model_fields_set:
+        free += f" (the catalog of `{provider.spec.preset}` does not know this model)"
+    needed = {
+        "input": (True, free),
+        "output": (True, free),
+        "audio_input": ("audio" in facts.input, "is required of a model that takes audio"),
+        "audio_output": ("audio" in facts.output, "is required of a model that gives audio"),
+        "image": ("image" in facts.output, "is required of a model that draws images"),
+    }
+    for name, (applies, cause) in needed.items():
+        if applies and getattr(price, name) is None:
+            raise ConfigError(f"{key}.{name}", cause)
+
+
+@cache
+def _tolerant_preset() -> Preset:
+    """`custom` could be anyone, so it knows every preset's errors and costly fields."""
+    presets = [catalog.preset(name) for name in catalog.PRESET_NAMES]
+    signs = {
+        kind: sorted({sign for preset in presets for sign in getattr(preset.errors, kind)})
+        for kind in ErrorSigns.model_fields
+    }
+    # One provider's sign of a throttle is another's of an empty account.
+    signs["throttled"] = sorted(set(signs["throttled"]) - set(signs["no_credit"]))
+    costly = sorted({field for preset in presets for field in preset.quirks.costly})
+    custom = catalog.preset("custom")
+    quirks = custom.quirks.model_copy(update={"costly": costly})
+    return custom.model_copy(update={"errors": ErrorSigns(**signs), "quirks": quirks})

@@ -1,0 +1,266 @@
+"""Everything that an operator can write, in the config file or to the admin API."""
+
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+from ipaddress import IPv4Network, IPv6Network
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field, model_validator
+
+from catalog import PRESET_NAMES
+from catalog.schema import Count, DialectName, Factor, ModelFacts, Quirks, Strict, Tier
+from gateway.config.problems import suggest
+from gateway.core.tasks import Task
+
+Window = Literal["minute", "hour", "day", "week", "month", "total", "trace"]
+Unit = Literal["usd", "tokens", "requests"]
+UNITS: tuple[Unit, ...] = ("usd", "tokens", "requests")
+
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Usd = Annotated[Decimal, Field(ge=0, le=1_000_000_000)]
+Amount = Annotated[int, Field(ge=0, le=10**18, strict=True)]
+Names = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=1_000)]
+
+
+def _secret(text: str) -> str:
+    text = text.strip()
+    if not re.fullmatch(r"[!-~]{1,8192}", text):
+        raise ValueError("a key must be printable ASCII with no spaces inside, and not empty")
+    return text
+
+
+def _url(text: str) -> str:
+    text = text.strip()
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be an http:// or https:// URL")
+    if not text.isprintable() or " " in text or parts.fragment:
+        raise ValueError("must hold no spaces, control characters or fragment")
+    if parts.username or parts.password:
+        raise ValueError("must hold no user name or password, which would be shown and logged")
+    return text
+
+
+def _preset(name: str) -> str:
+    if name not in PRESET_NAMES:
+        raise ValueError(f"unknown preset{suggest(name, PRESET_NAMES)}")
+    return name
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("unknown time zone; write a name such as Europe/Paris") from None
+    return name
+
+
+def _variable(name: str) -> str:
+    # The value is not repeated: people paste the key itself here.
+    if not re.fullmatch(r"[A-Za-z_]\w{0,127}", name, re.ASCII):
+        raise ValueError("must be the name of an environment variable, not its value")
+    if re.fullmatch(r"TALLYGATE_(ADMIN_KEY|MASTER_KEY.*|METRICS_KEY|\w+_URL)", name):
+        raise ValueError("must not be one of the gateway's own secrets")
+    return name
+
+
+def _aware(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Secret = Annotated[str, AfterValidator(_secret), Field(json_schema_extra={"writeOnly": True})]
+Url = Annotated[str, Field(max_length=2_000), AfterValidator(_url)]
+PresetName = Annotated[
+    str, AfterValidator(_preset), Field(json_schema_extra={"enum": list(PRESET_NAMES)})
+]
+Variable = Annotated[str, AfterValidator(_variable)]
+Moment = Annotated[datetime, AfterValidator(_aware)]
+
+
+class Settings(Strict):
+    """The top-level keys of the config file."""
+
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    max_body_bytes: Count = 32 * 2**20
+    cors_origins: Names = []
+    retries: Annotated[int, Field(ge=0, le=10)] = 2
+    drain_seconds: Annotated[float, Field(ge=0, le=86_400)] = 30
+    metrics_users: Annotated[int, Field(ge=0, le=10_000)] = 0
+    retention_days: Annotated[int, Field(ge=2)] | None = None
+    own_key_networks: list[IPv4Network | IPv6Network] = []
+    classifier: str | None = None
+
+
+class Timeouts(Strict):
+    connect: Seconds = 5
+    first_output: Seconds = 120
+    idle: Seconds = 120
+    total: Seconds = 900
+
+
+class Safeguards(Strict):
+    restore_reasoning: bool = True
+    move_think_tags: bool = True
+    recover_calls: bool = True
+    check_arguments: bool = True
+    mend_json: bool = True
+    mend_streamed_json: bool = False
+    check_context: bool = True
+    loops: Literal["off", "warn", "nudge", "escalate", "stop"] = "warn"
+
+
+class ProviderSpec(Strict):
+    preset: PresetName = "custom"
+    base_url: Url | None = None
+    api_key_env: Variable | None = None
+    api_key: Secret | None = None
+    api_keys: Annotated[list[Secret], Field(min_length=1, max_length=100)] | None = None
+    dialect: DialectName | None = None
+    timeouts: Timeouts = Timeouts()
+    max_concurrency: Count | None = None
+    max_queue: Annotated[int, Field(ge=0, le=100_000)] = 1_000
+    quirks: Quirks = Quirks()
+
+    @model_validator(mode="after")
+    def _one_source_of_keys(self) -> Self:
+        if sum(map(bool, (self.api_key_env, self.api_key, self.api_keys))) > 1:
+            raise ValueError("give only one of api_key_env, api_key and api_keys")
+        return self
+
+
+class ModelSpec(ModelFacts):
+    provider: str
+    upstream: Annotated[str, Field(min_length=1, max_length=300)] | None = None
+    fallbacks: Names = []
+    timeouts: Timeouts = Timeouts()
+    safeguards: Safeguards = Safeguards()
+
+
+class Rule(Strict):
+    """Applies when all its conditions hold. The first rule that applies wins."""
+
+    keywords: Names = []
+    pattern: Annotated[str, Field(max_length=1_000)] | None = None
+    min_tokens: Count | None = None
+    max_tokens: Count | None = None
+    plans: Names = []
+    task: Task | None = None
+    route: str | None = None
+    reply: str | None = None
+
+    @model_validator(mode="after")
+    def _one_action(self) -> Self:
+        if sum(action is not None for action in (self.task, self.route, self.reply)) != 1:
+            raise ValueError("give exactly one of task, route and reply")
+        return self
+
+
+class RouteSpec(Strict):
+    models: Annotated[Names, Field(min_length=1)] | None = None
+    strategy: Literal["ordered", "weighted", "cheapest", "fastest", "task"] | None = None
+    weights: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = {}
+    quality: Share | None = None
+    tasks: dict[Task, str] = {}
+    rules: Annotated[list[Rule], Field(max_length=200)] = []
+    judge: str | None = None
+    system: str | None = None
+    defaults: dict[str, Any] = {}
+    timeouts: Timeouts = Timeouts()
+    safeguards: Safeguards = Safeguards()
+    compact: bool = False
+    ocr: bool = False
+    cache_seconds: Annotated[int, Field(ge=0, le=86_400)] = 0
+    capture: bool = False
+
+
+class LimitSpec(Strict):
+    window: Window
+    usd: Usd | None = None
+    tokens: Amount | None = None
+    requests: Amount | None = None
+    then: Literal["block", "downgrade"] = "block"
+    to: Tier | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if sum(getattr(self, unit) is not None for unit in UNITS) != 1:
+            raise ValueError("give exactly one of usd, tokens and requests")
+        if self.then == "block" and self.to:
+            raise ValueError('`to` needs then = "downgrade"')
+        return self
+
+
+class PlanSpec(Strict):
+    max_tier: Tier = "flagship"
+    markup: Factor = Decimal(1)
+    limits: Annotated[list[LimitSpec], Field(max_length=32)] = []
+    max_concurrency: Count | None = None
+    quality: Share | None = None
+    allow_fields: Names = []
+    own_keys: bool = True
+    own_base_urls: bool = False
+    own_key_fallback: bool = False
+    cache_seconds: Annotated[int, Field(ge=0, le=86_400)] = 0
+    capture: bool = False
+
+
+class UserSpec(Strict):
+    plan: str
+    end_user_plan: str | None = None
+    max_end_users: Annotated[int, Field(ge=0, le=1_000_000)] = 10_000
+    owner: str | None = None
+
+
+class KeyRequest(Strict):
+    service: bool = False
+    expires_at: Moment | None = None
+    models: Names | None = None
+    label: Annotated[str, Field(max_length=200)] | None = None
+
+
+class KeySpec(KeyRequest):
+    user: str
+    digest: str
+    created_at: Moment
+    revoked_at: Moment | None = None
+
+
+class OwnModelSpec(ModelFacts):
+    upstream: Annotated[str, Field(min_length=1, max_length=300)] | None = None
+
+
+class OwnProviderSpec(Strict):
+    """A user's own account with a provider. With no `models`, the preset's current ones."""
+
+    preset: PresetName = "custom"
+    api_key: Secret
+    base_url: Url | None = None
+    dialect: DialectName | None = None
+    models: Annotated[dict[str, OwnModelSpec], Field(max_length=100)] = {}
+
+
+class CreditRequest(Strict):
+    usd: Annotated[Usd, Field(gt=0)]
+    window: Literal["day", "week", "month", "total"] | None = None
+    note: Annotated[str, Field(max_length=200)] | None = None
+
+
+class CreditSpec(CreditRequest):
+    user: str
+    created_at: Moment
+
+
+class WebhookSpec(Strict):
+    url: Url
+    secret: Secret | None = None
+    secret_env: Variable | None = None
+
+    @model_validator(mode="after")
+    def _signed(self) -> Self:
+        if bool(self.secret) == bool(self.secret_env):
+            raise ValueError("give exactly one of secret and secret_env")
+        return self

@@ -1,0 +1,63 @@
+"""What can go wrong, by who has to act: the client, the operator or a provider."""
+
+from typing import Any
+
+
+class RequestError(Exception):
+    """An answer to a client that is not the one it wanted. Each dialect gives it a shape."""
+
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        *,
+        param: str | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.message = message
+        self.param = param
+        self.headers = headers or {}
+
+
+def invalid(field: str, cause: str) -> RequestError:
+    return RequestError(400, "invalid_request", f"`{field}` {cause}.", param=field)
+
+
+def unavailable(cause: str) -> RequestError:
+    message = f"The gateway cannot take new work: {cause}. Nothing was charged."
+    return RequestError(503, "gateway_unavailable", message, headers={"retry-after": "1"})
+
+
+def quoted(text: str, most: int = 80) -> str:
+    """A client's text, short and inert enough for a message."""
+    return repr(text if len(text) <= most else text[:most] + "…")
+
+
+class SetupError(Exception):
+    """Something that the operator must put right. The message names what and where."""
+
+
+class ConfigError(SetupError):
+    def __init__(self, key: str, cause: str, file: str | None = None) -> None:
+        super().__init__(": ".join(part for part in (file, key, cause) if part))
+        self.key = key
+        self.cause = cause
+
+    def within(self, file: str) -> "ConfigError":
+        return ConfigError(self.key, self.cause, file)
+
+
+class StoreDown(Exception):
+    """The database or Redis did not answer."""
+
+
+class BadAnswer(Exception):
+    """A provider's 200 held an error, or was no answer, or ended before it was complete."""
+
+    def __init__(self, cause: str, body: Any = None) -> None:
+        super().__init__(cause)
+        self.body = body

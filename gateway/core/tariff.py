@@ -1,0 +1,144 @@
+"""Prices as integers. A call's cost is summed exactly and rounded once, to the nano-dollar."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from msgspec import Struct
+
+from catalog.schema import WEEKDAYS, OffPeak, Price, Rates, Schedule
+from gateway.core.money import NANO
+from gateway.core.usage import Usage
+
+_ATTO = 10**18
+_EACH = ("image", "search")
+# A rate that is not given is that of the bucket it is a kind of.
+_DEFAULTS = {
+    "cached_input": "input",
+    "cache_write": "input",
+    "cache_write_1h": "cache_write",
+    "audio_input": "input",
+    "reasoning": "output",
+    "audio_output": "output",
+}
+
+
+class UnitPrices(Struct, frozen=True):
+    """Atto-dollars for one of each."""
+
+    input: int
+    cached_input: int
+    cache_write: int
+    cache_write_1h: int
+    audio_input: int
+    output: int
+    reasoning: int
+    audio_output: int
+    image: int = 0
+    search: int = 0
+
+
+class Card(Struct, frozen=True):
+    """The prices in force at one moment. A call keeps the card that it was reserved with."""
+
+    by_length: tuple[tuple[int, UnitPrices], ...]  # longest prompts first
+    service_tiers: dict[str, Decimal]
+
+    def prices(self, prompt_tokens: int) -> UnitPrices:
+        for above, prices in self.by_length:
+            if prompt_tokens > above:
+                return prices
+        return self.by_length[-1][1]
+
+    def cost(self, usage: Usage) -> int:
+        """In atto-dollars; `charge` turns that into money."""
+        each = self.prices(usage.all_input)
+        tokens = (
+            usage.input * each.input
+            + usage.cached_input * each.cached_input
+            + usage.cache_write * each.cache_write
+            + usage.cache_write_1h * each.cache_write_1h
+            + usage.audio_input * each.audio_input
+            + usage.output * each.output
+            + usage.reasoning * each.reasoning
+            + usage.audio_output * each.audio_output
+        )
+        extras = usage.images * each.image + usage.searches * each.search
+        return self.at_service_tier(tokens, usage.service_tier) + extras
+
+    def at_service_tier(self, atto: int, tier: str | None) -> int:
+        factor = self.service_tiers.get(tier) if tier else None
+        return atto if factor is None else atto * int(factor * NANO) // NANO
+
+
+def charge(atto: int, markup: int = NANO) -> int:
+    """Nano-dollars, rounded half up. The markup is in billionths."""
+    return (atto * markup + _ATTO // 2) // _ATTO
+
+
+class Tariff:
+    """A model's price through time. `pinned` rates are an operator's, and hold at all times."""
+
+    def __init__(self, price: Price, pinned: Rates | None = None) -> None:
+        self.price = price
+        self._pinned = _given(pinned) if pinned else {}
+        self._latest: tuple[float, Card] | None = None
+
+    def card(self, now: float) -> Card:
+        minute = now // 60  # prices change on whole minutes only
+        if self._latest is None or self._latest[0] != minute:
+            self._latest = minute, self._card(datetime.fromtimestamp(now, UTC))
+        return self._latest[1]
+
+    def rates(self, now: float) -> dict[str, Decimal]:
+        """The rates for a short prompt, as people write them."""
+        moment = datetime.fromtimestamp(now, UTC)
+        return self._rates(self._schedule(moment), None, moment)
+
+    def _card(self, moment: datetime) -> Card:
+        schedule = self._schedule(moment)
+        longer = sorted(schedule.long, key=lambda rates: -rates.above)
+        steps = [(rates.above, self._rates(schedule, rates, moment)) for rates in longer]
+        steps.append((0, self._rates(schedule, None, moment)))
+        by_length = tuple((above, _unit_prices(rates)) for above, rates in steps)
+        return Card(by_length, schedule.service_tiers)
+
+    def _schedule(self, moment: datetime) -> Schedule:
+        schedule: Schedule = self.price
+        for change in sorted(self.price.changes, key=lambda change: change.starts):
+            if change.starts <= moment.date():
+                named = {key: getattr(change, key) for key in change.model_fields_set - {"starts"}}
+                schedule = schedule.model_copy(update=named)
+        return schedule
+
+    def _rates(
+        self, schedule: Schedule, long: Rates | None, moment: datetime
+    ) -> dict[str, Decimal]:
+        rates = _given(schedule) | (_given(long) if long else {})
+        if schedule.off_peak and not _is_peak(schedule.off_peak, moment):
+            factor = schedule.off_peak.factor
+            rates = {name: rate * (1 if name in _EACH else factor) for name, rate in rates.items()}
+        return rates | self._pinned
+
+
+def _given(rates: Rates) -> dict[str, Decimal]:
+    return {name: rate for name in Rates.model_fields if (rate := getattr(rates, name)) is not None}
+
+
+def _unit_prices(rates: dict[str, Decimal]) -> UnitPrices:
+    units = {
+        name: int(rate * (_ATTO if name in _EACH else _ATTO // 10**6))
+        for name, rate in rates.items()
+    }
+    for name, fallback in _DEFAULTS.items():
+        units.setdefault(name, units[fallback])
+    return UnitPrices(**units)
+
+
+def _is_peak(off_peak: OffPeak, moment: datetime) -> bool:
+    if WEEKDAYS[moment.weekday()] not in off_peak.peak_days or moment.date() in off_peak.holidays:
+        return False
+    clock = f"{moment:%H:%M}"
+    spans = (hours.split("-") for hours in off_peak.peak_hours)
+    return any(
+        start <= clock < end if start < end else not end <= clock < start for start, end in spans
+    )

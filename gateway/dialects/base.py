@@ -1,0 +1,94 @@
+"""What a dialect is: a server half, which talks to clients, and a client half, to providers.
+
+The halves meet in the neutral form, so any client reaches any provider. When both sides speak
+one dialect ("native"), the halves work from the sources, and what we do not know passes through.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from msgspec import Struct
+
+from catalog.schema import DialectName
+from gateway.config.models import Model
+from gateway.core.answer import Event, Frame
+from gateway.core.conversation import Json, Prompt
+from gateway.core.errors import RequestError
+from gateway.core.usage import Bill, Usage
+from gateway.core.warnings import Warnings
+
+
+class Target(Struct):
+    """The model that a prompt is rendered for, and what the gateway decided for this call."""
+
+    model: Model
+    cap: int | None  # the output cap to send, in place of whatever the client sent
+    warnings: Warnings
+    allowed_fields: frozenset[str] = frozenset()  # the costly ones that the plan allows
+    thinking_off: bool = False
+
+
+class Reply(Struct):
+    """What a writer needs to know of the answer that it writes."""
+
+    prompt: Prompt
+    request_id: str
+    model: str  # the catalog name
+    native: bool  # the frames are in the writer's own dialect
+    warnings: Warnings
+
+
+class Reader(Protocol):
+    """Turns one answer from a provider into events. Raises BadAnswer for anything else."""
+
+    usage: Usage | None  # the latest counts; `estimated` while they are not final
+    done: bool  # the stream's terminator has come
+
+    def read(self, event: Json | None) -> Frame | None:
+        """One event of a stream; None stands for `[DONE]`."""
+
+    def end(self) -> list[Event]:
+        """The stream is over: raise if it was cut, else give the Finish if none was given."""
+
+    def read_whole(self, answer: Json) -> Frame: ...
+
+
+class Writer(Protocol):
+    """Turns events into one answer for a client.
+
+    `events` is the frame's own list, the same object, unless a safeguard changed or held some.
+    Warnings that the client has not been told go on an ordinary event.
+    """
+
+    def relay(self, frame: Frame, events: list[Event]) -> bytes:
+        """The bytes for one frame. From its Finish on, frames come only once it is settled."""
+
+    def finish(self, events: list[Event], bill: Bill) -> bytes:
+        """The events that were held back, if any, then the usage and the terminator."""
+
+    def fail(self, error: RequestError) -> bytes:
+        """End a stream with an error, whether or not anything was relayed."""
+
+    def whole(self, frame: Frame, events: list[Event], bill: Bill) -> bytes: ...
+
+
+class Server(Struct, frozen=True):
+    parse: Callable[[Json], Prompt]  # raises RequestError, naming the field
+    with_defaults: Callable[[Json, Json], Json]  # a body, and a route's defaults in chat's names
+    writer: Callable[[Reply], Writer]
+    error_body: Callable[[RequestError], Json]
+
+
+class Client(Struct, frozen=True):
+    path: str
+    render: Callable[[Prompt, Target], Json]  # must not change the prompt: a fallback reuses it
+    reader: Callable[[Prompt, Warnings], Reader]
+    key_header: str = "authorization"
+    headers: dict[str, str] = {}
+    passed_headers: tuple[str, ...] = ()  # a native client's headers that go to the provider
+
+
+class Dialect(Struct, frozen=True):
+    name: DialectName
+    server: Server
+    client: Client

@@ -1,0 +1,181 @@
+"""Messages as a chat provider takes them: the client's own where possible, fitted by quirks."""
+
+from hashlib import sha256
+
+from gateway.core import codec
+from gateway.core.conversation import (
+    Call,
+    Foreign,
+    Json,
+    Media,
+    Message,
+    Part,
+    Prompt,
+    Reasoning,
+    Result,
+    Text,
+)
+from gateway.dialects.base import Target
+from gateway.dialects.chat.calls import CALL_FIELDS, write_call
+from gateway.dialects.chat.reasoning import SEAL_FIELDS, TEXT_FIELDS
+from gateway.dialects.fitting import drop
+
+_STANDARD = {"role", "content", "name", "tool_calls", "tool_call_id", "prefix"}
+# What SDKs copy from an answer into history.
+_ECHOED = ("parsed", "annotations", "index")
+_REBUILT = {"content", "tool_calls", "pinned", *TEXT_FIELDS, *SEAL_FIELDS}
+
+
+def render_history(prompt: Prompt, target: Target, thinking: bool) -> list[Json]:
+    native = prompt.dialect == "chat"
+    rendered: list[Json] = []
+    shown: list[Part] = []
+    for message in prompt.messages:
+        source: Json = message.source if native and message.source else {}
+        if shown and message.role != "tool":
+            rendered.append({"role": "user", "content": _content(shown, native)})
+            shown = []
+        if message.role == "assistant":
+            rendered.append(_assistant(message, source, target, thinking))
+        elif source and not message.edited:
+            rendered.append(source)
+        elif message.role == "tool":
+            for result in (part for part in message.parts if type(part) is Result):
+                # Chat's tool messages hold text alone, so their pictures follow as the user's.
+                shown += [part for part in result.parts if type(part) is Media]
+                text = _content([part for part in result.parts if type(part) is Text], native)
+                fields = {"role": "tool", "tool_call_id": result.call_id, "content": text}
+                rendered.append(source | fields)
+        else:
+            content = _content(message.parts, native)
+            rendered.append({"role": message.role} | source | {"content": content})
+    if shown:
+        rendered.append({"role": "user", "content": _content(shown, native)})
+    return [_fit(message, target) for message in rendered]
+
+
+def _content(parts: list[Part], native: bool) -> str | list[Json]:
+    if all(type(part) is Text and not (native and part.source) for part in parts):
+        return "\n\n".join(part.text for part in parts if type(part) is Text)
+    return [_part(part, native) for part in parts if isinstance(part, Text | Media | Foreign)]
+
+
+def _part(part: Text | Media | Foreign, native: bool) -> Json:
+    if isinstance(part, Foreign):
+        return part.source
+    if isinstance(part, Text):
+        kept = part.source if native and part.source and "text" in part.source else {}
+        return kept | {"type": "text", "text": part.text}
+    if native and part.source:
+        return part.source
+    if part.kind == "image":
+        return {"type": "image_url", "image_url": {"url": part.url}}
+    if part.kind == "audio":
+        head, _, data = part.url.partition(";base64,")
+        audio = {"data": data, "format": head.rpartition("/")[2]}
+        return {"type": "input_audio", "input_audio": audio}
+    return {"type": "file", "file": {"filename": part.name or "file.pdf", "file_data": part.url}}
+
+
+def _assistant(message: Message, source: Json, target: Target, thinking: bool) -> Json:
+    rendered = {k: v for k, v in source.items() if v is not None and k not in _REBUILT}
+    rendered["role"] = "assistant"
+    for field in _ECHOED:
+        if field in rendered:
+            drop(rendered, field, target)
+
+    said: list[Part] = [part for part in message.parts if isinstance(part, Text | Media | Foreign)]
+    calls = [_call(call, bool(source), target) for call in message.calls]
+    if said or not calls:
+        rendered["content"] = _content(said, bool(source))
+    elif "content" in source or not source:
+        rendered["content"] = None
+    if calls:
+        rendered["tool_calls"] = calls
+
+    thoughts = [part for part in message.parts if type(part) is Reasoning]
+    _put_reasoning(rendered, "".join(part.text for part in thoughts), source, target, thinking)
+    _put_seals(rendered, thoughts, target)
+    return rendered
+
+
+def _call(call: Call, native: bool, target: Target) -> Json:
+    source = call.source if native and call.source else {}
+    if (source.get("function") or {}).get("parsed_arguments") is not None:
+        target.warnings.add("parameter_dropped", "parsed_arguments")
+    extras = {
+        field: value
+        for field, value in source.items()
+        if value is not None and field not in (*CALL_FIELDS, *SEAL_FIELDS)
+    }
+    if target.model.quirks.strict_messages:
+        for field in list(extras):
+            drop(extras, field, target)
+    rendered = {"id": "", "type": "function"} | write_call(call, extras, streamed=False)
+    if not call.freeform and not call.arguments.strip():
+        rendered["function"]["arguments"] = "{}"  # some providers parse history, and refuse ""
+    return rendered
+
+
+def _put_reasoning(rendered: Json, text: str, source: Json, target: Target, thinking: bool) -> None:
+    quirks = target.model.quirks
+    field = quirks.reasoning_field
+    if field in TEXT_FIELDS:
+        if text:
+            rendered[field] = text
+        elif thinking and quirks.reasoning_placeholder is not None:
+            rendered[field] = quirks.reasoning_placeholder
+            if "tool_calls" in rendered and source.get(field) is None:
+                target.warnings.add("reasoning_placeholder")
+        elif source.get(field) == "":
+            rendered[field] = ""
+    elif text and field == "content":
+        said = rendered.get("content") or []
+        thought = {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+        rest = [{"type": "text", "text": said}] if type(said) is str else said
+        rendered["content"] = [thought, *rest]
+    elif text:
+        target.warnings.add("reasoning_stripped")
+
+
+def _put_seals(rendered: Json, thoughts: list[Reasoning], target: Target) -> None:
+    quirks = target.model.quirks
+    calls = rendered.get("tool_calls", [])
+    for seal in (part.seal for part in thoughts if part.seal):
+        field, position = seal.data.get("field"), seal.data.get("call")
+        if seal.dialect != "chat" or field not in quirks.seal_fields:
+            target.warnings.add("reasoning_stripped")
+            continue
+        holder = rendered if position is None or position >= len(calls) else calls[position]
+        value = seal.data["value"]
+        joins = type(value) is list and type(holder.get(field)) is list
+        holder[field] = holder[field] + value if joins else value
+    signed = "extra_content" in rendered or any("extra_content" in call for call in calls)
+    if calls and quirks.seal_placeholder and not signed:
+        calls[0]["extra_content"] = {"google": {"thought_signature": quirks.seal_placeholder}}
+        target.warnings.add("reasoning_placeholder")
+
+
+def _fit(message: Json, target: Target) -> Json:
+    quirks = target.model.quirks
+    if message["role"] == "developer" and not quirks.developer_role:
+        message = message | {"role": "system"}
+    if "pinned" in message:
+        message = {field: value for field, value in message.items() if field != "pinned"}
+    if quirks.strict_messages and (unknown := message.keys() - _STANDARD):
+        message = dict(message)
+        for field in sorted(unknown - {quirks.reasoning_field, *quirks.seal_fields}):
+            drop(message, field, target)
+    if quirks.short_call_ids:
+        if "tool_call_id" in message:
+            message = message | {"tool_call_id": _short_id(message["tool_call_id"])}
+        if message["role"] == "assistant":
+            for call in message.get("tool_calls", ()):
+                call["id"] = _short_id(call["id"])
+    return message
+
+
+def _short_id(call_id: str) -> str:
+    if len(call_id) == 9 and call_id.isascii() and call_id.isalnum():
+        return call_id
+    return sha256(codec.encode(call_id)).hexdigest()[:9]

@@ -1,0 +1,142 @@
+"""A chat provider's answer, normalised in place and read as events."""
+
+from collections import defaultdict
+
+from gateway.core.answer import Event, Finish, Frame
+from gateway.core.conversation import Foreign, Json, Prompt, Reasoning, Text
+from gateway.core.errors import BadAnswer
+from gateway.core.usage import Usage
+from gateway.core.warnings import Warnings
+from gateway.dialects.chat.calls import CallTracker, write_call
+from gateway.dialects.chat.reasoning import reasoning_text, seals, thinking_text
+from gateway.dialects.chat.usage import read_usage
+
+REFUSAL: Json = {"type": "refusal"}
+
+_FAILED = ("error", "insufficient_system_resource", "network_error", "abort")
+_REASONS = {
+    "model_length": "length",
+    "model_context_window_exceeded": "length",
+    "sensitive": "content_filter",
+}
+_PLAIN = {"role", "content"}
+
+
+class ChatReader:
+    def __init__(self, prompt: Prompt, warnings: Warnings) -> None:
+        self.usage: Usage | None = None
+        self.done = False
+        self._n = prompt.n
+        self._warnings = warnings
+        self._calls: defaultdict[int, CallTracker] = defaultdict(CallTracker)
+        self._reasons: dict[int, str | None] = {}  # of each choice seen
+        self._finished = False
+        self._counted_last = False  # no output has come since the latest usage
+
+    def read(self, event: Json | None) -> Frame | None:
+        if event is None:
+            self.done = True
+            return None
+        return self._frame(event, "delta")
+
+    def end(self) -> list[Event]:
+        if self.usage and not self._counted_last:
+            self.usage.estimated = True
+        if self._finished:
+            return []
+        if self._reasons and all(self._reasons.values()):
+            return []  # fewer choices than were asked for, each complete
+        # Some providers never name a reason, but do count the answer and close it properly.
+        if self.done and self._counted_last and self._reasons:
+            return [self._assume_finish()]
+        raise BadAnswer("its stream ended before the answer was complete")
+
+    def read_whole(self, answer: Json) -> Frame:
+        frame = self._frame(answer, "message")
+        if not answer.get("choices"):
+            raise BadAnswer("its answer has no choices")
+        for choice in answer["choices"]:
+            if not choice["finish_reason"]:
+                frame.events.append(finish := self._assume_finish())
+                choice["finish_reason"] = finish.reason
+        return frame
+
+    def _assume_finish(self) -> Finish:
+        self._warnings.add("finish_reason_missing")
+        return Finish("tool_calls" if self._calls else "stop")
+
+    def _frame(self, source: Json, holder: str) -> Frame:
+        choices = source.get("choices") or ()
+        reported = self._take_usage(source)
+        if source.get("error") or source.get("object") == "error":
+            raise BadAnswer("it reported an error", source)
+        events: list[Event] = []
+        for position, choice in enumerate(choices):
+            index = choice.setdefault("index", position)
+            message = choice[holder] = choice.get(holder) or {}
+            if type(text := message.get("content")) is str and message.keys() <= _PLAIN:
+                events += [Text(text)] if text else ()
+            else:
+                self._read_message(message, index, events, whole=holder == "message")
+            self._read_reason(choice, index)
+        if reported or events:
+            self._counted_last = reported
+        if not self._finished and len(self._reasons) >= self._n and all(self._reasons.values()):
+            self._finished = True
+            events.append(Finish(next(iter(self._reasons.values())) or "stop"))
+        return Frame(source, events)
+
+    def _take_usage(self, source: Json) -> bool:
+        """Move usage, wherever it is, to the top of the frame. The last one wins."""
+        reported = source.get("usage")
+        if extra := source.get("x_groq"):
+            reported = extra.pop("usage", None) or reported
+            if extra.get("error"):
+                raise BadAnswer("it reported an error", extra)
+        for choice in source.get("choices") or ():
+            reported = choice.pop("usage", None) or reported
+        if type(reported) is not dict or not (usage := read_usage(reported)):
+            return False
+        source["usage"] = reported
+        usage.service_tier = tier if type(tier := source.get("service_tier")) is str else None
+        self.usage = usage
+        return True
+
+    def _read_message(self, message: Json, index: int, events: list[Event], whole: bool) -> None:
+        content, reasoning = message.get("content"), reasoning_text(message)
+        if type(content) is list:
+            parts = [part for part in content if type(part) is dict]
+            reasoning += "".join(map(thinking_text, parts))
+            content = message["content"] = "".join(part.get("text") or "" for part in parts)
+            for kind in {str(part.get("type")) for part in parts} - {"text", "thinking"}:
+                self._warnings.add("content_dropped", kind)
+        if reasoning:
+            message.pop("reasoning", None)
+            message["reasoning_content"] = reasoning
+            events.append(Reasoning(reasoning))
+        events += seals(message)
+        if content:
+            events.append(Text(str(content)))
+        if refusal := message.get("refusal"):
+            events.append(Text(str(refusal), REFUSAL))
+        for field in ("audio", "images", "function_call"):
+            if (value := message.get(field)) and (type(value) is list or any(value.values())):
+                events.append(Foreign(field, {field: value}))
+        if pieces := message.get("tool_calls"):
+            calls = [self._calls[index].read(piece, whole) for piece in pieces]
+            message["tool_calls"] = [write_call(c, c.source or {}, not whole) for c in calls]
+            for call in calls:
+                events += seals(call.source or {}, call.index)
+                events.append(call)
+
+    def _read_reason(self, choice: Json, index: int) -> None:
+        reason = choice.get("finish_reason") or None
+        if reason is None:
+            self._reasons.setdefault(index, None)
+        elif reason in _FAILED or choice.get("error"):
+            raise BadAnswer(f"it stopped with `{reason}`", choice.get("error"))
+        elif self._reasons.get(index):
+            reason = None  # said once already
+        else:
+            reason = self._reasons[index] = _REASONS.get(reason, str(reason))
+        choice["finish_reason"] = reason

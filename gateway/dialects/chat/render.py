@@ -1,0 +1,157 @@
+"""The body that a chat provider is sent."""
+
+from gateway.core import codec
+from gateway.core.conversation import Json, JsonFormat, Prompt, Tool, ToolChoice
+from gateway.dialects.base import Target
+from gateway.dialects.chat.history import render_history
+from gateway.dialects.chat.parse import CAP_FIELDS, THINKING_FIELDS
+from gateway.dialects.fitting import drop, fit_fields, nearest_effort
+
+_TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
+
+
+def render(prompt: Prompt, target: Target) -> Json:
+    native = prompt.dialect == "chat" and bool(prompt.body)
+    body = dict(prompt.body) if native else _translate(prompt)
+    body["model"] = target.model.upstream
+    _fit_tools(body, prompt, target)
+    thinking = _fit_thinking(body, prompt, target)
+    body["messages"] = render_history(prompt, target, thinking)
+    _fit_format(body, prompt, target)
+    _fit_cap(body, target)
+
+    options = body.pop("stream_options", None) or {}
+    if prompt.stream:
+        body["stream"] = True
+        if target.model.quirks.stream_options:
+            body["stream_options"] = options | {"include_usage": True}
+    elif body.get("stream"):
+        body["stream"] = False
+    return fit_fields(body, prompt, target)
+
+
+def _translate(prompt: Prompt) -> Json:
+    body = dict(prompt.sampling)
+    if prompt.tools:
+        body["tools"] = [_tool(tool) for tool in prompt.tools if tool.kind != "hosted"]
+        body |= _tool_choice(prompt.tool_choice, prompt.tools)
+    if prompt.format:
+        body["response_format"] = _format(prompt.format)
+    if prompt.effort:
+        body["reasoning_effort"] = prompt.effort
+    return body
+
+
+def _tool(tool: Tool) -> Json:
+    function: Json = {"name": tool.name, "description": tool.description}
+    if tool.kind == "freeform":
+        return {"type": "custom", "custom": function}
+    function["parameters"] = tool.schema or {"type": "object", "properties": {}}
+    if tool.strict:
+        function["strict"] = True
+    return {"type": "function", "function": function}
+
+
+def _tool_choice(choice: ToolChoice, tools: list[Tool]) -> Json:
+    fields: Json = {} if choice.parallel else {"parallel_tool_calls": False}
+    if choice.mode == "required" and len(choice.names) == 1:
+        fields["tool_choice"] = {"type": "function", "function": {"name": choice.names[0]}}
+    elif choice.mode != "auto":
+        fields["tool_choice"] = choice.mode
+    if choice.names and type(fields.get("tool_choice")) is not dict:
+        fields["tools"] = [_tool(tool) for tool in tools if tool.name in choice.names]
+    return fields
+
+
+def _format(wanted: JsonFormat) -> Json:
+    if wanted.schema is None:
+        return {"type": "json_object"}
+    schema: Json = {"name": wanted.name, "schema": wanted.schema}
+    if wanted.strict is not None:
+        schema["strict"] = wanted.strict
+    return {"type": "json_schema", "json_schema": schema}
+
+
+def _fit_tools(body: Json, prompt: Prompt, target: Target) -> None:
+    if "tools" not in body:
+        return
+    if prompt.dialect == "chat" and len(body["tools"] or ()) > len(prompt.tools):
+        body["tools"] = [tool.source for tool in prompt.tools]  # hosted ones were taken out
+    quirks = target.model.quirks
+    cannot_decline = prompt.tool_choice.mode == "none" and "tool_choice" in quirks.refused
+    if cannot_decline:
+        drop(body, "tools", target)
+    if not body.get("tools"):
+        for field in _TOOL_FIELDS:
+            body.pop(field, None)
+    elif prompt.tool_choice.mode == "required" and (
+        quirks.forced_tools == "no"
+        or (quirks.forced_tools == "without_thinking" and quirks.thinking_off is None)
+    ):
+        drop(body, "tool_choice", target)
+
+
+def _fit_thinking(body: Json, prompt: Prompt, target: Target) -> bool:
+    """Set the provider's own switch, and say whether the model may think."""
+    quirks = target.model.quirks
+    forced = "tool_choice" in body and prompt.tool_choice.mode == "required"
+    must_stop = (forced and quirks.forced_tools == "without_thinking") or (
+        "tools" in body and not quirks.thinking_with_tools
+    )
+    off = prompt.effort == "none"
+    if (off or must_stop or target.thinking_off) and quirks.thinking_off is not None:
+        if not off:
+            why = "this model cannot think with these tools" if must_stop else "a light task"
+            target.warnings.add("thinking_disabled", why)
+        for field in THINKING_FIELDS:
+            body.pop(field, None)
+        _merge(body, quirks.thinking_off)
+        return False
+    if prompt.effort is None or (target.model.provider.tolerant and not quirks.thinking_on):
+        return True
+    if "reasoning" not in target.model.abilities:
+        for field in THINKING_FIELDS:
+            drop(body, field, target)
+        return True
+    _ask_for_effort(body, prompt.effort, target)
+    return True
+
+
+def _ask_for_effort(body: Json, asked: str, target: Target) -> None:
+    quirks = target.model.quirks
+    own = {*quirks.thinking_on, *(quirks.thinking_off or ())} - {"reasoning_effort"}
+    if "reasoning_effort" not in body and own & body.keys() and asked != "none":
+        return  # the client used this provider's own switch
+    for field in set(THINKING_FIELDS) - (set() if asked == "none" else own):
+        body.pop(field, None)
+    _merge(body, {key: on for key, on in quirks.thinking_on.items() if key not in body})
+    if effort := nearest_effort(asked, target):
+        body["reasoning_effort"] = effort
+    else:
+        target.warnings.add("parameter_dropped", "reasoning_effort")
+
+
+def _merge(body: Json, fields: Json) -> None:
+    for name, value in fields.items():
+        nested = type(value) is dict and type(body.get(name)) is dict
+        body[name] = body[name] | value if nested else value
+
+
+def _fit_format(body: Json, prompt: Prompt, target: Target) -> None:
+    if prompt.format and prompt.format.schema and not target.model.quirks.json_schema:
+        schema = codec.encode_text(prompt.format.schema)
+        instruction = f"Answer with JSON that matches this schema: {schema}"
+        body["messages"].insert(0, {"role": "system", "content": instruction})
+        body["response_format"] = {"type": "json_object"}
+        target.warnings.add("schema_in_prompt")
+
+
+def _fit_cap(body: Json, target: Target) -> None:
+    written = [field for field in CAP_FIELDS if body.pop(field, None) is not None]
+    if target.cap is None:
+        return
+    if field := target.model.quirks.cap_field:
+        body[field] = target.cap
+    else:
+        # Unknown servers skip a name that they do not read, and nearly all read the old one.
+        body |= dict.fromkeys(written or ["max_tokens"], target.cap)

@@ -1,0 +1,71 @@
+"""Chat usage: every provider's form in, one form out."""
+
+from decimal import Decimal
+from typing import Any
+
+from gateway.core.conversation import Json
+from gateway.core.money import NANO, to_nano
+from gateway.core.usage import Bill, Usage, count, from_totals
+
+# What the operator pays is not the client's business.
+_PROVIDER_COSTS = ("cost_details", "cost_in_usd_ticks", "is_byok", "estimated_cost")
+
+
+def read_usage(reported: Json) -> Usage | None:
+    """None where the provider counted nothing, as some do on every chunk but the last."""
+    prompt = count(reported.get("prompt_tokens"))
+    completion = count(reported.get("completion_tokens"))
+    total = count(reported.get("total_tokens"))
+    if not prompt and not completion:
+        return None
+    inputs = _details(reported.get("prompt_tokens_details"))
+    outputs = _details(reported.get("completion_tokens_details"))
+    # xAI and Gemini count thinking in the total alone.
+    hidden = max(total - prompt - completion, 0) if prompt else 0
+    reasoning = count(outputs.get("reasoning_tokens") or reported.get("reasoning_tokens"))
+    usage = from_totals(
+        prompt,
+        completion + hidden,
+        cached=count(
+            inputs.get("cached_tokens")
+            or reported.get("prompt_cache_hit_tokens")
+            or reported.get("cached_tokens")
+            or reported.get("num_cached_tokens")
+        ),
+        written=count(
+            inputs.get("cache_write_tokens") or inputs.get("cache_creation_input_tokens")
+        ),
+        audio_input=count(inputs.get("audio_tokens")),
+        reasoning=reasoning or hidden,
+        audio_output=count(outputs.get("audio_tokens")),
+    )
+    usage.provider_cost = _stated_cost(reported)
+    usage.estimated = not prompt or (reported.get("completion_tokens") is None and not total)
+    return usage
+
+
+def write_usage(bill: Bill, reported: Json) -> Json:
+    usage = bill.usage
+    inputs = {"cached_tokens": usage.cached_input}
+    if usage.all_written:
+        inputs["cache_write_tokens"] = usage.all_written
+    outputs = {"reasoning_tokens": usage.reasoning}
+    return {name: value for name, value in reported.items() if name not in _PROVIDER_COSTS} | {
+        "prompt_tokens": usage.all_input,
+        "completion_tokens": usage.all_output,
+        "total_tokens": usage.all_input + usage.all_output,
+        "prompt_tokens_details": _details(reported.get("prompt_tokens_details")) | inputs,
+        "completion_tokens_details": _details(reported.get("completion_tokens_details")) | outputs,
+        "cost": bill.cost / NANO,
+    }
+
+
+def _details(value: Any) -> Json:
+    return value if type(value) is dict else {}
+
+
+def _stated_cost(reported: Json) -> int | None:
+    cost, ticks = reported.get("cost"), reported.get("cost_in_usd_ticks")
+    if isinstance(cost, int | float) and 0 <= cost < 1e6:
+        return to_nano(Decimal(str(cost)))
+    return ticks // 10 if type(ticks) is int and 0 <= ticks < 10**16 else None

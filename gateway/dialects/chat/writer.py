@@ -1,0 +1,133 @@
+"""An answer for a chat client.
+
+A native frame is forwarded with the model's name and nothing else changed, unless a safeguard
+changed what it said. Every chunk has a choice, except the usage chunk that a client asked for.
+"""
+
+import time
+
+from gateway.core import codec
+from gateway.core.answer import Event, Finish, Frame, assemble
+from gateway.core.conversation import Call, Foreign, Json, Reasoning, Text
+from gateway.core.errors import RequestError
+from gateway.core.usage import Bill
+from gateway.dialects import sse
+from gateway.dialects.base import Reply
+from gateway.dialects.chat.calls import write_call
+from gateway.dialects.chat.reader import REFUSAL
+from gateway.dialects.chat.usage import write_usage
+from gateway.dialects.errors import openai_error
+
+_SAID = ("content", "reasoning_content", "tool_calls", "refusal")
+_ENVELOPE = ("id", "object", "created", "model", "choices")
+_REASONS = ("stop", "length", "tool_calls", "content_filter")
+
+
+class ChatWriter:
+    def __init__(self, reply: Reply) -> None:
+        self._reply = reply
+        self._last: Json = {}  # the latest native chunk, whose id later ones share
+        self._closing: Json | None = None  # the native chunk whose finish reason is held back
+        self._carried: Json = {}  # fields of chunks that had no choice to travel with
+        self._reported: Json = {}
+        self._created = int(time.time())
+        self._opened = False
+
+    def relay(self, frame: Frame, events: list[Event]) -> bytes:
+        if not self._reply.native:
+            return self._chunk_of(events)
+        chunk = frame.source
+        self._reported = chunk.pop("usage", None) or self._reported
+        if not chunk.get("choices"):
+            self._carried |= {k: v for k, v in chunk.items() if v and k not in _ENVELOPE}
+            return b""
+        self._last = chunk
+        if events is not frame.events:
+            choice = chunk["choices"][0]
+            if choice["finish_reason"]:
+                self._closing = chunk | {"choices": [choice | {"delta": {}}]}
+            kept = {field: value for field, value in choice["delta"].items() if field not in _SAID}
+            choice["delta"] = kept | self._said(events, streamed=True)
+            choice["finish_reason"] = self._reason(events)
+            if not (any(choice["delta"].values()) or choice["finish_reason"]):
+                return b""
+        return self._send(chunk)
+
+    def finish(self, events: list[Event], bill: Bill) -> bytes:
+        written = self._chunk_of([event for event in events if type(event) is not Finish])
+        if reason := self._reason(events):
+            closing = self._closing or self._chunk([{"index": 0, "delta": {}}])
+            closing["choices"][0]["finish_reason"] = reason
+            written += self._send(closing)
+        if (self._reply.prompt.body.get("stream_options") or {}).get("include_usage"):
+            written += self._send(self._chunk([]) | {"usage": write_usage(bill, self._reported)})
+        return written + sse.DONE
+
+    def fail(self, error: RequestError) -> bytes:
+        return sse.event(openai_error(error))
+
+    def whole(self, frame: Frame, events: list[Event], bill: Bill) -> bytes:
+        if self._reply.native:
+            answer = frame.source
+        else:
+            choice = {"index": 0, "message": {"role": "assistant"}, "logprobs": None}
+            answer = self._chunk([choice]) | {"object": "chat.completion"}
+        if not self._reply.native or events is not frame.events:
+            choice = answer["choices"][0]
+            message = assemble(events).parts
+            said = self._said([p for p in message if isinstance(p, Event)], streamed=False)
+            kept = {key: value for key, value in choice["message"].items() if key not in _SAID}
+            choice["message"] = kept | {"content": None, "refusal": None} | said
+            choice["finish_reason"] = self._reason(events) or "stop"
+        answer["model"] = self._reply.model
+        answer["usage"] = write_usage(bill, answer.get("usage") or {})
+        return codec.encode(answer)
+
+    def _chunk_of(self, events: list[Event]) -> bytes:
+        delta, reason = self._said(events, streamed=True), self._reason(events)
+        if not delta and not reason:
+            return b""
+        return self._send(self._chunk([{"index": 0, "delta": delta, "finish_reason": reason}]))
+
+    def _chunk(self, choices: list[Json]) -> Json:
+        return {
+            "id": self._last.get("id") or f"chatcmpl-{self._reply.request_id}",
+            "object": "chat.completion.chunk",
+            "created": self._last.get("created") or self._created,
+            "choices": choices,
+        }
+
+    def _send(self, chunk: Json) -> bytes:
+        if not self._opened and chunk["choices"]:
+            self._opened = True
+            chunk["choices"][0]["delta"].setdefault("role", "assistant")
+        if self._carried:
+            chunk, self._carried = self._carried | chunk, {}
+        chunk["model"] = self._reply.model
+        if codes := self._reply.warnings.take_untold():
+            chunk["tallygate"] = {"warnings": codes}
+        return sse.event(chunk)
+
+    def _said(self, events: list[Event], streamed: bool) -> Json:
+        said: Json = {}
+        for event in events:
+            if isinstance(event, Call):
+                extras = event.source if self._reply.native and event.source else {}
+                said.setdefault("tool_calls", []).append(write_call(event, extras, streamed))
+            elif isinstance(event, Text | Reasoning) and event.text:
+                field = "content" if isinstance(event, Text) else "reasoning_content"
+                if isinstance(event, Text) and event.source == REFUSAL:
+                    field = "refusal"
+                said[field] = said.get(field, "") + event.text
+            elif isinstance(event, Foreign) and not self._reply.native:
+                self._reply.warnings.add("content_dropped", event.field)
+        return said
+
+    def _reason(self, events: list[Event]) -> str | None:
+        for event in events:
+            if type(event) is Finish:
+                if self._reply.native or event.reason in _REASONS:
+                    return event.reason
+                self._reply.warnings.add("finish_reason_changed", event.reason)
+                return "stop"
+        return None

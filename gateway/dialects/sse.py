@@ -1,0 +1,65 @@
+"""Server-sent events, bytes in and bytes out.
+
+Lines end at CR, LF or CRLF and nowhere else. Nothing is decoded before it is whole, so the way
+that the bytes were cut changes nothing. Comments and ids are never passed on.
+"""
+
+from gateway.core import codec
+from gateway.core.conversation import Json
+from gateway.core.errors import BadAnswer
+
+MAX_EVENT_BYTES = 32 * 2**20
+KEEP_ALIVE = b": keep-alive\n\n"
+DONE = b"data: [DONE]\n\n"
+
+# Legal in JSON, but some clients split lines at them.
+_LINE_LIKE = [(mark.encode(), b"\\u%04x" % ord(mark)) for mark in "\u2028\u2029\u0085"]
+
+
+class EventSplitter:
+    __slots__ = ("_after_cr", "_data", "_partial", "_size")
+
+    def __init__(self) -> None:
+        self._partial: list[bytes] = []
+        self._data: list[bytes] = []
+        self._size = 0
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """The data of each event that this chunk completes. An empty chunk ends the stream."""
+        if not chunk:
+            chunk = b"\n\n\n"
+        after_cr, self._after_cr = self._after_cr, chunk.endswith(b"\r")
+        if after_cr and chunk.startswith(b"\n"):
+            chunk = chunk[1:]
+        lines = chunk.splitlines()
+        rest = lines.pop() if lines and not chunk.endswith((b"\n", b"\r")) else b""
+        if self._partial and lines:
+            lines[0] = b"".join([*self._partial, lines[0]])
+            self._partial = []
+        if rest:
+            self._partial.append(rest)
+
+        events = []
+        for line in lines:
+            if not line:
+                if self._data:
+                    events.append(b"\n".join(self._data))
+                    self._data = []
+            elif line.startswith((b"data:", b"\xef\xbb\xbfdata:")):
+                self._data.append(line.partition(b":")[2].strip())
+
+        self._size = len(rest) if events else self._size + len(chunk)
+        if self._size > MAX_EVENT_BYTES:
+            raise BadAnswer(f"it sent an event of more than {MAX_EVENT_BYTES} bytes")
+        return events
+
+
+def event(data: Json, name: str | None = None) -> bytes:
+    body = codec.encode(data)
+    if not body.isascii():
+        for mark, escaped in _LINE_LIKE:
+            body = body.replace(mark, escaped)
+    if name:
+        return b"event: %b\ndata: %b\n\n" % (name.encode(), body)
+    return b"data: %b\n\n" % body
