@@ -1,30 +1,180 @@
-"""Token counts, estimated without a vocabulary."""
+"""Token counts, estimated without a vocabulary.
 
-from collections.abc import Callable
+- Tokens tend to begin where one kind of character meets another, so each adjacent pair of kinds
+  has a price, fitted to o200k_base. `tests/benchmarks/estimator.py` measures and refits them.
+- This runs on every request: no Python loop touches a character, and long text is sampled.
+- The same text always gets the same count, and no text raises.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from gateway.core import codec
-from gateway.core.conversation import Call, Media, Message, Prompt, Reasoning, Text, leaves
+from gateway.core.conversation import (
+    Call,
+    Foreign,
+    Media,
+    Message,
+    Part,
+    Prompt,
+    Reasoning,
+    Result,
+    Text,
+)
+from gateway.safeguards.media import UNSEEN, media_tokens
 
 Counter = Callable[[str], int]
 
+# The markup that a provider's template puts around things.
+MESSAGE_FRAME = 4
+CALL_FRAME = 6
+RESULT_FRAME = 3
+TOOL_FRAME = 8
+REPLY_FRAME = 3
+
+# A character's kind is told by the first byte of its UTF-8.
+KINDS: dict[str, Iterable[int]] = {
+    "space": b" ",
+    "break": b"\n\r\t",
+    "vowel": b"aeiou",
+    "common": b"cdfghlmnprstxy",
+    "rare": b"bjkqvwz",
+    "upper": range(0x41, 0x5B),
+    "digit": range(0x30, 0x3A),
+    "rule": b"-=_*#./",  # long rows of these are one token
+    "mark": b"",  # whatever is not named here
+    "accent": range(0xC2, 0xCE),
+    "script": range(0xCE, 0xE0),  # Greek, Cyrillic, Hebrew, Arabic
+    "indic": b"\xe0",  # and Thai
+    "symbol": b"\xe1\xe2",  # and Georgian, and Vietnamese vowels
+    "kana": b"\xe3\xef",  # and full-width punctuation
+    "han": range(0xE4, 0xEE),  # and Hangul
+    "emoji": b"\xee\xf0\xf1\xf2\xf3\xf4",
+}
+
+# Hundredths of a token for a character (column) that follows another (row), in the order above.
+_GRID = """
+space    1  73  73  68  57  46 152  67 112  26  90  24 162  58 106 103
+break   88   6  86  54 174  70  46  35  34  47  14  57  51  55   1  52
+vowel   16 135  12   4   1  53  76  40  87 130  52  50   1  77   1  51
+common   6 109   3  12  19  24  74  40  73  39  45  50   1  79  59  50
+rare    27 134  21  33  30 188  58  62 115 124  50  50   1  30  58  50
+upper   42 237  46  46  91  10 255 118  76 137  73  50  59   1  81  50
+digit   47 130 101 123 111 131  33  96  93  73  60  50  98 132  92  50
+rule    47   1  56  70  43  41  87   2  89  99 149  62  13  87 255  50
+mark    29   1  69  80  72  57  86  50  27  91 199  79  64  90 119  64
+accent  17  71  77  96 255 143  82  75 176 110  46  50   1  56 162  50
+script  77 189  54  63  50  92  64  54  71  45  11  50  57  77 108  50
+indic    1 164  50  50  50  50  50  54 120  50  50  41  50  53  50  50
+symbol   1   6   1   1  96  69  65  89  74  62  66  50 109   2  64  58
+kana   121  29  94 139  74 154 135  99 105  62  66  58   1  52 171  63
+han      1 116  81  23  56  55  88  81  91 161  87  50 111  79  73  65
+emoji  101  68  50  50  50  50  50  50  64  50  50  50  52  68  50 180
+"""
+
+_PRICES = bytes(int(cell) for cell in _GRID.split() if cell.isdigit())
+_NAMED = {byte: kind for kind, members in enumerate(KINDS.values()) for byte in members}
+_KIND_OF = bytes(_NAMED.get(byte, list(KINDS).index("mark")) for byte in range(256))
+_CONTINUATIONS = bytes(range(0x80, 0xC0))
+
+_READ_WHOLE = 8_192  # characters
+_SAMPLE = 2_048  # pairs at each stride
+_STRIDES = (7, 11, 13, 17, 23, 31, 43, 59, 79, 107, 149, 199, 271, 367, 499, 673, 907, 1223, 1657)
+
+_BASE64 = re.compile(r"(data:[^,]{0,100},)?[\w+/=-]{200}", re.ASCII)
+
 
 def estimate_text(text: str) -> int:
-    return (len(text.encode(errors="replace")) + 3) // 4
+    if len(text) > _READ_WHOLE:
+        return _estimate_by_sampling(text)
+    return (sum(pairs(text).translate(_PRICES)) + 99) // 100
 
 
 def message_tokens(message: Message, count: Counter = estimate_text) -> int:
-    total = 4
-    for part in leaves(message.parts):
-        if isinstance(part, Text | Reasoning):
-            total += count(part.text)
-        elif isinstance(part, Call):
-            total += count(part.name + part.arguments)
-        elif isinstance(part, Media):
-            total += 1000
-    return total
+    texts: list[str] = []
+    return MESSAGE_FRAME + _gather(message.parts, texts) + count(" ".join(texts))
 
 
 def prompt_tokens(prompt: Prompt, count: Counter = estimate_text) -> int:
-    tools = [[tool.name, tool.description, tool.schema] for tool in prompt.tools]
-    total = 3 + sum(message_tokens(message, count) for message in prompt.messages)
-    return total + (count(codec.encode_text(tools)) if tools else 0)
+    """The whole input. Text is counted in one piece, so this is near the sum of its messages."""
+    texts: list[str] = []
+    parts = [part for message in prompt.messages for part in message.parts]
+    frames = MESSAGE_FRAME * len(prompt.messages) + _gather(parts, texts)
+    return frames + count(" ".join(texts)) + overhead_tokens(prompt, count)
+
+
+def overhead_tokens(prompt: Prompt, count: Counter = estimate_text) -> int:
+    """What a prompt takes beyond its messages: tools, a JSON schema and the reply's opening."""
+    texts: list[str] = []
+    for tool in prompt.tools:
+        texts += (tool.name, tool.description)
+        if tool.schema:
+            texts.append(codec.encode_text(tool.schema))
+    if prompt.format and prompt.format.schema:
+        texts.append(codec.encode_text(prompt.format.schema))
+    return REPLY_FRAME + TOOL_FRAME * len(prompt.tools) + (count(" ".join(texts)) if texts else 0)
+
+
+def pairs(text: str) -> bytes:
+    """A byte for each character: the kind before it, then its own. Text starts after a space."""
+    kinds = _kinds(text)
+    number = int.from_bytes(kinds)
+    return (number >> 4 | number).to_bytes(len(kinds))
+
+
+def _kinds(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass").translate(_KIND_OF, _CONTINUATIONS)
+
+
+def _estimate_by_sampling(text: str) -> int:
+    """Price pairs spread evenly over the whole text, so each stretch counts for its length.
+
+    Repetitive text can fall in step with one stride, so take the median of three primes.
+    """
+    first = min(bisect_left(_STRIDES, len(text) // _SAMPLE), len(_STRIDES) - 3)
+    estimates = []
+    for stride in _STRIDES[first : first + 3]:
+        before, after = _kinds(text[:-1:stride]), _kinds(text[1::stride])
+        sample = (int.from_bytes(before) << 4 | int.from_bytes(after)).to_bytes(len(after))
+        estimates.append(sum(sample.translate(_PRICES)) * len(text) // (100 * len(sample)))
+    return sorted(estimates)[1]
+
+
+def _gather(parts: list[Part], texts: list[str]) -> int:
+    """Add the parts' text to `texts`, and return the tokens of all that is not text."""
+    tokens = 0
+    for part in parts:
+        if type(part) is Text or type(part) is Reasoning:
+            texts.append(part.text)
+        elif type(part) is Call:
+            texts += (part.name, part.arguments)
+            tokens += CALL_FRAME
+        elif type(part) is Result:
+            tokens += RESULT_FRAME + _gather(part.parts, texts)
+        elif type(part) is Media:
+            tokens += media_tokens(part)
+        elif type(part) is Foreign:
+            tokens += _gather_foreign(part, texts)
+    return tokens
+
+
+def _gather_foreign(part: Foreign, texts: list[str]) -> int:
+    """Its strings are text, but for base64: encrypted text or an attachment, we cannot tell."""
+    tokens = 0
+    pending: list[Any] = [part.source]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict):
+            tokens += len(value)
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+        elif not isinstance(value, str):
+            tokens += 1
+        elif _BASE64.match(value):
+            tokens += min(len(value) // 5, UNSEEN)
+        else:
+            texts.append(value)
+    return tokens

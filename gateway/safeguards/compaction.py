@@ -1,0 +1,222 @@
+"""Make a long conversation fit: shorten old tool results, and only then summarise old turns.
+
+- System messages, pinned messages, recent turns and the request being worked on stay.
+- A call and its result are one turn, kept or summarised together.
+- Whatever is left out leaves a visible note.
+- As a conversation grows, its compacted form only grows at the end, until it outgrows the target
+  again. That keeps the provider's prompt cache, provided that the target stays the same.
+"""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Mapping
+
+from msgspec import Struct
+
+from gateway.core import codec
+from gateway.core.conversation import Media, Message, Part, Result, Text, leaves, text_of
+from gateway.safeguards.summary import Summarise, summary_message, transcript, write_summary
+from gateway.safeguards.tokens import message_tokens
+
+Lookup = Callable[[list[str]], Awaitable[Mapping[str, str]]]
+
+LONG_RESULT, KEPT_HEAD, KEPT_TAIL = 1_000, 500, 200  # characters
+SHORTEST_SUMMARY, LONGEST_SUMMARY = 64, 1_024  # tokens allowed to the summariser
+RECENT_SHARE = 3  # recent turns get a third of the room, which leaves the rest to grow into
+
+
+class Compacted(Struct):
+    messages: list[Message]
+    before: int
+    after: int  # above the target when what must stay is too large
+    shortened: int = 0  # messages whose results were shortened
+    summarised: int = 0  # messages that a summary stands for
+    summaries: dict[str, str] = {}  # new ones, to store under their keys
+
+
+class Turn(Struct):
+    """Messages that cannot be parted, whole and with their results shortened."""
+
+    whole: list[Message]
+    short: list[Message]
+    tokens: int
+    short_tokens: int
+    stays: bool
+
+
+async def compact(
+    messages: list[Message],
+    *,
+    target: int,
+    scope: str,
+    summariser_window: int,
+    lookup: Lookup,
+    summarise: Summarise,
+) -> Compacted:
+    """Bring the messages within `target` tokens, as far as the rules allow.
+
+    `scope` names the user, whose summaries no other may find. `lookup` is given one batch of keys
+    and returns the summaries that it has. Raises ValueError if no summary can be written.
+    """
+    turns = [_measure(group) for group in group_turns(messages)]
+    before = sum(turn.tokens for turn in turns)
+    if before <= target or not turns:
+        return Compacted(messages, before, before)
+    best = _arrange(turns, 0, "", target)
+    if best.after <= target:
+        return best
+
+    keys = _keys(turns, scope)
+    stored = await lookup(list(keys))
+    start, summary = max(
+        ((cut, stored[key]) for key, cut in keys.items() if stored.get(key)), default=(0, "")
+    )
+    if summary:
+        best = _arrange(turns, start, summary, target)
+    if best.after <= target:
+        return best
+
+    allowance = max(min(target // 8, summariser_window // 8, LONGEST_SUMMARY), SHORTEST_SUMMARY)
+    room = target - allowance - sum(turn.tokens for turn in turns if turn.stays)
+    cut = _first_recent(turns, start, len(turns), room // RECENT_SHARE)
+    if _arrange(turns, cut, summary, target).after + allowance >= best.after:
+        return best  # a summary would save less than its own length
+    old = [message for turn in turns[start:cut] for message in turn.short]
+    summary = await write_summary(old, summary, summariser_window, allowance, summarise)
+    best = _arrange(turns, cut, summary, target)
+    best.summaries = {key: summary for key, at in keys.items() if at == cut}
+    return best
+
+
+def group_turns(messages: list[Message]) -> list[list[Message]]:
+    """Split a conversation at every place where it may be cut."""
+    starts: list[int] = []
+    called_at: dict[str, int] = {}
+    for at, message in enumerate(messages):
+        if at == 0 or not _continues(messages[at - 1], message):
+            starts.append(at)
+        called_at.update((call.id, at) for call in message.calls)
+        for part in message.parts:
+            # A late result ties in everything since its call.
+            while type(part) is Result and starts[-1] > called_at.get(part.call_id, at):
+                starts.pop()
+    return [messages[a:b] for a, b in zip(starts, [*starts[1:], len(messages)], strict=False)]
+
+
+def shorten_results(message: Message) -> Message:
+    """The message with long results cut to their two ends, or itself if it has none."""
+    parts = [_shorten(part) if type(part) is Result else part for part in message.parts]
+    return message if parts == message.parts else message.with_parts(parts)
+
+
+def _continues(previous: Message, message: Message) -> bool:
+    """Reasoning and calls may arrive as several messages, and one wire message as several too."""
+    return (
+        message.role == "tool"
+        or (message.role == previous.role == "assistant" and not _is_reply(previous))
+        or (previous.role == "tool" and (message.source or False) is previous.source)
+    )
+
+
+def _is_reply(message: Message) -> bool:
+    return all(type(part) is Text for part in message.parts)
+
+
+def _shorten(result: Result) -> Part:
+    text = text_of(result.parts)
+    media = sum(type(part) is Media for part in result.parts)
+    if len(text) <= LONG_RESULT and not media:
+        return result
+    if len(text) > LONG_RESULT:
+        note = _left_out(f"{len(text) - KEPT_HEAD - KEPT_TAIL} characters")
+        text = f"{text[:KEPT_HEAD]}\n{note}\n{text[-KEPT_TAIL:]}"
+    if media:
+        text = f"{text}\n{_left_out(f'{media} attachment(s)')}".lstrip("\n")
+    others = [part for part in result.parts if not isinstance(part, Text | Media)]
+    return Result(result.call_id, [Text(text), *others], result.failed)
+
+
+def _left_out(what: str) -> str:
+    return f"[The gateway left out {what} of this old result to save space.]"
+
+
+def _measure(whole: list[Message]) -> Turn:
+    stays = any(message.pinned or message.role == "system" for message in whole)
+    short = whole if stays else [shorten_results(message) for message in whole]
+    tokens = _tokens(whole)
+    return Turn(whole, short, tokens, tokens if short == whole else _tokens(short), stays)
+
+
+def _tokens(messages: list[Message]) -> int:
+    return sum(map(message_tokens, messages))
+
+
+def _first_recent(turns: list[Turn], start: int, end: int, budget: int) -> int:
+    """Where the last turns that fit the budget begin. The last of the dialogue always counts."""
+    first, found = end, False
+    while first > start:
+        turn = turns[first - 1]
+        budget -= 0 if turn.stays else turn.tokens
+        if found and budget < 0:
+            break
+        found = found or turn.whole[0].role != "system"
+        first -= 1
+    return first
+
+
+def _arrange(turns: list[Turn], cut: int, summary: str, target: int) -> Compacted:
+    """The conversation with a summary in place of the turns before `cut`."""
+    request = _open_request(turns, cut, target)
+    kept = [turn for at, turn in enumerate(turns[:cut]) if turn.stays or at == request]
+    messages = [message for turn in kept for message in turn.whole]
+    summarised = sum(len(turn.whole) for turn in turns[:cut]) - len(messages)
+    if summary:
+        opening = next((at for at, m in enumerate(messages) if m.role != "system"), len(messages))
+        messages.insert(opening, summary_message(summary))
+
+    mark, after = _shorten_until(turns, cut, _tokens(messages), target)
+    shortened = 0
+    for turn in turns[cut:mark]:
+        messages += turn.short
+        shortened += sum(a is not b for a, b in zip(turn.short, turn.whole, strict=True))
+    messages += (message for turn in turns[mark:] for message in turn.whole)
+    return Compacted(messages, sum(turn.tokens for turn in turns), after, shortened, summarised)
+
+
+def _open_request(turns: list[Turn], cut: int, target: int) -> int | None:
+    """A cut in the middle of an agent's work spares the request that began it, unless huge."""
+    if turns[cut].whole[0].role != "user":
+        for at in reversed(range(cut)):
+            if turns[at].whole[0].role == "user":
+                return at if turns[at].tokens <= target // RECENT_SHARE else None
+    return None
+
+
+def _shorten_until(turns: list[Turn], start: int, size: int, target: int) -> tuple[int, int]:
+    """The turn before which results are shortened, and the size that leaves.
+
+    We replay the conversation's growth and move the mark only where it overflowed. So every
+    request finds the marks that the earlier ones found, with nothing stored.
+    """
+    mark = start
+    for at in range(start, len(turns)):
+        size += turns[at].tokens
+        if size > target:
+            recent = _first_recent(turns, mark, at + 1, target // RECENT_SHARE)
+            size -= sum(turn.tokens - turn.short_tokens for turn in turns[mark:recent])
+            mark = recent
+    return mark, size
+
+
+def _keys(turns: list[Turn], scope: str) -> dict[str, int]:
+    """A key for each possible cut: the digest of all that comes before it.
+
+    Like the summary, it ignores reasoning and the text of system messages, which clients change.
+    """
+    digest = hashlib.sha256(codec.encode(["summary", scope]))
+    keys = {}
+    for cut, turn in enumerate(turns[:-1], 1):
+        for message in turn.whole:
+            media = [(p.url, p.file_id) for p in leaves(message.parts) if type(p) is Media]
+            digest.update(codec.encode([transcript(message), media]))
+        keys[digest.hexdigest()] = cut
+    return keys

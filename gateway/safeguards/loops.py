@@ -1,0 +1,139 @@
+"""Notice a model that keeps doing the same thing and getting the same response.
+
+- A round is what the model did and what came back: calls and their results, or a reply and the
+  messages that answered it. A loop is three like rounds at the very end of the conversation.
+- Call ids, the order of parallel calls, key order and whitespace make no difference; nor does
+  what the model said or thought around its calls. Any other change is progress.
+- Only the last three rounds are read, and very long texts must match exactly.
+"""
+
+import re
+from operator import attrgetter
+from typing import Any
+
+from gateway.core import codec
+from gateway.core.conversation import Call, Media, Message, Part, Reasoning, Result, Text
+
+REPEATS = 3
+LONGEST_ROUND = 64  # messages, and calls
+LONGEST_LOOSE_MATCH = 16_384  # characters
+
+# From the user, because many chat templates refuse a system message anywhere but first.
+NUDGE = Message(
+    "user",
+    [
+        Text(
+            "[Note from the gateway] You have taken the same step three times with the same "
+            "outcome. Do not repeat it. Try another way, or say what is stopping you."
+        )
+    ],
+)
+
+_NOT_A_NAME = re.compile(r"[^\w.-]", re.ASCII)
+
+# Where a round starts, its calls, what the model said, and what came back.
+Round = tuple[int, list[Call], list[Part], list[Part]]
+
+
+def find_loop(messages: list[Message]) -> str | None:
+    """Describe the loop that the conversation ends in, quoting nothing but a tool's name."""
+    if len(messages) <= REPEATS:
+        return None
+    last = earlier = _round_before(messages, len(messages))
+    for _ in range(REPEATS - 1):
+        earlier = _round_before(messages, earlier[0])
+        if not _same_round(last, earlier):
+            return None
+    if calls := last[1]:
+        name = _NOT_A_NAME.sub("_", calls[0].name[:64])
+        return f"{name} was called {REPEATS} times in a row with the same arguments and results"
+    return f"the same reply was given {REPEATS} times in a row"
+
+
+def _round_before(messages: list[Message], end: int) -> Round:
+    calls: list[Call] = []
+    said: list[Part] = []
+    heard: list[Part] = []
+    at, floor = end - 1, end - LONGEST_ROUND
+    while at >= 0 and at >= floor and messages[at].role != "assistant":
+        heard += messages[at].parts
+        at -= 1
+    while at >= 0 and at >= floor and messages[at].role == "assistant":
+        for part in messages[at].parts:
+            if type(part) is Call:
+                calls.append(part)
+            elif type(part) is not Reasoning:
+                said.append(part)
+        at -= 1
+        if not heard:  # replies that nobody answers are a round each
+            break
+    return at + 1, calls, said, heard
+
+
+def _same_round(one: Round, other: Round) -> bool:
+    _, calls, said, heard = one
+    _, other_calls, other_said, other_heard = other
+    if len(calls) != len(other_calls) or len(calls) > LONGEST_ROUND:
+        return False
+    if not calls:
+        return bool(said) and _same_parts(heard, other_heard) and _same_parts(said, other_said)
+    if len(calls) > 1:
+        order = attrgetter("name", "arguments")
+        calls, other_calls = sorted(calls, key=order), sorted(other_calls, key=order)
+    pairs = list(zip(calls, other_calls, strict=True))
+    for a, b in pairs:
+        if a.name != b.name or not _same_text(a.arguments, b.arguments):
+            return False
+    results, other_results = _results(heard), _results(other_heard)
+    return all(
+        ours in results
+        and theirs in other_results
+        and _same_parts(results[ours], other_results[theirs])
+        for ours, theirs in {(a.id, b.id) for a, b in pairs}
+    )
+
+
+def _results(parts: list[Part]) -> dict[str, list[Part]]:
+    """By call id. Some providers give every call the same id, so their results are pooled."""
+    results: dict[str, list[Part]] = {}
+    for part in parts:
+        if type(part) is Result:
+            results.setdefault(part.call_id, []).extend(part.parts)
+    return results
+
+
+def _same_parts(these: list[Part], those: list[Part]) -> bool:
+    return len(these) == len(those) and all(map(_same_part, these, those))
+
+
+def _same_part(a: Part, b: Part) -> bool:
+    if type(a) is Text and type(b) is Text:
+        return _same_text(a.text, b.text)
+    if type(a) is Media and type(b) is Media:
+        return a.url == b.url and a.file_id == b.file_id
+    return a == b
+
+
+def _same_text(a: str, b: str) -> bool:
+    if a == b:
+        return True
+    if len(a) > LONGEST_LOOSE_MATCH or len(b) > LONGEST_LOOSE_MATCH:
+        return False
+    a, b = a.strip(), b.strip()
+    if a.startswith(("{", "[")):
+        try:
+            return _same_json(codec.decode(a), codec.decode(b))
+        except (ValueError, RecursionError):
+            pass
+    # Most texts differ in their first words, which spares splitting the rest.
+    return a.split(None, 4)[:4] == b.split(None, 4)[:4] and a.split() == b.split()
+
+
+def _same_json(a: Any, b: Any) -> bool:
+    if type(a) is dict and type(b) is dict:
+        return a.keys() == b.keys() and all(_same_json(a[key], b[key]) for key in a)
+    if type(a) is list and type(b) is list:
+        return len(a) == len(b) and all(map(_same_json, a, b))
+    if type(a) is str and type(b) is str:
+        return a.split() == b.split()
+    return bool(a == b)

@@ -1,0 +1,125 @@
+"""What images, audio and files are taken to cost, in tokens.
+
+Providers differ widely here, so these are guesses for holds and routing, never grounds to refuse.
+Only a few header bytes are ever decoded, and base64 is never counted as text.
+"""
+
+import binascii
+import struct
+
+from gateway.core.conversation import Media
+
+PIXELS_A_TOKEN = 750
+SMALLEST_IMAGE, LARGEST_IMAGE = 85, 1_600  # providers scale large images down
+UNSEEN = 1_000  # anything whose size we cannot see
+
+TOKENS_A_SECOND = 32
+COMPRESSED_BYTES_A_SECOND = 16_000  # 128 kbit/s
+
+TEXT_BYTES_A_TOKEN = 4
+DOCUMENT_BYTES_A_TOKEN = 50
+LARGEST_DOCUMENT = 32_000  # a larger PDF is mostly fonts and scans
+
+_LONGEST_PREAMBLE = 256
+_JPEG_SEGMENTS = 32
+_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+
+
+class Inline:
+    """The content of a base64 `data:` URL, decoded only where it is read."""
+
+    def __init__(self, url: str, start: int) -> None:
+        self._url = url
+        self._start = start
+        self.type = url[5:start].partition(";")[0].lower()
+        self.size = (len(url) - start) * 3 // 4
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Some bytes: fewer at the end, and none if the base64 is damaged."""
+        group, skip = divmod(offset, 3)
+        first = self._start + group * 4
+        try:
+            data = binascii.a2b_base64(self._url[first : first + (length // 3 + 2) * 4] + "==")
+        except ValueError:
+            return b""
+        return data[skip : skip + length]
+
+
+def inline(url: str) -> Inline | None:
+    comma = url.find(",", 0, _LONGEST_PREAMBLE)
+    return Inline(url, comma + 1) if comma > 0 and url[:5].lower() == "data:" else None
+
+
+def media_tokens(media: Media) -> int:
+    if media.kind == "image" and _low_detail(media):
+        return SMALLEST_IMAGE
+    content = inline(media.url)
+    if content is None:
+        return UNSEEN
+    if media.kind == "image":
+        return _image_tokens(content)
+    if media.kind == "audio":
+        return _audio_tokens(content)
+    if content.type.startswith("text/") or content.type.endswith(("json", "xml")):
+        return content.size // TEXT_BYTES_A_TOKEN + 1
+    return min(max(content.size // DOCUMENT_BYTES_A_TOKEN, UNSEEN), LARGEST_DOCUMENT)
+
+
+def dimensions(image: Inline) -> tuple[int, int] | None:
+    """The width and height that the header of a PNG, GIF, WebP or JPEG declares."""
+    head = image.read(0, 30)
+    if len(head) < 30:
+        return None
+    if head.startswith(b"\x89PNG"):
+        return struct.unpack_from(">II", head, 16)
+    if head.startswith(b"GIF8"):
+        return struct.unpack_from("<HH", head, 6)
+    if head.startswith(b"WEBP", 8):
+        return _webp_dimensions(head)
+    if head.startswith(b"\xff\xd8"):
+        return _jpeg_dimensions(image)
+    return None
+
+
+def _low_detail(media: Media) -> bool:
+    source = media.source or {}
+    nested = source.get("image_url")
+    return (nested if isinstance(nested, dict) else source).get("detail") == "low"
+
+
+def _image_tokens(image: Inline) -> int:
+    size = dimensions(image)
+    if size is None:
+        return UNSEEN
+    return min(max(size[0] * size[1] // PIXELS_A_TOKEN, SMALLEST_IMAGE), LARGEST_IMAGE)
+
+
+def _audio_tokens(audio: Inline) -> int:
+    head = audio.read(0, 32)
+    declared = int.from_bytes(head[28:], "little") if head.startswith(b"WAVEfmt ", 8) else 0
+    rate = declared if 1_000 <= declared <= 2_000_000 else COMPRESSED_BYTES_A_SECOND
+    return audio.size * TOKENS_A_SECOND // rate + 1
+
+
+def _webp_dimensions(head: bytes) -> tuple[int, int]:
+    if head.startswith(b"VP8X", 12):
+        return int.from_bytes(head[24:27], "little") + 1, int.from_bytes(head[27:], "little") + 1
+    if head.startswith(b"VP8L", 12):
+        bits = int.from_bytes(head[21:25], "little")
+        return (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
+    width, height = struct.unpack_from("<HH", head, 26)
+    return width & 0x3FFF, height & 0x3FFF
+
+
+def _jpeg_dimensions(image: Inline) -> tuple[int, int] | None:
+    """Hop from segment to segment, since metadata of any length may come before the frame."""
+    offset = 2
+    for _ in range(_JPEG_SEGMENTS):
+        segment = image.read(offset, 9)
+        if len(segment) < 9 or segment[0] != 0xFF:
+            break
+        marker, length, height, width = struct.unpack(">xBHxHH", segment)
+        if marker in _JPEG_FRAMES:
+            return width, height
+        offset += 2 + length
+    return None

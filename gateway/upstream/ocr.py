@@ -1,0 +1,172 @@
+"""Read the text in inline images with RapidOCR, for models that cannot see.
+
+- Only bytes in the request are read: no URL is fetched, no path opened, nothing downloaded.
+- One image is read at a time, off the event loop. Their number, size and wait are bounded.
+- Text is cached by the image's digest, so a conversation's history is read once.
+"""
+
+import asyncio
+import base64
+import hashlib
+import io
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+from cachetools import LRUCache
+
+from gateway.core.conversation import Media, Message, Part, Result, Text, leaves
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MOST_IMAGES = 32  # different ones in a request
+MOST_BYTES = 20_000_000
+MOST_PIXELS = 25_000_000
+MOST_WAITING = 8  # requests
+CACHED_CHARACTERS = 2_000_000
+FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
+
+_LONGEST_SIDE = 2_000
+_NARROWEST = 3  # to one
+
+
+class Ocr:
+    def __init__(self, wait: float = 60) -> None:
+        self.available = all(find_spec(name) for name in ("rapidocr", "onnxruntime"))
+        self._wait = wait
+        self._waiting = 0
+        self._worker = ThreadPoolExecutor(1, "ocr")
+        self._engine: Any = None
+        self._lock = threading.Lock()  # of the cache
+        self._cache: LRUCache[bytes, str] = LRUCache(CACHED_CHARACTERS, getsizeof=len)
+
+    async def transcribe(self, messages: list[Message]) -> list[Message]:
+        """The messages with labelled text in place of each inline image. Other images stay.
+
+        Raises ValueError for images that cannot be read, TimeoutError when too busy, and
+        RuntimeError when RapidOCR does not work.
+        """
+        parts = (part for message in messages for part in leaves(message.parts))
+        urls = list(dict.fromkeys(part.url for part in parts if is_inline_image(part)))
+        if not urls:
+            return messages
+        if len(urls) > MOST_IMAGES:
+            raise ValueError(f"there are {len(urls)} images, and OCR reads at most {MOST_IMAGES}")
+        async with asyncio.timeout(self._wait):
+            texts = {url: await self._text_of(url) for url in urls}
+        return [
+            message.with_parts([_replace(part, texts) for part in message.parts])
+            if any(map(is_inline_image, leaves(message.parts)))
+            else message
+            for message in messages
+        ]
+
+    async def _text_of(self, url: str) -> str:
+        if len(url) * 3 // 4 > MOST_BYTES:
+            raise ValueError(f"an image is over {MOST_BYTES // 10**6} MB")
+        digest = await asyncio.to_thread(_digest, url)
+        if text := self._recall(digest):
+            return text
+        if self._waiting >= MOST_WAITING:
+            raise TimeoutError("too many requests are waiting for OCR")
+        self._waiting += 1
+        try:
+            return await asyncio.wrap_future(self._worker.submit(self._read, url, digest))
+        finally:
+            self._waiting -= 1
+
+    def _recall(self, digest: bytes) -> str | None:
+        with self._lock:
+            return self._cache.get(digest)
+
+    def _read(self, url: str, digest: bytes) -> str:
+        """The worker stores the text itself, so a request that timed out gains from a retry."""
+        if text := self._recall(digest):
+            return text
+        image = _on_page(_decode(url))
+        try:
+            self._engine = self._engine or _load_engine()
+            lines = getattr(self._engine(image), "txts", None) or ()
+        except Exception as error:
+            raise RuntimeError(f"RapidOCR failed ({type(error).__name__})") from error
+        text = _label("\n".join(lines))
+        with self._lock:
+            self._cache[digest] = text
+        return text
+
+
+def is_inline_image(part: Part) -> TypeGuard[Media]:
+    return type(part) is Media and part.kind == "image" and part.url[:5].lower() == "data:"
+
+
+def _replace(part: Part, texts: dict[str, str]) -> Part:
+    if type(part) is Result and any(map(is_inline_image, part.parts)):
+        return Result(part.call_id, [_replace(inner, texts) for inner in part.parts], part.failed)
+    return Text(texts[part.url]) if is_inline_image(part) else part
+
+
+def _label(text: str) -> str:
+    if not text:
+        return "[An image was here. You cannot see it, and OCR found no text in it.]"
+    opening = "[An image was here. You cannot see it; OCR read this text in it, perhaps wrongly:]"
+    return f"{opening}\n{text}\n[End of the image's text.]"
+
+
+def _digest(url: str) -> bytes:
+    return hashlib.sha256(url.encode("utf-8", "surrogatepass")).digest()
+
+
+def _decode(url: str) -> "Image":
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+    try:
+        data = base64.b64decode(url.partition(",")[2] + "==")
+    except ValueError:
+        raise ValueError("an image is not valid base64") from None
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        if image.width * image.height <= MOST_PIXELS:  # known from the header, before decoding
+            return ImageOps.exif_transpose(image).convert("RGBA")
+    except Image.DecompressionBombError:
+        pass
+    except UnidentifiedImageError:
+        raise ValueError("an image is not a PNG, JPEG, GIF or WebP") from None
+    except Exception as error:  # each of Pillow's decoders fails in its own way
+        raise ValueError("an image is damaged or cut short") from error
+    raise ValueError(f"an image is over {MOST_PIXELS // 10**6} million pixels")
+
+
+def _on_page(image: "Image") -> "Image":
+    """Scale down, and pad: RapidOCR enlarges the short side, so a sliver would take gigabytes."""
+    from PIL import Image, ImageStat
+
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    least = max(max(image.size) // _NARROWEST, 32)
+    alpha = image.getchannel("A")
+    # Light text on a transparent ground would vanish on white.
+    ink = ImageStat.Stat(image.convert("L"), alpha)
+    light = ink.sum[0] > 200 * ink.count[0] and alpha.getextrema()[0] == 0
+    size = (max(image.width, least), max(image.height, least))
+    page = Image.new("RGB", size, "black" if light else "white")
+    page.paste(image, mask=alpha)
+    return page
+
+
+def _load_engine() -> Any:
+    # ONNX Runtime reports usage to its maker unless this is set before it loads.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import rapidocr
+
+    # RapidOCR downloads any model whose path is not given, so name the ones in its wheel.
+    models = Path(rapidocr.__file__).with_name("models")
+    settings: dict[str, Any] = {
+        f"{step}.model_path": str(min(models.glob(f"*_{step.lower()}_*.onnx")))
+        for step in ("Det", "Cls", "Rec")
+    }
+    settings["Global.log_level"] = "error"
+    settings["EngineConfig.onnxruntime.intra_op_num_threads"] = 1  # the other cores are for serving
+    return rapidocr.RapidOCR(params=settings)

@@ -1,0 +1,120 @@
+"""Token counts from tiktoken's o200k_base, where it is installed and its vocabulary can be had.
+
+- No request waits for the vocabulary: it loads in the background at first need, once.
+- Offline, nothing is downloaded, but a sound copy in tiktoken's cache is used.
+- Counting happens off the event loop. Whenever the answer is None, use the estimator.
+"""
+
+import asyncio
+import hashlib
+import logging
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+
+from gateway.core.conversation import Prompt
+from gateway.safeguards.tokens import Counter, message_tokens, overhead_tokens
+
+log = logging.getLogger(__name__)
+
+CACHE_NAME = "fb374d419588a4632f3f557e76b4b70aebbca790"  # tiktoken's digest of the address
+CHECKSUM = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
+MOST_WAITING = 8
+
+_PIECE = 4_096  # characters
+_TO_LAST_WORD = re.compile(r".*\S(?= )", re.DOTALL)
+
+
+class Counts(Struct):
+    messages: list[int]
+    total: int  # the messages, the tools, a JSON schema and the reply's opening
+
+
+class Vocabulary:
+    def __init__(self, offline: bool) -> None:
+        self._offline = offline
+        self._loading: Future[Counter | None] | None = None
+        self._worker = ThreadPoolExecutor(1, "tiktoken")
+        self._waiting = 0
+
+    async def count(self, prompt: Prompt) -> Counts | None:
+        """None while the vocabulary is loading or absent, or too many prompts are waiting."""
+        loading = self._start()
+        counter = loading.result() if loading.done() else None
+        if counter is None or self._waiting >= MOST_WAITING:
+            return None
+        self._waiting += 1
+        try:
+            return await asyncio.wrap_future(self._worker.submit(count_prompt, prompt, counter))
+        finally:
+            self._waiting -= 1
+
+    async def ready(self, wait: float) -> bool:
+        """Whether the vocabulary is loaded, after waiting at most `wait` seconds for it."""
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(self._start()), wait) is not None
+        except TimeoutError:
+            return False
+
+    def _start(self) -> Future[Counter | None]:
+        if self._loading is None:
+            loading = self._loading = Future()
+            loading.set_running_or_notify_cancel()  # a waiter that gives up cannot cancel it
+            # A daemon, because tiktoken's download has no timeout and must not hold up an exit.
+            threading.Thread(target=lambda: loading.set_result(self._load()), daemon=True).start()
+        return self._loading
+
+    def _load(self) -> Counter | None:
+        try:
+            import tiktoken
+
+            if self._offline and not _is_cached():
+                log.info("Tokens are estimated: offline, and tiktoken's vocabulary is not cached")
+                return None
+            return partial(_count_text, tiktoken.get_encoding("o200k_base").encode_ordinary)
+        except ImportError:
+            log.info("Tokens are estimated: tiktoken is not installed")
+        except Exception as error:
+            # Only the type: the text of a network error can hold a proxy's password.
+            log.warning("Tokens are estimated: tiktoken failed to load (%s)", type(error).__name__)
+        return None
+
+
+def count_prompt(prompt: Prompt, counter: Counter) -> Counts:
+    messages = [message_tokens(message, counter) for message in prompt.messages]
+    return Counts(messages, sum(messages) + overhead_tokens(prompt, counter))
+
+
+def _is_cached() -> bool:
+    """Look where tiktoken would, and check the file too, since it downloads over a damaged one."""
+    default = os.path.join(tempfile.gettempdir(), "data-gym-cache")
+    folder = os.environ.get("TIKTOKEN_CACHE_DIR", os.environ.get("DATA_GYM_CACHE_DIR", default))
+    path = Path(folder, CACHE_NAME)
+    if not folder or not path.is_file():
+        return False
+    return hashlib.sha256(path.read_bytes()).hexdigest() == CHECKSUM
+
+
+def _count_text(encode: Callable[[str], list[int]], text: str) -> int:
+    return sum(len(encode(piece)) for piece in _pieces(text))
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Bound what tiktoken sees at once, since one very long run can stall or crash it.
+
+    A token ends at the end of a word anyway. Only a cut inside a run can add one.
+    """
+    start = 0
+    while len(text) - start > _PIECE:
+        words = _TO_LAST_WORD.match(text, start, start + _PIECE)
+        end = words.end() if words else start + _PIECE
+        yield text[start:end]
+        start = end
+    yield text[start:]

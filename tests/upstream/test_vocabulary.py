@@ -1,0 +1,105 @@
+import asyncio
+import hashlib
+import logging
+import sys
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from gateway.core.conversation import Message, Prompt, Text
+from gateway.upstream import vocabulary
+from gateway.upstream.vocabulary import CACHE_NAME, Counts, Vocabulary
+
+
+def prompt(*texts: str) -> Prompt:
+    messages = [Message("user", [Text(text)]) for text in texts]
+    return Prompt(dialect="chat", body={}, model="m", messages=messages)
+
+
+def count(words: Vocabulary, *texts: str) -> Counts | None:
+    async def run():
+        await words.ready(30)
+        return await words.count(prompt(*texts))
+
+    return asyncio.run(run())
+
+
+@pytest.fixture
+def tiktoken(monkeypatch, tmp_path):
+    """A stand-in with an empty cache, which makes a token of each word."""
+    fake = SimpleNamespace(loads=0, may_load=threading.Event(), seen=[])
+
+    def encode_ordinary(text):
+        fake.seen.append(text)
+        return text.split()
+
+    def get_encoding(name):
+        fake.loads += 1
+        fake.may_load.wait(30)
+        return SimpleNamespace(encode_ordinary=encode_ordinary)
+
+    fake.get_encoding = get_encoding
+    fake.may_load.set()
+    monkeypatch.setitem(sys.modules, "tiktoken", fake)
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path))
+    return fake
+
+
+def test_nothing_waits_for_the_vocabulary_and_it_loads_once(tiktoken):
+    tiktoken.may_load.clear()
+    words = Vocabulary(offline=False)
+    assert tiktoken.loads == 0
+    assert asyncio.run(words.count(prompt("a"))) is None
+    assert not asyncio.run(words.ready(0))
+    tiktoken.may_load.set()
+    assert count(words, "a b", "c") == Counts([6, 5], 14)
+    assert tiktoken.loads == 1
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_offline_a_missing_or_damaged_vocabulary_is_not_downloaded(tiktoken, tmp_path, damaged):
+    if damaged:
+        (tmp_path / CACHE_NAME).write_text("half")
+    assert count(Vocabulary(offline=True), "a") is None
+    assert tiktoken.loads == 0
+
+
+def test_offline_a_cached_vocabulary_is_used(tiktoken, tmp_path, monkeypatch):
+    (tmp_path / CACHE_NAME).write_text("whole")
+    monkeypatch.setattr(vocabulary, "CHECKSUM", hashlib.sha256(b"whole").hexdigest())
+    assert count(Vocabulary(offline=True), "a")
+
+
+@pytest.mark.parametrize("module", [None, SimpleNamespace()], ids=["absent", "broken"])
+def test_an_unusable_tiktoken_is_logged_once(module, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "tiktoken", module)
+    words = Vocabulary(offline=False)
+    with caplog.at_level(logging.INFO, vocabulary.__name__):
+        assert count(words, "a") is None
+        assert count(words, "a") is None
+    assert caplog.text.count("Tokens are estimated") == 1
+
+
+def test_long_text_is_counted_in_bounded_pieces_cut_between_words(tiktoken):
+    words, run = "seven " * 5_000, "a" * 100_000
+    assert count(Vocabulary(offline=False), words, run).messages[0] == 5_004
+    assert "".join(tiktoken.seen) == words + run
+    assert max(map(len, tiktoken.seen)) <= 4_096
+
+
+def test_a_crowd_is_sent_to_the_estimator(tiktoken):
+    async def crowd():
+        words = Vocabulary(offline=False)
+        await words.ready(30)
+        return await asyncio.gather(*(words.count(prompt("a")) for _ in range(20)))
+
+    assert sum(counts is not None for counts in asyncio.run(crowd())) == vocabulary.MOST_WAITING
+
+
+def test_the_real_vocabulary_counts_any_text():
+    words = Vocabulary(offline=True)
+    counts = count(words, "Hello, world!", "<|endoftext|>", "\ud83d", "a" * 200_000, " " * 200_000)
+    if counts is None:
+        pytest.skip("needs tiktoken, with o200k_base in its cache (TIKTOKEN_CACHE_DIR)")
+    assert counts.messages[:4] == [8, 11, 5, 25_004]
