@@ -1,0 +1,43 @@
+"""What an outside source says about the shipped models."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+
+from catalog import PRESET_NAMES, preset
+from catalog.schema import Schedule, ShippedModel
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One model. Whatever is unset, here or in a schedule, the source does not say."""
+
+    as_of: date
+    price: Schedule | None = None
+    later: Mapping[date, Schedule] = field(default_factory=dict)  # whole schedules, by start date
+    context_window: int | None = None
+    max_output: int | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    today: date  # the day on which each entry's `price` is in force
+    entries: Mapping[str, Entry]  # by "preset/model"
+    unshipped: tuple[str, ...] = ()  # "preset/model" for each model that only the source has
+    # True if it gives long-prompt tiers, peak hours and start dates wherever they exist,
+    # so that its silence about one means that there is none.
+    has_conditions: bool = False
+
+
+def shipped() -> dict[str, ShippedModel]:
+    """Every shipped model, by "preset/model"."""
+    return {
+        f"{name}/{upstream}": model
+        for name in PRESET_NAMES
+        for upstream, model in preset(name).models.items()
+    }
+
+
+def utc_today() -> date:
+    return datetime.now(UTC).date()
