@@ -1,0 +1,74 @@
+"""Checks tool calls before a client runs them, and words what is wrong for the model to mend.
+
+A problem may quote the arguments, so it belongs in a prompt and not in a log.
+"""
+
+from msgspec import structs
+
+from gateway.core import codec
+from gateway.core.conversation import Call, Message, Part, Result, Text, Tool
+from gateway.safeguards import schemas
+
+_NAMES_SHOWN = 40
+_NOT_RUN = "Not run, because another call in this turn was invalid. Make this call again."
+
+
+def problems(calls: list[Call], tools: list[Tool]) -> dict[int, str]:
+    """What is wrong with each call that should not be run, by the call's index."""
+    by_name = {tool.name: tool for tool in tools}
+    found = {call.index: _problem(call, by_name) for call in calls if not call.freeform}
+    return {index: problem for index, problem in found.items() if problem}
+
+
+def retry_turns(answer: Message, problems: dict[int, str]) -> list[Message]:
+    """The turns that ask once more. Providers want a result for every call, even a good one."""
+    parts: list[Part] = []
+    results: list[Part] = []
+    for part in answer.parts:
+        if type(part) is Call:
+            part = _acceptable(part)
+            problem = problems.get(part.index)
+            words = f"Error: {problem} Make the call again, corrected." if problem else _NOT_RUN
+            results.append(Result(part.id, [Text(words)], failed=True))
+        parts.append(part)
+    return [answer.with_parts(parts), Message("tool", results)]
+
+
+def _problem(call: Call, tools: dict[str, Tool]) -> str | None:
+    tool = tools.get(call.name)
+    if tool is None:
+        return _unknown(call.name, tools)
+    if tool.kind != "function":
+        return None
+    try:
+        arguments = codec.decode(call.arguments.strip() or "{}")
+    except ValueError as error:
+        return f"The arguments of {tool.name} are not valid JSON: {error}."
+    required = (tool.schema or {}).get("required")
+    if arguments in ({}, None) and required and isinstance(required, list):
+        fields = ", ".join(map(str, required[:_NAMES_SHOWN]))
+        return f"The arguments of {tool.name} are empty, but it requires: {fields}."
+    if arguments is None:  # some providers' way to say that there are none
+        return None
+    if not isinstance(arguments, dict):
+        return f"The arguments of {tool.name} must be a JSON object."
+    if tool.schema and (violation := schemas.violation(tool.schema, arguments)):
+        return f"The arguments of {tool.name} do not fit its schema: {violation}."
+    return None
+
+
+def _unknown(name: str, tools: dict[str, Tool]) -> str | None:
+    if any(tool.kind == "hosted" for tool in tools.values()):
+        return None  # we know a hosted tool by its type, and not the names that it is called by
+    names = ", ".join(list(tools)[:_NAMES_SHOWN]) or "none"
+    return f"There is no tool named {name[:128]!r}. The tools are: {names}."
+
+
+def _acceptable(call: Call) -> Call:
+    """Many providers refuse a history whose arguments are not a JSON object."""
+    try:
+        if call.freeform or isinstance(codec.decode(call.arguments), dict):
+            return call
+    except ValueError:
+        pass
+    return structs.replace(call, arguments="{}")

@@ -1,0 +1,137 @@
+"""Takes markup out of an answer's text and its reasoning.
+
+- A block ends the reasoning that it opens in. What follows it inside `<think>` is text. What
+  follows it in the provider's own reasoning field stays reasoning, and waits for that to end.
+- A seal comes after the text that it signs, so when one arrives, all that was kept back from
+  that reasoning is sent as it was written.
+- A block may open in reasoning and close in text. It may as well be a draft that never closes,
+  so the text waits for the end of the answer, when we can tell which.
+"""
+
+from collections.abc import Container
+
+from gateway.core.answer import Event
+from gateway.core.conversation import Reasoning, Text
+from gateway.safeguards.markup.bodies import Written
+from gateway.safeguards.markup.scanner import MAX_BLOCK, Scanner
+
+
+class Sieve:
+    def __init__(self, tools: Container[str], *, json: bool) -> None:
+        self.scanner = Scanner(tools, json=json)  # for the text
+        self.drafts: list[Written] = []  # calls found in reasoning
+        self._tools = tools
+        self._thought: _Thought | None = None
+        self._open_block = ""  # left open by reasoning
+        self._waiting: list[str] = []  # the text since then
+        self._waiting_size = 0
+
+    @property
+    def found(self) -> bool:
+        return self.scanner.found or (self._thought is not None and self._thought.scanner.found)
+
+    @property
+    def idle(self) -> bool:
+        """Whether text without a `<` would come out as it went in."""
+        return self._thought is None and not self._open_block and self.scanner.idle
+
+    @property
+    def holding(self) -> bool:
+        if self._thought and self._thought.unsent:
+            return True
+        return bool(self._open_block) or not self.scanner.idle
+
+    def text(self, event: Text) -> list[Event]:
+        out = self._end_thought()
+        if self._open_block:
+            self._waiting.append(event.text)
+            self._waiting_size += len(event.text)
+            return out + self._settle_open_block() if self._waiting_size > MAX_BLOCK else out
+        text = self.scanner.feed(event.text)
+        return [*out, event] if text == event.text else out + _text(text)
+
+    def reasoning(self, event: Reasoning, *, leaked: bool) -> list[Event]:
+        out = self._end_thought() if self._thought and self._thought.leaked != leaked else []
+        thought = self._thought = self._thought or _Thought(Scanner(self._tools), leaked)
+        out += thought.feed(event)
+        if event.seal or thought.unsent_size > 2 * MAX_BLOCK:
+            out += self._end_thought()
+        return out
+
+    def pause(self) -> list[Event]:
+        """A part of another kind begins, so what only might have begun a marker did not."""
+        out = self._end_thought()
+        return out if self.found else out + _text(self.scanner.end())
+
+    def end(self) -> list[Event]:
+        return self._end_thought() + self._settle_open_block() + _text(self.scanner.end())
+
+    def _end_thought(self) -> list[Event]:
+        thought, self._thought = self._thought, None
+        if thought is None:
+            return []
+        if thought.scanner.in_block and not self._open_block:
+            self._open_block = thought.scanner.take_held()
+        out = thought.end()
+        self.drafts += thought.scanner.calls
+        self.scanner.found |= thought.scanner.found  # closing tags may follow in the text
+        return out
+
+    def _settle_open_block(self) -> list[Event]:
+        if not self._open_block:
+            return []
+        block, text = self._open_block, "".join(self._waiting)
+        self._open_block, self._waiting, self._waiting_size = "", [], 0
+        trial = Scanner(self._tools)
+        trial.feed(block + text)
+        trial.end()
+        return _text(self.scanner.feed(text if trial.damaged else block + text))
+
+
+class _Thought:
+    """One unbroken run of reasoning."""
+
+    def __init__(self, scanner: Scanner, leaked: bool) -> None:
+        self.scanner = scanner
+        self.leaked = leaked
+        self.unsent: list[str] = []  # as it was written
+        self.unsent_size = 0
+        self._after: list[str] = []  # the prose since the first markup
+
+    def feed(self, event: Reasoning) -> list[Event]:
+        was_found = self.scanner.found
+        clean = self.scanner.feed(event.text)
+        if not self.unsent and clean == event.text and not was_found:
+            return [event]
+        self.unsent.append(event.text)
+        self.unsent_size += len(event.text)
+        if event.seal:
+            return self._as_written(event)
+        cut = 0 if was_found else self.scanner.cut_at
+        before, after = (clean, "") if cut is None else (clean[:cut], clean[cut:])
+        if before:
+            rest = "".join(self.unsent)[len(before) :]
+            self.unsent, self.unsent_size = [rest] if rest else [], len(rest)
+        if self.leaked:
+            return _reasoning(before) + _text(after)
+        self._after.append(after)
+        return _reasoning(before)
+
+    def end(self) -> list[Event]:
+        rest = "".join(self._after) + self.scanner.end()
+        if not self.unsent:
+            return []
+        return _text(rest) if self.leaked and self.scanner.found else _reasoning(rest)
+
+    def _as_written(self, event: Reasoning) -> list[Event]:
+        text = "".join(self.unsent)
+        self.unsent = []
+        return [event if text == event.text else Reasoning(text, event.seal)]
+
+
+def _text(text: str) -> list[Event]:
+    return [Text(text)] if text else []
+
+
+def _reasoning(text: str) -> list[Event]:
+    return [Reasoning(text)] if text else []
