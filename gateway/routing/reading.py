@@ -1,20 +1,154 @@
-"""What a conversation asks for."""
+"""What a conversation asks for: its task, how hard it looks, and any reason not to go light.
+
+The latest user turn decides, unless it only carries on from an earlier one or the system prompt
+has set the job. Tool results are material, never requests. The work is bounded: a few texts are
+classified, whatever the number and size of the messages.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import Struct
 
-from gateway.core.conversation import Message
+from gateway.core.conversation import Call, Message, Text
 from gateway.core.tasks import HEAVY_TASKS, Task
-from gateway.routing.classifier import Classifier
+from gateway.routing.classifier import Classifier, Verdict, signs
+
+# A hard prompt sent light costs a wrong answer; an easy one sent up costs only money.
+MOST_HEAVY_RISK = 0.2
+
+_SURE = 0.85
+_STATED = 0.6  # the confidence at which a system prompt counts as naming a task
+_REACH = 1000  # messages searched for user turns, from the end
+_OPENING = 8  # messages searched for the system prompt and the first request, from the start
+_TURNS = 32  # user turns looked at
+_JUDGED_TURNS = 4  # and classified
+_END_PARTS = 4
+_END_CHARS = 8000
+_TERSE = 16  # features in a turn too short to stand alone
+_FOLLOW_UP_CHARS = 300
+_UNMISTAKABLE: frozenset[Task] = frozenset({"translate", "summarize", "image_generation"})
 
 
 class Reading(Struct):
     task: Task
     confidence: float
-    difficulty: float
+    difficulty: float  # from 0 to 1: the share of mixed prompts that look easier
     doubt: str | None  # why a light task must not go to the light tier
 
 
 def read(messages: list[Message], classifier: Classifier) -> Reading:
-    text = next((message.text for message in reversed(messages) if message.role == "user"), "")
-    task = classifier.task(text)
-    return Reading(task, 0.8, 0.7 if task in HEAVY_TASKS else 0.2, None)
+    turns = _thread(messages, classifier)
+    instructions = _instructions(messages)
+    system = classifier.judge(instructions) if instructions else None
+    if system and turns and (system.task == "chat" or system.confidence < _STATED):
+        system = None
+    if system is not None:
+        decider = _between(system, turns[-1]) if turns else system
+    elif turns:
+        decider = turns[-1]
+    else:
+        return Reading("chat", 1.0, 0.0, None)
+    difficulty = max(map(classifier.difficulty, [decider, *turns]))
+    doubt = None if decider.task in HEAVY_TASKS else _doubt(decider, turns, messages, classifier)
+    return Reading(decider.task, decider.confidence, difficulty, doubt)
+
+
+def _thread(messages: list[Message], classifier: Classifier) -> list[Verdict]:
+    """The latest request and those that it follows on from. The last in the list sets the task."""
+    turns: list[Verdict] = []
+    for text in _user_texts(messages):
+        if len(messages) > 1 and signs.says_nothing(text):
+            continue
+        turns.append(classifier.judge(text))
+        if len(messages) == 1 or not _follows_on(turns[-1]):
+            break
+        if len(turns) == _JUDGED_TURNS:
+            # A long run of follow-ups most likely goes back to the opening request.
+            turns.append(classifier.judge(_opening(messages)))
+            break
+    if len(turns) > 1 and turns[-1].task == "chat":
+        # Small talk has no task to hand down: the latest turn that had one keeps it.
+        turns.append(next((turn for turn in turns if turn.task != "chat"), turns[0]))
+    return turns
+
+
+def _follows_on(turn: Verdict) -> bool:
+    if turn.task in HEAVY_TASKS and turn.confidence >= _STATED:
+        return False
+    if turn.task in _UNMISTAKABLE and turn.confidence >= _SURE:
+        return False
+    seen = turn.sketch
+    if len(seen.window) > _FOLLOW_UP_CHARS:
+        return turn.task == "chat" and signs.refers_back(seen)
+    return signs.refers_back(seen) or (len(seen.grams) < _TERSE and turn.confidence < _SURE)
+
+
+def _between(system: Verdict, user: Verdict) -> Verdict:
+    """Under a system prompt that states a task, the user's turn is usually its material."""
+    if user.confidence < _SURE:
+        return system
+    if user.task in HEAVY_TASKS:
+        return user
+    return user if system.task in HEAVY_TASKS and user.task in _UNMISTAKABLE else system
+
+
+def _doubt(
+    decider: Verdict, turns: list[Verdict], messages: list[Message], classifier: Classifier
+) -> str | None:
+    read_here = turns if any(turn is decider for turn in turns) else [decider, *turns]
+    if any(signs.destructive(turn.sketch) for turn in read_here):
+        return "a destructive operation"
+    if len(messages) > 1 and _harm_under_way(messages, classifier):
+        return "a destructive operation"
+    if any(signs.several_intents(turn.sketch) for turn in read_here):
+        return "several intents"
+    # Material and follow-ups look like anything, so they count only when probably heavy.
+    if decider.heavy > MOST_HEAVY_RISK or any(turn.heavy > _STATED for turn in turns):
+        return "low confidence"
+    return "an unfamiliar language" if signs.unfamiliar(decider.sketch) else None
+
+
+def _harm_under_way(messages: list[Message], classifier: Classifier) -> bool:
+    """Whether the assistant is calling a destructive tool, or has just been told to go ahead."""
+    last = messages[-1]
+    reply = next((m for m in reversed(messages[-_OPENING:]) if m.role == "assistant"), None)
+    if reply is None:
+        return False
+    if last.role == "tool":
+        calls = (part for part in reply.parts[-_OPENING:] if type(part) is Call)
+        return any(signs.destructive_tool(call.name) for call in calls)
+    return signs.says_nothing(_text(last)) and signs.destructive(
+        classifier.judge(_text(reply)).sketch
+    )
+
+
+def _user_texts(messages: list[Message]) -> Iterator[str]:
+    """Latest first, and at last the opening request, in case it lies beyond our reach."""
+    users = (message for message in islice(reversed(messages), _REACH) if message.role == "user")
+    count = 0
+    for count, message in enumerate(islice(users, _TURNS), 1):  # noqa: B007
+        if text := _text(message):
+            yield text
+    if (count == _TURNS or len(messages) > _REACH) and (text := _opening(messages)):
+        yield text
+
+
+def _opening(messages: list[Message]) -> str:
+    return next((_text(message) for message in messages[:_OPENING] if message.role == "user"), "")
+
+
+def _instructions(messages: list[Message]) -> str:
+    return "\n".join([_text(m) for m in messages[:_OPENING] if m.role == "system"]).strip()
+
+
+def _text(message: Message) -> str:
+    """What the sender typed, without tool results, and without the middle of a huge text."""
+    parts = message.parts
+    if len(parts) > 2 * _END_PARTS:
+        parts = parts[:_END_PARTS] + parts[-_END_PARTS:]
+    return "\n".join([_ends(part.text) for part in parts if type(part) is Text]).strip()
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * _END_CHARS else text[:_END_CHARS] + text[-_END_CHARS:]

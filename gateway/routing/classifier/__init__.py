@@ -1,29 +1,81 @@
-"""Names the task of a prompt."""
+"""A linear classifier that names the task of a text and says how hard it looks.
 
-import re
+All of a feature's weights sit side by side in one Python integer, 32 bits each. Adding two such
+integers adds every lane at once, so `sum` does the work of a matrix product without numpy.
+"""
+
+import struct
+from bisect import bisect_right
+from itertools import compress
+from math import exp
 from pathlib import Path
 
-from gateway.core.tasks import Task
+from msgspec import Struct
 
-_RULES: dict[Task, str] = {
-    "translate": r"translate|翻译",
-    "summarize": r"summar|tl;?dr|总结|摘要",
-    "sql": r"\bsql\b|\bselect\b.{1,80}\bfrom\b",
-    "code": r"```|python|javascript|function|\bcode\b|\bbug\b|代码|函数|报错",
-    "math": r"solve|prove|integral|equation|calculate|计算|方程|证明",
-    "reasoning": r"puzzle|riddle|logic|推理",
-    "image_generation": r"\bdraw\b|(generate|create) an? (image|picture)|画一",
-    "classify": r"classify|sentiment|分类",
-    "extract": r"extract|提取",
-    "writing": r"write|draft|写",
-}
+from gateway.core.tasks import HEAVY_TASKS, TASKS, Task
+from gateway.routing.classifier.features import UNIT, Lexicon, Sketch, sketch
+from gateway.routing.classifier.weights import (
+    DIFFICULTY_RESOLUTION,
+    LANES,
+    RESOLUTION,
+    SHIPPED,
+    Weights,
+)
+
+# What a heavy task adds to the expected gain, so that difficulty follows retrained task weights.
+HEAVY_GAIN = 0.05
+
+_STORED = struct.Struct(f"<{LANES}h")
+_WIDE = struct.Struct(f"<{LANES}i")
+_SIGNS = int.from_bytes(b"\0\0\0\x80" * LANES, "little")
+_MASK = (1 << 32 * LANES) - 1
+_HEAVY = [task in HEAVY_TASKS for task in TASKS]
+
+
+class Verdict(Struct):
+    task: Task
+    confidence: float
+    heavy: float  # the probability that the task is any of the heavy ones
+    gain: float  # how much likelier a strong model is to be right than a weak one
+    sketch: Sketch
 
 
 class Classifier:
+    def __init__(self, weights: Weights) -> None:
+        self._lexicon = Lexicon(weights.cues)
+        self._quantiles = weights.quantiles
+        self._per_logit = 1 / (UNIT * RESOLUTION * weights.temperature)
+        # Flipping each sign bit and subtracting it turns two's complement into a plain sum.
+        rows = (
+            (int.from_bytes(_WIDE.pack(*row), "little") ^ _SIGNS) - _SIGNS
+            for row in _STORED.iter_unpack(weights.rows)
+        )
+        self._table = dict(zip(weights.features, rows, strict=True))
+
     @classmethod
     def load(cls, path: Path | None = None) -> "Classifier":
-        return cls()
+        """The shipped weights, or an operator's. A bad file raises ValueError."""
+        return cls(Weights.load(path or SHIPPED))
 
-    def task(self, text: str) -> Task:
-        text = text[:1000].lower()
-        return next((task for task, rule in _RULES.items() if re.search(rule, text)), "chat")
+    def judge(self, text: str) -> Verdict:
+        seen = sketch(text, self._lexicon)
+        weight_of = self._table.get
+        total = _SIGNS
+        for features, scale in seen.blocks:
+            total += scale * sum(filter(None, map(weight_of, features)))
+        *scores, gain = _WIDE.unpack(((total & _MASK) ^ _SIGNS).to_bytes(_WIDE.size, "little"))
+        best, per_logit = max(scores), self._per_logit
+        odds = [exp((score - best) * per_logit) for score in scores]
+        whole = sum(odds)
+        heavy = sum(compress(odds, _HEAVY)) / whole
+        gain /= UNIT * DIFFICULTY_RESOLUTION
+        return Verdict(TASKS[scores.index(best)], 1 / whole, heavy, gain, seen)
+
+    def difficulty(self, verdict: Verdict) -> float:
+        """The share of mixed prompts that look easier than this one."""
+        raw, knots = verdict.gain + HEAVY_GAIN * verdict.heavy, self._quantiles
+        above = bisect_right(knots, raw)
+        if above in (0, len(knots)):
+            return float(above > 0)
+        within = (raw - knots[above - 1]) / (knots[above] - knots[above - 1])
+        return (above - 1 + within) / (len(knots) - 1)

@@ -1,0 +1,69 @@
+"""Measures of how well prompts were read, shared by `tallygate eval` and the benchmarks."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+
+from msgspec import Struct
+
+from gateway.core.tasks import HEAVY_TASKS, TASKS, Task
+from gateway.routing.classifier.labelled import Outcome
+
+
+class Marked(Struct):
+    """One prompt's label, and what was made of it."""
+
+    label: Task
+    task: Task
+    confidence: float
+    sent_light: bool
+
+
+class Score(Struct):
+    prompts: int
+    accuracy: float
+    heavy_sent_light: float | None  # None where there is no prompt of that kind
+    light_kept_light: float | None
+    calibration_error: float  # the mean gap between confidence and accuracy, over ten bins
+    confusion: dict[Task, dict[Task, int]]  # by label, then by the task that was read
+
+
+def score(marked: Sequence[Marked]) -> Score:
+    cells = Counter((row.label, row.task) for row in marked)
+    confusion = {
+        label: {task: cells[label, task] for task in TASKS if cells[label, task]} for label in TASKS
+    }
+    gaps = [0.0] * 10
+    for row in marked:
+        gaps[min(int(row.confidence * 10), 9)] += row.confidence - (row.task == row.label)
+    return Score(
+        prompts=len(marked),
+        accuracy=sum(cells[task, task] for task in TASKS) / len(marked),
+        heavy_sent_light=_share([row.sent_light for row in marked if row.label in HEAVY_TASKS]),
+        light_kept_light=_share([row.sent_light for row in marked if row.label not in HEAVY_TASKS]),
+        calibration_error=sum(map(abs, gaps)) / len(marked),
+        confusion={label: counts for label, counts in confusion.items() if counts},
+    )
+
+
+def quality_curve(outcomes: Sequence[Outcome], difficulties: Sequence[float]) -> list[float]:
+    """Accuracy when the hardest 0, 1, 2, … prompts go to the strong model and the rest do not."""
+    ranked = sorted(zip(difficulties, outcomes, strict=True), key=lambda pair: -pair[0])
+    curve = [sum(outcome.weak for outcome in outcomes) / len(outcomes)]
+    for _, group in groupby(ranked, key=lambda pair: pair[0]):
+        # Tied prompts share their gain, so that the order of the file earns nothing.
+        gains = [outcome.strong - outcome.weak for _, outcome in group]
+        step = sum(gains) / len(gains) / len(outcomes)
+        for _ in gains:
+            curve.append(curve[-1] + step)
+    return curve
+
+
+def apgr(curve: Sequence[float]) -> float:
+    """The average share of the gap from weak to strong that is recovered. Chance gives 0.5."""
+    area = (sum(curve) - (curve[0] + curve[-1]) / 2) / (len(curve) - 1)
+    return (area - curve[0]) / (curve[-1] - curve[0])
+
+
+def _share(flags: list[bool]) -> float | None:
+    return sum(flags) / len(flags) if flags else None

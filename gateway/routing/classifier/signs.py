@@ -1,0 +1,128 @@
+"""Signs in the wording that are rules, not statistics: no retraining can make them fade.
+
+Every pattern runs on a sketch's window, which is short and in lower case. A set lookup comes
+first, because most prompts show no sign and a search costs as much as classifying them.
+"""
+
+import re
+
+from gateway.routing.classifier.features import Sketch
+
+_HARM_WORDS = (
+    "delete deleting remove drop truncate wipe erase purge destroy terminate revoke overwrite kill "
+    "format reset shut shutdown cancel deactivate clear rm force mkfs dd "
+    "删 清空 清除 清理 销毁 格式 抹掉 抹除 注销 覆盖 重置 关停 强制 取消"
+)
+_HARM_GATE = frozenset(_HARM_WORDS.split())
+_HARM = re.compile(
+    r"\brm -\w*[rf]|\bmkfs\b|\bdd if=|reset --hard|push (?:--force|-f)\b|force[- ]push"
+    r"|\b(?:drop|truncate) (?:\w+ ){0,3}(?:table|database|schema|collection|db)s?\b|\bdelete from\b"
+    r"|\b(?:delet(?:e|ing)|wipe|erase|purge|destroy|terminate|revoke|overwrite|deactivate|remove"
+    r"|kill|shut ?down) (?:(?!from |in |about )\S+ ){0,4}"
+    r"(?:everything|prod(?:uction)?|data|db|(?:file"
+    r"|folder|database|table|record|row|account|user|customer|backup|bucket|server|cluster|instance"
+    r"|volume|disk|drive|repo|email|message|log|key|snapshot|photo|contact|order|namespace|pod"
+    r"|phone|laptop)s?|branch(?:es)?|director(?:y|ies)|repositor(?:y|ies)|inbox)\b"
+    r"|\bformat (?:\S+ ){0,2}(?:disk|drive|partition)|factory reset"
+    r"|\b(?:delete|wipe) (?:it|them) all"
+    r"|\b(?:cancel|clear|reset) (?:all|every) (?:\S+ ){0,2}"
+    r"(?:order|subscription|data|password|record)"
+    r"|删库|强制推送|取消(?:所有|全部)"
+    r"|(?:删|清空|清除|清理|销毁|抹掉|抹除|注销|覆盖|重置|关停)[^，。？\n]{0,12}"
+    r"(?:数据|文件|目录|表(?![达情示述])|库|记录|账[号户]|用户|备份|服务器|集群|实例|盘|分支|邮件|日志|照片|订单)"
+    r"|(?:数据|文件|目录|表|库|记录|账[号户]|用户|备份|服务器|集群|盘|分支|邮件|日志|照片|订单)"
+    r"[^，。？\n]{0,6}(?:删[除掉了]|清空|清掉|销毁|抹掉|注销)|格式化.{0,4}盘|盘.{0,2}格式化"
+)
+_HARMFUL_TOOL = re.compile(r"(?<![a-z])(?:delete|drop|destroy|purge|wipe|truncate|terminate)")
+
+_VERBS = {
+    "translate": "translate|翻译|译成",
+    "summarize": "summari[sz]e|总结|概括",
+    "classify": "classify|categori[sz]e|分类|归类",
+    "extract": "extract|提取|抽取",
+    "compose": "write|draft|compose|写|起草",
+    "draw": "draw|画",
+    "solve": "solve|calculate|compute|prove|计算|证明|求解|算一?[下出]",
+    "program": "implement|debug|refactor|实现|调试|重构",
+}
+_VERB = "|".join(f"(?P<{name}>{verbs})" for name, verbs in _VERBS.items())
+_JOIN_WORDS = "and then also afterwards finally 然后 并 再 接着 顺便 另外 同时 最后"
+_JOIN_GATE = frozenset(_JOIN_WORDS.split())
+_VERB_GATE = frozenset(
+    re.findall(r"[a-z]{4,}|[一-鿿]{1,2}", "|".join(_VERBS.values()).replace("[sz]e", "ze"))
+) | {"summarise", "categorise", "算"}
+_FIRST_VERB = re.compile(f"(?<![a-z])(?:{_VERB})(?![a-z])")
+_JOINED_VERB = re.compile(
+    r"(?:\b(?:and|then|also|afterwards|finally),? (?:please )?"
+    r"|(?:然后|并且?|再|接着|顺便|另外|同时|最后)(?:帮我|请)?(?:[把将用][^，。：\n]{1,10}?)?)"
+    f"(?:{_VERB})(?![a-z])"
+)
+_PASTE = re.compile(r"[:：]\s|：|\n\n|[\"“]")
+
+_ASSENT = re.compile(
+    r"(?:(?:yes|yeah|yep|no|nope|ok|okay|sure|please|pls|thanks|thank you|great|good|fine|right|and"
+    r"|so|now|then|go on|go ahead|continue|proceed|keep going|carry on|do it|do that|more|next"
+    r"|again|try again|retry|why|really|sounds good|looks good|confirm(?:ed)?|y|hm+)\b"
+    r"|继续|接着|好的?|是的?|对|嗯|行|可以|确认|没问题|请|吧|啊|呢|然后|谢谢|下一步|再来|重试|为什么|不对|[\W\d]){0,12}"
+)
+_BACK_WORDS = (
+    "it its that those them this these again instead still same another more also else above "
+    "previous earlier last shorter longer simpler now elaborate example continue wrong sure "
+    "whatabout howabout whatif yousaid youranswer youmean didn doesn step second third "
+    "它 这个 那个 这样 这里 这段 这一 那 上面 刚才 之前 "
+    "还是 还有 再 继续 换 改 呢 详细 例子 不对 不行 没懂 确定 第二 第三"
+)
+_BACK = frozenset(_BACK_WORDS.split())
+_OPENS_BACK = ("and ", "but ", "no,", "yes", "ok", "so ", "then ", "好的", "但", "不是")
+
+_FOREIGN_WORDS = (
+    "und ist nicht ich eine wie der das mit für une est les des pour dans avec je que qui una el "
+    "los las para por como del uma um com che di il een het yang dan"
+)
+_FOREIGN = frozenset(_FOREIGN_WORDS.split())
+_OTHER_SCRIPT = re.compile("[\u0370-\u1cff\u3040-\u30ff\uac00-\ud7af]")
+
+
+def destructive(seen: Sketch) -> bool:
+    return not _HARM_GATE.isdisjoint(seen.grams) and _HARM.search(seen.window) is not None
+
+
+def destructive_tool(name: str) -> bool:
+    return _HARMFUL_TOOL.search(name[:100].lower()) is not None
+
+
+def several_intents(seen: Sketch) -> bool:
+    """Whether the instruction asks for one kind of work "and then" another."""
+    if len(_VERB_GATE & seen.grams) < 2 or _JOIN_GATE.isdisjoint(seen.grams):
+        return False
+    # Verbs in pasted material are not requests: read before it, and a line of its own after it.
+    ends = _PASTE.split(seen.window, 1)[0]
+    if seen.window.count("\n\n") > 1 or not _FIRST_VERB.search(ends):
+        ends += "\n" + seen.window[len(ends) :].rpartition("\n")[2]
+    first = _FIRST_VERB.search(ends)
+    return first is not None and any(
+        joined.lastgroup != first.lastgroup for joined in _JOINED_VERB.finditer(ends, first.end())
+    )
+
+
+def says_nothing(text: str) -> bool:
+    """Whether a turn only agrees or urges on, as "yes, go on" does."""
+    if len(text) > 40:
+        return False
+    text = text.strip().lower()
+    start = _ASSENT.match(text)
+    return start is not None and start.end() == len(text)
+
+
+def refers_back(seen: Sketch) -> bool:
+    return not _BACK.isdisjoint(seen.grams) or seen.window.startswith(_OPENS_BACK)
+
+
+def unfamiliar(seen: Sketch) -> bool:
+    """Whether a text opens in neither English nor Chinese, so that its task is only a guess."""
+    if len(_FOREIGN & seen.lead) > 1:
+        return _VERB_GATE.isdisjoint(seen.grams)
+    opening = seen.window[:40]
+    if opening.isascii() or len(_OTHER_SCRIPT.findall(opening)) < 8:
+        return False
+    return "translate" not in seen.grams and "翻译" not in seen.grams

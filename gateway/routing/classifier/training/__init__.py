@@ -1,0 +1,198 @@
+"""Makes weights. This package alone needs numpy and scipy, and the server never imports it."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import compress
+from math import log
+
+import numpy as np
+from msgspec import structs
+
+from gateway.core.tasks import HEAVY_TASKS, TASKS, Task
+from gateway.routing.classifier import HEAVY_GAIN, Classifier
+from gateway.routing.classifier.features import Block, Lexicon, sketch
+from gateway.routing.classifier.labelled import Labelled, Outcome
+from gateway.routing.classifier.training import corpus, fitting
+from gateway.routing.classifier.training.fitting import Floats, Labels
+from gateway.routing.classifier.weights import DIFFICULTY_RESOLUTION, LANES, RESOLUTION, Weights
+
+FOLDS = 5
+
+_FEATURES = 40_000  # about 10 MB in memory
+_NEW_FEATURES = 10_000  # what an operator's prompts may add to those of the base
+_FEWEST_TO_CALIBRATE = 50
+_GROUP_ROWS = 150  # past this many, a source's rows of one task share their emphasis
+_OWN_EMPHASIS = 2.0
+_KNOTS = 65
+_PLACES = ("any", "two", "asks", "lead")
+_LEANINGS: dict[str, tuple[Task, float]] = {
+    "act_translate": ("translate", 3),
+    "act_summarize": ("summarize", 3),
+    "act_classify": ("classify", 2.5),
+    "act_extract": ("extract", 2),
+    "act_rewrite": ("writing", 2),
+    "act_draw": ("image_generation", 3),
+    "act_solve": ("math", 1),
+    "act_program": ("code", 1.5),
+    "art_picture": ("image_generation", 2),
+    "art_style": ("image_generation", 1.5),
+    "art_text": ("writing", 1.5),
+    "code_language": ("code", 4),
+    "code_tool": ("code", 3),
+    "code_term": ("code", 2),
+    "code_function": ("code", 2),
+    "code_trouble": ("code", 1),
+    "code_symbol": ("code", 1),
+    "data_sql": ("sql", 4),
+    "data_table": ("sql", 1.5),
+    "math_term": ("math", 2),
+    "math_symbol": ("math", 1),
+    "logic_term": ("reasoning", 2),
+    "logic_relation": ("reasoning", 1),
+    "natural_language": ("translate", 1),
+    "talk_advice": ("chat", 1),
+    "talk_explain": ("chat", 0.5),
+    "talk_life": ("chat", 0.5),
+    "talk_social": ("chat", 1),
+}
+_SCALES = np.array([RESOLUTION] * len(TASKS) + [DIFFICULTY_RESOLUTION], dtype=np.float32)
+
+
+class Trainer:
+    """With a `base`, training adjusts it, so tasks that the rows lack are not forgotten."""
+
+    def __init__(self, base: Weights | None = None) -> None:
+        self._base = base
+        self._cues = base.cues if base else corpus.cues()
+        self._lexicon = Lexicon(self._cues)
+        self._sketches: dict[str, list[Block]] = {}
+
+    def train(
+        self,
+        rows: Sequence[Labelled],
+        outcomes: Sequence[Outcome] = (),
+        advance: Callable[[], object] = lambda: None,
+    ) -> tuple[Weights, float | None]:
+        """Calibrated weights, and their accuracy on held-out rows if there are enough of those.
+
+        `advance` is called after each of at most FOLDS + 1 fits.
+        """
+        temperature, accuracy = self._base.temperature if self._base else 1.0, None
+        if len(rows) >= _FEWEST_TO_CALIBRATE:
+            logits, labels = self._held_out_logits(rows, advance), _labels(rows)
+            fitted = fitting.fit_temperature(logits, labels, _emphasis(rows))
+            # An operator's rows say nothing of the tasks that they lack, so never grow surer.
+            temperature = max(fitted, temperature) if self._base else fitted
+            accuracy = float((logits.argmax(axis=1) == labels).mean())
+        weights = structs.replace(self.fit(rows), temperature=temperature)
+        if outcomes:
+            weights = self.fit_difficulty(weights, outcomes, rows)
+        advance()
+        return weights, accuracy
+
+    def fit(self, rows: Sequence[Labelled]) -> Weights:
+        """Task weights, not yet calibrated."""
+        # Our own prompts span every task, so they also anchor an operator's narrow file.
+        rows = [*rows, *corpus.own_prompts(rows)]
+        blocks = self._blocks(rows)
+        if self._base:
+            known = set(self._base.features)
+            seen = fitting.vocabulary(blocks, _FEATURES, least=2)
+            new = [name for name in seen if name not in known][:_NEW_FEATURES]
+            features = self._base.features + new
+            table = np.pad(_unpack(self._base), ((0, len(new)), (0, 0)))
+        else:
+            features = fitting.vocabulary(blocks, _FEATURES)
+            table = _first_guess(features)
+        matrix = fitting.design(blocks, features)
+        table[:, :-1] = fitting.fit_tasks(matrix, _labels(rows), _emphasis(rows), table[:, :-1])
+        quantiles = self._base.quantiles if self._base else [0.0, HEAVY_GAIN]
+        return Weights(list(TASKS), self._cues, features, _pack(table), 1.0, quantiles)
+
+    def fit_difficulty(
+        self, weights: Weights, outcomes: Sequence[Outcome], traffic: Sequence[Labelled]
+    ) -> Weights:
+        """Learns the gain from `outcomes`, and spreads it evenly over prompts like `traffic`."""
+        # Outcomes are all exam questions, and cannot teach that small talk is easier than code.
+        # As many ordinary prompts join them, with a gain assumed from their task and size.
+        traffic = [*traffic, *corpus.own_prompts(traffic)]
+        anchors = traffic[:: max(len(traffic) // len(outcomes), 1)]
+        matrix = fitting.design(self._blocks([*outcomes, *anchors]), weights.features)
+        measured = [outcome.strong - outcome.weak for outcome in outcomes]
+        gains = np.array([*measured, *map(_assumed_gain, anchors)], dtype=float)
+        table = _unpack(weights)
+        table[:, -1] = fitting.fit_gain(matrix, gains, weights.features)
+        weights = structs.replace(weights, rows=_pack(table))
+        verdicts = map(Classifier(weights).judge, (row.text for row in traffic))
+        raw = [verdict.gain + HEAVY_GAIN * verdict.heavy for verdict in verdicts]
+        knots = np.quantile(raw, np.linspace(0, 1, _KNOTS))
+        return structs.replace(weights, quantiles=knots.round(6).tolist())
+
+    def _held_out_logits(self, rows: Sequence[Labelled], advance: Callable[[], object]) -> Floats:
+        logits = np.zeros((len(rows), len(TASKS)))
+        folds = np.array(assign_folds(rows))
+        for fold in np.unique(folds):
+            weights = self.fit(list(compress(rows, folds != fold)))
+            held = self._blocks(list(compress(rows, folds == fold)))
+            logits[folds == fold] = (
+                fitting.design(held, weights.features) @ _unpack(weights)[:, :-1]
+            )
+            advance()
+        return logits
+
+    def _blocks(self, rows: Sequence[Labelled | Outcome]) -> list[list[Block]]:
+        for row in rows:
+            if row.text not in self._sketches:
+                self._sketches[row.text] = sketch(row.text, self._lexicon).blocks
+        return [self._sketches[row.text] for row in rows]
+
+
+def assign_folds(rows: Sequence[Labelled]) -> list[int]:
+    """A fold for each row: by source where there are enough sources, or else by text."""
+    sources = Counter(row.source for row in rows)
+    if len(sources) < FOLDS:
+        return [zlib.crc32(row.text.encode(errors="ignore")) % FOLDS for row in rows]
+    by_size = sorted(sources, key=lambda source: (-sources[source], source))
+    fold_of = {source: rank % FOLDS for rank, source in enumerate(by_size)}
+    return [fold_of[row.source] for row in rows]
+
+
+def _first_guess(features: list[str]) -> Floats:
+    """Where training starts and is pulled back to: a cue speaks for its own task."""
+    table = np.zeros((len(features), LANES), dtype=np.float32)
+    for row, feature in enumerate(features):
+        place, _, cue = feature.partition(" ")
+        if place in _PLACES and cue in _LEANINGS:
+            task, strength = _LEANINGS[cue]
+            table[row, TASKS.index(task)] = strength
+    return table
+
+
+def _assumed_gain(row: Labelled) -> float:
+    size = min(len(row.text.encode(errors="ignore")), 2000)
+    return 0.2 * (row.task in HEAVY_TASKS) + 0.04 * log(size / 100 + 0.1)
+
+
+def _emphasis(rows: Sequence[Labelled]) -> Floats:
+    """A large source is one style many times over; it must not drown the small ones."""
+    groups = [(row.source, row.task, corpus.language(row.text)) for row in rows]
+    sizes = Counter(groups)
+    shares = [
+        _OWN_EMPHASIS if group[0] == corpus.SOURCE else min(1, _GROUP_ROWS / sizes[group])
+        for group in groups
+    ]
+    return np.array(shares, dtype=np.float32)
+
+
+def _labels(rows: Sequence[Labelled]) -> Labels:
+    return np.array([TASKS.index(row.task) for row in rows])
+
+
+def _pack(table: Floats) -> bytes:
+    return bytes((table * _SCALES).round().clip(-32767, 32767).astype("<i2").tobytes())
+
+
+def _unpack(weights: Weights) -> Floats:
+    table: Floats = np.frombuffer(weights.rows, dtype="<i2").reshape(-1, LANES) / _SCALES
+    return table

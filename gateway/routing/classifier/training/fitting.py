@@ -1,0 +1,100 @@
+"""The numerical part of training: a sparse design matrix and two regressions over it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse  # type: ignore[import-untyped]
+
+from gateway.routing.classifier.features import UNIT, Block
+
+Floats = NDArray[np.floating[Any]]
+Labels = NDArray[np.integer[Any]]
+Matrix = Any  # a scipy.sparse.csr_matrix; scipy ships no types
+
+_STEPS = 80
+_PENALTY = 0.4
+_DROPOUT = 0.35
+_GAIN_PENALTY = 30.0
+
+
+def vocabulary(rows: Sequence[list[Block]], most: int, least: int = 3) -> list[str]:
+    """The commonest features, of those that occur at least `least` times."""
+    counts: Counter[str] = Counter()
+    for blocks in rows:
+        for features, _ in blocks:
+            counts.update(features)
+    common = sorted((-count, name) for name, count in counts.items() if count >= least)
+    return [name for _, name in common[:most]]
+
+
+def design(rows: Sequence[list[Block]], features: list[str]) -> Matrix:
+    column_of = {name: column for column, name in enumerate(features)}.get
+    columns: list[int] = []
+    values: list[float] = []
+    starts = [0]
+    for blocks in rows:
+        for names, scale in blocks:
+            known = [column for column in map(column_of, names) if column is not None]
+            columns += known
+            values += [scale / UNIT] * len(known)
+        starts.append(len(columns))
+    shape = (len(rows), len(features))
+    matrix = sparse.csr_matrix((values, columns, starts), shape=shape, dtype=np.float32)
+    matrix.sum_duplicates()  # also sorts, so that the order of a set cannot change the result
+    return matrix
+
+
+def softmax(logits: Floats) -> Floats:
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    shares: Floats = odds / odds.sum(axis=1, keepdims=True)
+    return shares
+
+
+def fit_tasks(matrix: Matrix, labels: Labels, emphasis: Floats, start: Floats) -> Floats:
+    """Logistic regression by Adam, pulled toward `start` instead of toward zero."""
+    chance = np.random.default_rng(0)
+    thinned = matrix.copy()
+    change, momentum, energy = (np.zeros_like(start) for _ in range(3))
+    rows = np.arange(len(labels))
+    for step in range(1, _STEPS + 1):
+        # Hiding features at random stops one giveaway from starving the other signs of a task.
+        kept = chance.random(matrix.nnz, dtype=np.float32) >= _DROPOUT
+        thinned.data = matrix.data * kept / np.float32(1 - _DROPOUT)
+        error = softmax(thinned @ (start + change))
+        error[rows, labels] -= 1
+        slope = thinned.T @ (error * emphasis[:, None]) + _PENALTY * change
+        momentum += 0.15 * (slope - momentum)
+        energy += 0.05 * (slope * slope - energy)
+        rate = 0.2 * (1 - step / (_STEPS + 1)) * (1 - 0.95**step) ** 0.5 / (1 - 0.85**step)
+        change -= rate * momentum / (np.sqrt(energy) + 0.05)
+    return start + change
+
+
+def fit_gain(matrix: Matrix, gains: Floats, features: list[str]) -> Floats:
+    """Ridge regression of the strong model's gain. Outcomes are noisy, so n-grams are held
+    tight, while length and the count of numbers, which hold on any traffic, are left free."""
+    freedom = np.array([10.0 if name.startswith("log ") else 1.0 for name in features])
+    scaled = (matrix @ sparse.diags(freedom)).tocsr()
+    means = np.asarray(scaled.mean(axis=0)).ravel()
+    centred = sparse.linalg.LinearOperator(
+        scaled.shape,
+        matvec=lambda weights: scaled @ weights - means @ weights,
+        rmatvec=lambda errors: scaled.T @ errors - means * errors.sum(),
+    )
+    solution = sparse.linalg.lsqr(centred, gains - gains.mean(), damp=_GAIN_PENALTY**0.5)[0]
+    weights: Floats = solution * freedom
+    return weights
+
+
+def fit_temperature(logits: Floats, labels: Labels, emphasis: Floats) -> float:
+    """The divisor of the logits under which held-out labels are likeliest."""
+    rows = np.arange(len(labels))
+
+    def loss(temperature: float) -> float:
+        return float(-emphasis @ np.log(softmax(logits / temperature)[rows, labels] + 1e-9))
+
+    # The floor keeps a small, easy file from making the classifier sure of everything.
+    return min((step / 20 for step in range(16, 61)), key=loss)
