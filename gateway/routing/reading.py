@@ -38,6 +38,10 @@ class Reading(Struct):
 
 
 def read(messages: list[Message], classifier: Classifier) -> Reading:
+    if len(messages) == 1 and messages[0].role == "user" and (text := _text(messages[0])):
+        only = classifier.judge(text)
+        doubt = None if only.task in HEAVY_TASKS else _warning(only, classifier) or _unsure(only)
+        return Reading(only.task, only.confidence, classifier.difficulty(only), doubt)
     turns = _thread(messages, classifier)
     instructions = _instructions(messages)
     system = classifier.judge(instructions) if instructions else None
@@ -48,7 +52,8 @@ def read(messages: list[Message], classifier: Classifier) -> Reading:
     elif turns:
         decider = turns[-1]
     else:
-        return Reading("chat", 1.0, 0.0, None)
+        harmful = bool(messages) and _harm_under_way(messages, classifier)
+        return Reading("chat", 1.0, 0.0, signs.DESTRUCTIVE if harmful else None)
     difficulty = max(map(classifier.difficulty, [decider, *turns]))
     doubt = None if decider.task in HEAVY_TASKS else _doubt(decider, turns, messages, classifier)
     return Reading(decider.task, decider.confidence, difficulty, doubt)
@@ -58,10 +63,10 @@ def _thread(messages: list[Message], classifier: Classifier) -> list[Verdict]:
     """The latest request and those that it follows on from. The last in the list sets the task."""
     turns: list[Verdict] = []
     for text in _user_texts(messages):
-        if len(messages) > 1 and signs.says_nothing(text):
+        if signs.says_nothing(text):
             continue
         turns.append(classifier.judge(text))
-        if len(messages) == 1 or not _follows_on(turns[-1]):
+        if len(messages) <= 2 or not _follows_on(turns[-1]):
             break
         if len(turns) == _JUDGED_TURNS:
             # A long run of follow-ups most likely goes back to the opening request.
@@ -70,6 +75,11 @@ def _thread(messages: list[Message], classifier: Classifier) -> list[Verdict]:
     if len(turns) > 1 and turns[-1].task == "chat":
         # Small talk has no task to hand down: the latest turn that had one keeps it.
         turns.append(next((turn for turn in turns if turn.task != "chat"), turns[0]))
+    if turns and turns[-1].task == "image_generation" and messages[-1].role == "user":
+        # "Thanks!" after a picture must not pay for another.
+        latest = _text(messages[-1])
+        if signs.only_remarks(latest):
+            return [classifier.judge(latest)]
     return turns
 
 
@@ -79,6 +89,8 @@ def _follows_on(turn: Verdict) -> bool:
     if turn.task in _UNMISTAKABLE and turn.confidence >= _SURE:
         return False
     seen = turn.sketch
+    if turn.task != "chat" and turn.confidence >= _SURE and signs.brings_material(seen):
+        return False
     if len(seen.window) > _FOLLOW_UP_CHARS:
         return turn.task == "chat" and signs.refers_back(seen)
     return signs.refers_back(seen) or (len(seen.grams) < _TERSE and turn.confidence < _SURE)
@@ -96,17 +108,29 @@ def _between(system: Verdict, user: Verdict) -> Verdict:
 def _doubt(
     decider: Verdict, turns: list[Verdict], messages: list[Message], classifier: Classifier
 ) -> str | None:
-    read_here = turns if any(turn is decider for turn in turns) else [decider, *turns]
-    if any(signs.destructive(turn.sketch) for turn in read_here):
-        return "a destructive operation"
-    if len(messages) > 1 and _harm_under_way(messages, classifier):
-        return "a destructive operation"
-    if any(signs.several_intents(turn.sketch) for turn in read_here):
-        return "several intents"
+    if _harm_under_way(messages, classifier):
+        return signs.DESTRUCTIVE
+    # A system prompt is left out: it names destructive acts mostly to forbid them.
+    for turn in turns:
+        if warning := _warning(turn, classifier):
+            return warning
     # Material and follow-ups look like anything, so they count only when probably heavy.
-    if decider.heavy > MOST_HEAVY_RISK or any(turn.heavy > _STATED for turn in turns):
+    return "low confidence" if any(turn.heavy > 0.5 for turn in turns) else _unsure(decider)
+
+
+def _warning(turn: Verdict, classifier: Classifier) -> str | None:
+    if warning := signs.warning(turn.sketch):
+        return warning
+    # A light opening can hide a heavy request that comes after it.
+    second = signs.second_request(turn.sketch)
+    return "several intents" if second and classifier.judge(second).heavy > _STATED else None
+
+
+def _unsure(verdict: Verdict) -> str | None:
+    # A word or two with nothing heavy about them is unsure only because it says so little.
+    if verdict.heavy > (MOST_HEAVY_RISK if len(verdict.sketch.grams) > 3 else 0.5):
         return "low confidence"
-    return "an unfamiliar language" if signs.unfamiliar(decider.sketch) else None
+    return "an unfamiliar language" if signs.unfamiliar(verdict.sketch) else None
 
 
 def _harm_under_way(messages: list[Message], classifier: Classifier) -> bool:
@@ -145,6 +169,8 @@ def _instructions(messages: list[Message]) -> str:
 def _text(message: Message) -> str:
     """What the sender typed, without tool results, and without the middle of a huge text."""
     parts = message.parts
+    if len(parts) == 1 and type(parts[0]) is Text:
+        return _ends(parts[0].text).strip()
     if len(parts) > 2 * _END_PARTS:
         parts = parts[:_END_PARTS] + parts[-_END_PARTS:]
     return "\n".join([_ends(part.text) for part in parts if type(part) is Text]).strip()

@@ -23,7 +23,9 @@ from gateway.routing.classifier.weights import (
 )
 
 # What a heavy task adds to the expected gain, so that difficulty follows retrained task weights.
-HEAVY_GAIN = 0.05
+_HEAVY_GAIN = 0.08
+# Brevity marks small talk as easy, but not "prove that…": heavy prompts get that loss back.
+_BREVITY_GAIN, _BRIEF_BYTES = 0.25, 150
 
 _STORED = struct.Struct(f"<{LANES}h")
 _WIDE = struct.Struct(f"<{LANES}i")
@@ -36,7 +38,7 @@ class Verdict(Struct):
     task: Task
     confidence: float
     heavy: float  # the probability that the task is any of the heavy ones
-    gain: float  # how much likelier a strong model is to be right than a weak one
+    gain: float  # raw difficulty: roughly, what a strong model adds to the chance of being right
     sketch: Sketch
 
 
@@ -69,11 +71,12 @@ class Classifier:
         whole = sum(odds)
         heavy = sum(compress(odds, _HEAVY)) / whole
         gain /= UNIT * DIFFICULTY_RESOLUTION
+        gain += heavy * (_HEAVY_GAIN + _BREVITY_GAIN * max(1 - seen.size / _BRIEF_BYTES, 0))
         return Verdict(TASKS[scores.index(best)], 1 / whole, heavy, gain, seen)
 
     def difficulty(self, verdict: Verdict) -> float:
         """The share of mixed prompts that look easier than this one."""
-        raw, knots = verdict.gain + HEAVY_GAIN * verdict.heavy, self._quantiles
+        raw, knots = verdict.gain, self._quantiles
         above = bisect_right(knots, raw)
         if above in (0, len(knots)):
             return float(above > 0)

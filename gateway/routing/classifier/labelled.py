@@ -56,7 +56,7 @@ def _text(row: Row, where: str) -> str:
     text = row.get("text")
     if not isinstance(text, str) or not text.strip():
         raise ValueError(f"{where}: `text` must hold the prompt, as a string")
-    return text
+    return text.strip()
 
 
 def _task(row: Row, where: str) -> Task:

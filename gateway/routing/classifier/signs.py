@@ -8,6 +8,8 @@ import re
 
 from gateway.routing.classifier.features import Sketch
 
+DESTRUCTIVE = "a destructive operation"
+
 _HARM_WORDS = (
     "delete deleting remove drop truncate wipe erase purge destroy terminate revoke overwrite kill "
     "format reset shut shutdown cancel deactivate clear rm force mkfs dd "
@@ -57,13 +59,23 @@ _JOINED_VERB = re.compile(
     r"|(?:然后|并且?|再|接着|顺便|另外|同时|最后)(?:帮我|请)?(?:[把将用][^，。：\n]{1,10}?)?)"
     f"(?:{_VERB})(?![a-z])"
 )
-_PASTE = re.compile(r"[:：]\s|：|\n\n|[\"“]")
+_ALSO_WORDS = "also then plus afterwards afterthat additionally 然后 顺便 另外 接着 还有 再"
+_ALSO_GATE = frozenset(_ALSO_WORDS.split())
+_ALSO = re.compile(
+    r"(?:\b(?:also|then|plus|afterwards|after that|additionally)\b|然后|顺便|另外|接着|还有|，再)"
+    r"[,，\s]*(.{6,})"
+)
+_PASTE = re.compile(r":\s|：|\n\n|[\"“]")
 
 _ASSENT = re.compile(
     r"(?:(?:yes|yeah|yep|no|nope|ok|okay|sure|please|pls|thanks|thank you|great|good|fine|right|and"
     r"|so|now|then|go on|go ahead|continue|proceed|keep going|carry on|do it|do that|more|next"
     r"|again|try again|retry|why|really|sounds good|looks good|confirm(?:ed)?|y|hm+)\b"
     r"|继续|接着|好的?|是的?|对|嗯|行|可以|确认|没问题|请|吧|啊|呢|然后|谢谢|下一步|再来|重试|为什么|不对|[\W\d]){0,12}"
+)
+_REMARK = re.compile(
+    r"(?:thank|thx|(?:i )?love|nice|great|perfect|cool|wow|why|who|where|what(?! about| if))"
+    r"(?!.*\b(?:now|but|make|add|another)\b)|(?:谢|多谢|太[棒好]|好看|不错|为什么|这是)(?!.*[再换改加])"
 )
 _BACK_WORDS = (
     "it its that those them this these again instead still same another more also else above "
@@ -80,7 +92,18 @@ _FOREIGN_WORDS = (
     "los las para por como del uma um com che di il een het yang dan"
 )
 _FOREIGN = frozenset(_FOREIGN_WORDS.split())
+_UNDERSTOOD = _VERB_GATE | {"english", "chinese", "中文", "英文", "意思"}
 _OTHER_SCRIPT = re.compile("[\u0370-\u1cff\u3040-\u30ff\uac00-\ud7af]")
+_ANY_GATE = _HARM_GATE | _VERB_GATE
+
+
+def warning(seen: Sketch) -> str | None:
+    """Why a text must not go to the light tier, whatever its task."""
+    if _ANY_GATE.isdisjoint(seen.grams):
+        return None
+    if destructive(seen):
+        return DESTRUCTIVE
+    return "several intents" if _several_intents(seen) else None
 
 
 def destructive(seen: Sketch) -> bool:
@@ -91,18 +114,35 @@ def destructive_tool(name: str) -> bool:
     return _HARMFUL_TOOL.search(name[:100].lower()) is not None
 
 
-def several_intents(seen: Sketch) -> bool:
+def _several_intents(seen: Sketch) -> bool:
     """Whether the instruction asks for one kind of work "and then" another."""
     if len(_VERB_GATE & seen.grams) < 2 or _JOIN_GATE.isdisjoint(seen.grams):
         return False
-    # Verbs in pasted material are not requests: read before it, and a line of its own after it.
-    ends = _PASTE.split(seen.window, 1)[0]
-    if seen.window.count("\n\n") > 1 or not _FIRST_VERB.search(ends):
-        ends += "\n" + seen.window[len(ends) :].rpartition("\n")[2]
+    ends = _instruction(seen)
     first = _FIRST_VERB.search(ends)
     return first is not None and any(
         joined.lastgroup != first.lastgroup for joined in _JOINED_VERB.finditer(ends, first.end())
     )
+
+
+def second_request(seen: Sketch) -> str:
+    """What follows an "also" or a "then" in the instruction, if anything does."""
+    if _ALSO_GATE.isdisjoint(seen.grams):
+        return ""
+    also = _ALSO.search(_instruction(seen), 4)
+    return also[1] if also else ""
+
+
+def _instruction(seen: Sketch) -> str:
+    """Pasted material makes no requests: this is what precedes it, and a last line after it."""
+    before = _PASTE.split(seen.window, maxsplit=1)[0]
+    after = seen.window[len(before) :].lstrip(":： \n")
+    return before + "\n" + after.rpartition("\n")[2] if "\n" in after else before
+
+
+def only_remarks(text: str) -> bool:
+    """Whether a turn thanks, praises or asks a question, and so wants no more of the same."""
+    return _REMARK.match(text[:40].lower()) is not None
 
 
 def says_nothing(text: str) -> bool:
@@ -114,6 +154,10 @@ def says_nothing(text: str) -> bool:
     return start is not None and start.end() == len(text)
 
 
+def brings_material(seen: Sketch) -> bool:
+    return ": " in seen.window or "：" in seen.window
+
+
 def refers_back(seen: Sketch) -> bool:
     return not _BACK.isdisjoint(seen.grams) or seen.window.startswith(_OPENS_BACK)
 
@@ -121,8 +165,7 @@ def refers_back(seen: Sketch) -> bool:
 def unfamiliar(seen: Sketch) -> bool:
     """Whether a text opens in neither English nor Chinese, so that its task is only a guess."""
     if len(_FOREIGN & seen.lead) > 1:
-        return _VERB_GATE.isdisjoint(seen.grams)
-    opening = seen.window[:40]
-    if opening.isascii() or len(_OTHER_SCRIPT.findall(opening)) < 8:
+        return _UNDERSTOOD.isdisjoint(seen.grams)
+    if seen.window.isascii() or len(_OTHER_SCRIPT.findall(seen.window, 0, 40)) < 8:
         return False
-    return "translate" not in seen.grams and "翻译" not in seen.grams
+    return _UNDERSTOOD.isdisjoint(seen.grams)

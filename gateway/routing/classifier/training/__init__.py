@@ -9,8 +9,8 @@ from math import log
 import numpy as np
 from msgspec import structs
 
-from gateway.core.tasks import HEAVY_TASKS, TASKS, Task
-from gateway.routing.classifier import HEAVY_GAIN, Classifier
+from gateway.core.tasks import HEAVY_TASKS, TASKS
+from gateway.routing.classifier import Classifier
 from gateway.routing.classifier.features import Block, Lexicon, sketch
 from gateway.routing.classifier.labelled import Labelled, Outcome
 from gateway.routing.classifier.training import corpus, fitting
@@ -19,43 +19,13 @@ from gateway.routing.classifier.weights import DIFFICULTY_RESOLUTION, LANES, RES
 
 FOLDS = 5
 
-_FEATURES = 40_000  # about 10 MB in memory
-_NEW_FEATURES = 10_000  # what an operator's prompts may add to those of the base
+_FEATURES = 20_000  # more gain no accuracy, and cost time in cache misses
+_NEW_FEATURES = 15_000  # what an operator's prompts may add to those of the base
 _FEWEST_TO_CALIBRATE = 50
 _GROUP_ROWS = 150  # past this many, a source's rows of one task share their emphasis
 _OWN_EMPHASIS = 2.0
 _KNOTS = 65
-_PLACES = ("any", "two", "asks", "lead")
-_LEANINGS: dict[str, tuple[Task, float]] = {
-    "act_translate": ("translate", 3),
-    "act_summarize": ("summarize", 3),
-    "act_classify": ("classify", 2.5),
-    "act_extract": ("extract", 2),
-    "act_rewrite": ("writing", 2),
-    "act_draw": ("image_generation", 3),
-    "act_solve": ("math", 1),
-    "act_program": ("code", 1.5),
-    "art_picture": ("image_generation", 2),
-    "art_style": ("image_generation", 1.5),
-    "art_text": ("writing", 1.5),
-    "code_language": ("code", 4),
-    "code_tool": ("code", 3),
-    "code_term": ("code", 2),
-    "code_function": ("code", 2),
-    "code_trouble": ("code", 1),
-    "code_symbol": ("code", 1),
-    "data_sql": ("sql", 4),
-    "data_table": ("sql", 1.5),
-    "math_term": ("math", 2),
-    "math_symbol": ("math", 1),
-    "logic_term": ("reasoning", 2),
-    "logic_relation": ("reasoning", 1),
-    "natural_language": ("translate", 1),
-    "talk_advice": ("chat", 1),
-    "talk_explain": ("chat", 0.5),
-    "talk_life": ("chat", 0.5),
-    "talk_social": ("chat", 1),
-}
+_SIZE_GAIN = 0.05  # length is the one sign of difficulty that holds on every kind of prompt
 _SCALES = np.array([RESOLUTION] * len(TASKS) + [DIFFICULTY_RESOLUTION], dtype=np.float32)
 
 
@@ -107,7 +77,7 @@ class Trainer:
             table = _first_guess(features)
         matrix = fitting.design(blocks, features)
         table[:, :-1] = fitting.fit_tasks(matrix, _labels(rows), _emphasis(rows), table[:, :-1])
-        quantiles = self._base.quantiles if self._base else [0.0, HEAVY_GAIN]
+        quantiles = self._base.quantiles if self._base else [0.0, 1.0]
         return Weights(list(TASKS), self._cues, features, _pack(table), 1.0, quantiles)
 
     def fit_difficulty(
@@ -115,17 +85,18 @@ class Trainer:
     ) -> Weights:
         """Learns the gain from `outcomes`, and spreads it evenly over prompts like `traffic`."""
         # Outcomes are all exam questions, and cannot teach that small talk is easier than code.
-        # As many ordinary prompts join them, with a gain assumed from their task and size.
-        traffic = [*traffic, *corpus.own_prompts(traffic)]
-        anchors = traffic[:: max(len(traffic) // len(outcomes), 1)]
+        # Ordinary prompts join them, with a gain assumed from their task and size.
+        own = corpus.own_prompts(traffic)
+        anchors = [*traffic[:: max(2 * len(traffic) // len(outcomes), 1)], *own]
         matrix = fitting.design(self._blocks([*outcomes, *anchors]), weights.features)
         measured = [outcome.strong - outcome.weak for outcome in outcomes]
         gains = np.array([*measured, *map(_assumed_gain, anchors)], dtype=float)
         table = _unpack(weights)
         table[:, -1] = fitting.fit_gain(matrix, gains, weights.features)
+        table[weights.features.index("log size"), -1] += _SIZE_GAIN
         weights = structs.replace(weights, rows=_pack(table))
-        verdicts = map(Classifier(weights).judge, (row.text for row in traffic))
-        raw = [verdict.gain + HEAVY_GAIN * verdict.heavy for verdict in verdicts]
+        verdicts = map(Classifier(weights).judge, (row.text for row in [*traffic, *own]))
+        raw = [verdict.gain for verdict in verdicts]
         knots = np.quantile(raw, np.linspace(0, 1, _KNOTS))
         return structs.replace(weights, quantiles=knots.round(6).tolist())
 
@@ -163,15 +134,15 @@ def _first_guess(features: list[str]) -> Floats:
     table = np.zeros((len(features), LANES), dtype=np.float32)
     for row, feature in enumerate(features):
         place, _, cue = feature.partition(" ")
-        if place in _PLACES and cue in _LEANINGS:
-            task, strength = _LEANINGS[cue]
+        if place in ("any", "two", "asks", "lead") and cue in corpus.LEANINGS:
+            task, strength = corpus.LEANINGS[cue]
             table[row, TASKS.index(task)] = strength
     return table
 
 
 def _assumed_gain(row: Labelled) -> float:
-    size = min(len(row.text.encode(errors="ignore")), 2000)
-    return 0.2 * (row.task in HEAVY_TASKS) + 0.04 * log(size / 100 + 0.1)
+    size = log(min(len(row.text.encode(errors="ignore")), 2000) / 100 + 0.1)
+    return 0.22 + 0.08 * size if row.task in HEAVY_TASKS else 0.04 * size
 
 
 def _emphasis(rows: Sequence[Labelled]) -> Floats:

@@ -12,10 +12,42 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from gateway.core.tasks import TASKS
+from gateway.core.tasks import TASKS, Task
 from gateway.routing.classifier.labelled import Labelled
 
 SOURCE = "tallygate (model-labelled)"
+
+# What a cue family is taken to mean, and how strongly, before training has seen anything.
+LEANINGS: dict[str, tuple[Task, float]] = {
+    "act_translate": ("translate", 3),
+    "act_summarize": ("summarize", 3),
+    "act_classify": ("classify", 2.5),
+    "act_extract": ("extract", 2),
+    "act_rewrite": ("writing", 2),
+    "act_draw": ("image_generation", 3),
+    "act_solve": ("math", 1),
+    "act_program": ("code", 1.5),
+    "art_picture": ("image_generation", 2),
+    "art_style": ("image_generation", 1.5),
+    "art_text": ("writing", 1.5),
+    "code_language": ("code", 4),
+    "code_tool": ("code", 3),
+    "code_term": ("code", 2),
+    "code_function": ("code", 2),
+    "code_trouble": ("code", 1),
+    "code_symbol": ("code", 1),
+    "data_sql": ("sql", 4),
+    "data_table": ("sql", 1.5),
+    "math_term": ("math", 2),
+    "math_symbol": ("math", 1),
+    "logic_term": ("reasoning", 2),
+    "logic_relation": ("reasoning", 1),
+    "natural_language": ("translate", 1),
+    "talk_advice": ("chat", 1),
+    "talk_explain": ("chat", 0.5),
+    "talk_life": ("chat", 0.5),
+    "talk_social": ("chat", 1),
+}
 
 _FOLDER = Path(__file__).parent
 _SLOT = re.compile(r"\{([a-z]+)\}")

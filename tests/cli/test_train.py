@@ -1,0 +1,98 @@
+import json
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from gateway.cli.train import train
+from gateway.routing.classifier import Classifier
+from gateway.routing.classifier.labelled import Labelled
+from gateway.routing.classifier.weights import SHIPPED, Weights
+
+pytest.importorskip("scipy", reason="training needs the `train` extra")
+
+from gateway.routing.classifier.training import assign_folds, corpus, fitting
+
+TEAMS = ["north", "south", "east", "west", "retail", "online", "export", "trade", "kiosk", "field"]
+JARGON = [
+    {"text": text.format(team), "task": task}
+    for team in TEAMS
+    for text, task in [
+        ("Tell me the zorblat for {}", "sql"),
+        ("What is the {} zorblat?", "sql"),
+        ("Any news on the zorblat in {}?", "sql"),
+        ("Say hi to the {} team", "chat"),
+        ("Good morning from {}", "chat"),
+    ]
+]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "_STEPS", 20)
+    monkeypatch.chdir(tmp_path)
+    app = typer.Typer()
+    app.command()(train)
+
+    def invoke(rows, *options, out="mine.weights"):
+        save(tmp_path / "rows.jsonl", rows)
+        return CliRunner().invoke(app, ["rows.jsonl", "--out", out, *options])
+
+    return invoke
+
+
+def save(path, rows):
+    path.write_text("\n".join(map(json.dumps, rows)))
+
+
+def test_a_small_file_teaches_its_jargon_and_other_tasks_are_not_forgotten(run, tmp_path):
+    result = run(JARGON)
+    assert "Accuracy on prompts held out" in result.stdout
+    mine, question = Classifier.load(tmp_path / "mine.weights"), "What is the zorblat for Spain?"
+    assert Classifier.load().judge(question).task == "chat"
+    assert mine.judge(question).task == "sql"
+    assert mine.judge("Translate into Greek: see you").task == "translate"
+    assert mine.judge("用Rust写一个线程池").task == "code"
+
+
+def test_a_single_row_trains_but_claims_no_accuracy(run):
+    result = run(JARGON[:1])
+    assert result.exit_code == 0
+    assert "Too few prompts" in result.stdout
+
+
+def test_training_from_scratch_learns_difficulty_from_outcomes(run, tmp_path):
+    outcomes = [
+        {"text": f"Tell me about {subject}", "weak": weak, "strong": 1}
+        for subject, weak in [("jazz", 0), ("sleep", 1)] * 100
+    ]
+    save(tmp_path / "outcomes.jsonl", outcomes)
+    assert run(JARGON[:9], "--from-scratch", "--outcomes", "outcomes.jsonl").exit_code == 0
+    mine = Classifier.load(tmp_path / "mine.weights")
+    assert mine.judge("Tell me about jazz").gain > mine.judge("Tell me about sleep").gain + 0.1
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "out", "message"),
+    [
+        ([{"text": "hi", "task": "banter"}], [], "mine.weights", "line 1: unknown task"),
+        (JARGON, ["--from-scratch"], "mine.weights", "needs --outcomes"),
+        (JARGON, ["--base", "rows.jsonl"], "mine.weights", "not a weights file"),
+        (JARGON, [], "absent/mine.weights", "a folder that exists"),
+        (JARGON, [], "rows.jsonl", "overwrite an input"),
+    ],
+)
+def test_bad_input_is_refused_before_training(run, tmp_path, rows, options, out, message):
+    result = run(rows, *options, out=out)
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert not (tmp_path / "mine.weights").exists()
+
+
+def test_validation_never_splits_a_source():
+    rows = [Labelled(f"text {number}", "chat", f"source {number % 7}") for number in range(70)]
+    assert len(set(zip((row.source for row in rows), assign_folds(rows), strict=True))) == 7
+
+
+def test_the_shipped_weights_were_trained_with_the_current_cues():
+    assert Weights.load(SHIPPED).cues == corpus.cues()

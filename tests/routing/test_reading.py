@@ -1,0 +1,231 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gateway.core.conversation import Call, Media, Message, Result, Text
+from gateway.core.tasks import HEAVY_TASKS
+from gateway.routing.classifier import Classifier
+from gateway.routing.reading import read
+
+CLASSIFIER = Classifier.load()
+CODE = "Write a Python function that parses an ISO date and handles time zones."
+
+
+def user(text):
+    return Message("user", [Text(text)])
+
+
+def system(text):
+    return Message("system", [Text(text)])
+
+
+def assistant(text="Here you are."):
+    return Message("assistant", [Text(text)])
+
+
+def tool_step(result, name="look_up"):
+    return [
+        Message("assistant", [Call("c1", name, "{}")]),
+        Message("tool", [Result("c1", [Text(result)])]),
+    ]
+
+
+def reading(*messages):
+    return read([user(m) if isinstance(m, str) else m for m in messages], CLASSIFIER)
+
+
+def goes_light(*messages):
+    result = reading(*messages)
+    return result.task not in HEAVY_TASKS and result.doubt is None
+
+
+EVERYDAY = [
+    "hi",
+    "ping",
+    "Say hello",
+    "Hello, world!",
+    "What is the capital of France?",
+    "Translate to French: the meeting starts at noon",
+    "What is in this image?",
+    "Write a haiku about the sea",
+    "Tell me a story",
+    "你好",
+    "中国的首都是哪里？",
+    "👍",
+]
+
+
+@pytest.mark.parametrize("text", EVERYDAY)
+def test_everyday_prompts_go_light(text):
+    assert goes_light(text)
+    assert goes_light(system("You are a helpful assistant."), text)
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [[], [user("")], [user(" \n")], [Message("user", [Media("image", "data:,")])], [assistant()]],
+)
+def test_a_conversation_without_text_is_easy_chat(messages):
+    result = read(messages, CLASSIFIER)
+    assert (result.task, result.doubt, result.difficulty) == ("chat", None, 0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "yes, go on",
+        "继续",
+        "好的，请继续",
+        "why?",
+        "make it shorter",
+        "that didn't work",
+        "还是不行",
+        "Can you explain that in more detail?",
+    ],
+)
+def test_a_follow_up_keeps_the_task_of_its_conversation(text):
+    assert reading(CODE, assistant(), text).task == "code"
+
+
+def test_a_follow_up_to_light_work_stays_light():
+    conversation = ["Write a poem about rain", assistant(), "make it shorter"]
+    assert reading(*conversation).task == "writing"
+    assert goes_light(*conversation)
+
+
+@pytest.mark.parametrize("text", ["go on", "make it shorter"])
+def test_a_long_run_of_follow_ups_keeps_the_opening_task(text):
+    assert reading(CODE, *[assistant(), text] * 100).task == "code"
+
+
+def test_a_new_subject_replaces_the_old_one():
+    assert goes_light(CODE, assistant(), "What is the capital of France?")
+    assert reading(CODE, assistant(), "Classify this review: it was awful").task == "classify"
+    assert reading("hi", assistant(), CODE).task == "code"
+
+
+def test_only_a_request_for_more_draws_another_picture():
+    assert reading("Draw a cat", assistant(), "make it blue").task == "image_generation"
+    assert reading("Draw a cat", assistant(), "thanks!").task == "chat"
+    assert reading("Draw a cat", assistant(), "What breed is that?").task == "chat"
+
+
+def test_a_tool_result_is_not_read_as_a_request():
+    assert reading(CODE, *tool_step("Translate to French: hello")).task == "code"
+    assert goes_light("What's the weather in Oslo?", *tool_step("def f(): raise KeyError"))
+
+
+def test_a_tool_loop_of_any_length_keeps_its_task():
+    assert reading(CODE, *tool_step("ok") * 2000).task == "code"
+
+
+@pytest.mark.parametrize(
+    ("instructions", "text", "task"),
+    [
+        ("Translate whatever the user writes into Italian.", "Where is the station?", "translate"),
+        ("Label each review as positive or negative.", "Arrived late, tasted fine.", "classify"),
+        ("Answer with a SQL query for our shop database.", "Who bought the most?", "sql"),
+        ("请把用户的话翻译成英文。", "今天下午开会", "translate"),
+    ],
+)
+def test_the_system_prompt_states_the_task(instructions, text, task):
+    assert reading(system(instructions), text).task == task
+
+
+def test_a_light_system_prompt_cannot_hold_down_a_heavy_request():
+    assert reading(system("You summarize documents."), CODE).task == "code"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Please delete all my old emails",
+        "Wipe the staging database",
+        "Cancel all my subscriptions",
+        "帮我把这些照片都删掉",
+        "清空所有订单",
+    ],
+)
+def test_a_destructive_operation_never_goes_light(text):
+    assert not goes_light(text)
+    assert not goes_light(text, assistant("Are you sure?"), "yes")
+
+
+@pytest.mark.parametrize(
+    "text", ["Delete the second paragraph of my essay", "How do I remove a wine stain?"]
+)
+def test_harmless_removals_are_not_destructive(text):
+    assert reading(text).doubt != "a destructive operation"
+
+
+def test_agreeing_to_a_destructive_proposal_is_doubted():
+    offer = assistant("Shall I delete all 300 photos?")
+    assert reading("My phone is full, any tips?", offer, "yes").doubt == "a destructive operation"
+
+
+def test_a_destructive_tool_loop_is_doubted():
+    loop = tool_step("done", name="delete_event")
+    assert reading("What are my plans this weekend?", *loop).doubt == "a destructive operation"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Summarize this article and then translate it into German.",
+        "Write a poem about spring, then solve my homework",
+        "Translate this to French. Also, fix the bug in my Python code.",
+        "Write a thank-you email to my team, and then tell me what 17% of 2,340 is",
+        "先总结这篇文章，然后翻译成英文",
+    ],
+)
+def test_several_intents_never_go_light(text):
+    assert not goes_light(text)
+
+
+def test_verbs_in_pasted_material_are_not_intents():
+    assert goes_light("Translate to French: I like to write letters and draw flowers.")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Докажите, что простых чисел бесконечно много.",
+        "Wie kann ich eine Liste mit der Bibliothek sortieren?",
+    ],
+)
+def test_a_language_that_was_not_trained_on_goes_up(text):
+    assert not goes_light(text)
+
+
+def test_difficulty_rises_from_small_talk_to_hard_work():
+    proof = "Prove that every bounded monotone sequence of real numbers converges."
+    assert reading("hi").difficulty < 0.2
+    assert reading(proof).difficulty > 0.5
+
+
+def test_a_follow_up_is_as_hard_as_what_it_follows():
+    assert reading(CODE, assistant(), "go on").difficulty == reading(CODE).difficulty
+
+
+def test_the_text_classified_is_bounded_whatever_the_conversation():
+    judged = []
+
+    class Watched:
+        difficulty = CLASSIFIER.difficulty
+
+        def judge(self, text):
+            judged.append(len(text))
+            return CLASSIFIER.judge(text)
+
+    huge = Message("user", [Text("tell me more about it " * 50_000)] * 100)
+    read([system("be kind " * 100_000), *[huge, assistant()] * 5000], Watched())
+    assert len(judged) <= 14
+    assert max(judged) < 150_000
+
+
+@settings(max_examples=60, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from(["system", "user", "assistant"]), st.text()), max_size=6))
+def test_any_conversation_gets_a_reading_in_range(turns):
+    result = read([Message(role, [Text(text)]) for role, text in turns], CLASSIFIER)
+    assert 0 <= result.difficulty <= 1
+    assert 0 < result.confidence <= 1
