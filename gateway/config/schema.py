@@ -13,9 +13,9 @@ from pydantic import AfterValidator, Field, model_validator
 from catalog import PRESET_NAMES
 from catalog.schema import Count, DialectName, Factor, ModelFacts, Quirks, Strict, Tier
 from gateway.config.problems import suggest
+from gateway.core.periods import Window
 from gateway.core.tasks import Task
 
-Window = Literal["minute", "hour", "day", "week", "month", "total", "trace"]
 Unit = Literal["usd", "tokens", "requests"]
 UNITS: tuple[Unit, ...] = ("usd", "tokens", "requests")
 

@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 _decode = msgspec.json.Decoder().decode
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+_LINE_BREAKS = [(mark.encode(), b"\\u%04x" % ord(mark)) for mark in "\u2028\u2029\u0085"]
 
 
 def decode(data: bytes | str) -> Any:
@@ -26,6 +27,15 @@ def encode(value: Any) -> bytes:
         return _encode(value)
     except UnicodeEncodeError:
         return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
+
+
+def encode_line(value: Any) -> bytes:
+    """JSON that stays on one line for readers that also split at Unicode's line breaks."""
+    data = encode(value)
+    if not data.isascii():
+        for mark, escaped in _LINE_BREAKS:
+            data = data.replace(mark, escaped)
+    return data
 
 
 def encode_text(value: Any) -> str:

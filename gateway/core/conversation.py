@@ -39,6 +39,8 @@ class Seal(Struct):
 class Reasoning(Struct):
     text: str
     seal: Seal | None = None
+    issuer: str = ""  # the provider that wrote it, where we know
+    restored: bool = False  # the client had dropped it
 
 
 class Call(Struct):
@@ -116,6 +118,8 @@ class Prompt(Struct, kw_only=True):
     body: Json  # as the client sent it; empty in a prompt that the gateway wrote
     model: str
     messages: list[Message]
+    endpoint: Literal["conversation", "embeddings", "images"] = "conversation"
+    token_ids: int = 0  # how many the input has in place of text
     stream: bool = False
     tools: list[Tool] = []
     tool_choice: ToolChoice = ToolChoice()

@@ -17,11 +17,17 @@ def fit_fields(body: Json, prompt: Prompt, target: Target) -> Json:
             body.setdefault(new, body.pop(old))
 
     unwanted = body.keys() & quirks.refused
-    unwanted |= (body.keys() & quirks.costly) - target.allowed_fields
     if quirks.accepted is not None:
         unwanted |= body.keys() - quirks.accepted
     for field in sorted(unwanted):
         drop(body, field, target)
+    return drop_costly(body, target)
+
+
+def drop_costly(body: Json, target: Target) -> Json:
+    for field in target.model.quirks.costly:
+        if field in body and field not in target.allowed_fields:
+            drop(body, field, target)
     return body
 
 

@@ -12,9 +12,6 @@ MAX_EVENT_BYTES = 32 * 2**20
 KEEP_ALIVE = b": keep-alive\n\n"
 DONE = b"data: [DONE]\n\n"
 
-# Legal in JSON, but some clients split lines at them.
-_LINE_LIKE = [(mark.encode(), b"\\u%04x" % ord(mark)) for mark in "\u2028\u2029\u0085"]
-
 
 class EventSplitter:
     __slots__ = ("_after_cr", "_data", "_partial", "_size")
@@ -56,10 +53,7 @@ class EventSplitter:
 
 
 def event(data: Json, name: str | None = None) -> bytes:
-    body = codec.encode(data)
-    if not body.isascii():
-        for mark, escaped in _LINE_LIKE:
-            body = body.replace(mark, escaped)
+    body = codec.encode_line(data)
     if name:
         return b"event: %b\ndata: %b\n\n" % (name.encode(), body)
     return b"data: %b\n\n" % body

@@ -14,6 +14,7 @@ from gateway.core.conversation import (
     Reasoning,
     Result,
     Text,
+    leaves,
 )
 from gateway.dialects.base import Target
 from gateway.dialects.chat.calls import CALL_FIELDS, write_call
@@ -52,6 +53,14 @@ def render_history(prompt: Prompt, target: Target, thinking: bool) -> list[Json]
     if shown:
         rendered.append({"role": "user", "content": _content(shown, native)})
     return [_fit(message, target) for message in rendered]
+
+
+def as_written(message: Message) -> Json:
+    """A chat client's message, as that client could send it again."""
+    if message.source and not message.edited:
+        return dict(message.source)
+    content = _content(list(leaves(message.parts)), native=True)
+    return {"role": message.role, **(message.source or {}), "content": content}
 
 
 def _content(parts: list[Part], native: bool) -> str | list[Json]:
@@ -111,7 +120,7 @@ def _call(call: Call, native: bool, target: Target) -> Json:
     if target.model.quirks.strict_messages:
         for field in list(extras):
             drop(extras, field, target)
-    rendered = {"id": "", "type": "function"} | write_call(call, extras, streamed=False)
+    rendered: Json = {"id": "", "type": "function"} | write_call(call, extras, streamed=False)
     if not call.freeform and not call.arguments.strip():
         rendered["function"]["arguments"] = "{}"  # some providers parse history, and refuse ""
     return rendered

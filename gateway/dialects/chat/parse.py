@@ -178,7 +178,7 @@ def _tool(item: Any, path: str) -> Tool:
 
 def _tool_choice(body: Json) -> ToolChoice:
     parallel = optional(body, "parallel_tool_calls", bool) is not False
-    choice = body.get("tool_choice") or "auto"
+    choice: Any = body.get("tool_choice") or "auto"
     if choice in ("auto", "none", "required"):
         return ToolChoice(choice, (), parallel)
     if choice == "any":  # Mistral's word for it

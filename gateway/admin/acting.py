@@ -1,0 +1,35 @@
+"""Client routes that the operator can call as any user, to see what that user would get."""
+
+from functools import partial
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from catalog.schema import Strict
+from gateway.admin.endpoint import AdminCall, Endpoint, find
+from gateway.api import calls
+from gateway.pipeline.caller import Caller, on_behalf_of
+from gateway.pipeline.services import Services
+
+
+class ActingQuery(Strict):
+    user: str | None = None
+
+
+class _ClientCall(Response):
+    def __init__(self, services: Services, path: str, caller: Caller) -> None:
+        self._call = partial(calls.call, services, path, caller=caller)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._call(calls.Connection(scope, receive, send))
+
+
+async def act(path: str, call: AdminCall) -> Response:
+    if user := call.query.user:
+        find(call.snapshot.entries, "users", user)
+    return _ClientCall(call.services, path, on_behalf_of(call.snapshot, user))
+
+
+ENDPOINTS = [
+    Endpoint("POST", "/route", "/v1/route, as a user", partial(act, "/v1/route"), ActingQuery),
+]

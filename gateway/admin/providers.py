@@ -1,0 +1,91 @@
+"""Checking a provider's keys, and keeping the catalog's prices up to date."""
+
+import asyncio
+
+import catalog
+from catalog.schema import ShippedModel, Strict
+from gateway.admin.endpoint import AdminCall, Endpoint, find
+from gateway.config.entries import Entry
+from gateway.config.models import Provider, find_shipped
+from gateway.config.problems import validated
+from gateway.config.routes import refer
+from gateway.core import codec
+from gateway.core.conversation import Json
+from gateway.dialects import DIALECTS, provider_headers
+from gateway.upstream import failures
+from gateway.upstream.client import Upstream
+
+CHECK_SECONDS = 15
+
+
+class CatalogUpdate(Strict):
+    models: dict[str, ShippedModel]
+
+
+async def check_provider(call: AdminCall) -> Json:
+    find(call.snapshot.entries, "providers", call.name)
+    provider, upstream = call.snapshot.providers[call.name], call.services.upstream
+    checks = await asyncio.gather(*(_check(upstream, provider, k) for k in provider.keys or [""]))
+    offered = sorted({model for models, _ in checks for model in models})
+    ours = {m.upstream for m in call.snapshot.models.values() if m.provider.name == provider.name}
+    return {
+        "provider": provider.name,
+        "ok": not any(error for _, error in checks),
+        "keys": [{"ok": not error, "error": error} for _, error in checks],
+        "models": offered,
+        "not_listed": sorted(ours - set(offered)) if offered else [],
+    }
+
+
+async def _check(upstream: Upstream, provider: Provider, key: str) -> tuple[list[str], str | None]:
+    headers = provider_headers(DIALECTS[provider.dialect].client, provider, key)
+    try:
+        async with asyncio.timeout(CHECK_SECONDS):
+            connect = provider.spec.timeouts.connect
+            response = await upstream.send(provider, "/models", headers, None, connect)
+            try:
+                body = await response.read_all()
+            finally:
+                response.close()
+        if response.status != 200:
+            raise failures.from_response(provider, response.status, response.headers, body, b"")
+        listed = codec.decode(failures.redact(body, provider))["data"]
+        return [str(model["id"]).removeprefix("models/") for model in listed or ()], None
+    except failures.Failure as failure:
+        return [], failure.cause
+    except TimeoutError:
+        return [], f"no answer within {CHECK_SECONDS} s"
+    except (ValueError, LookupError, TypeError):
+        return [], "its answer is no list of models; does the base URL lack /v1?"
+
+
+async def get_catalog(call: AdminCall) -> Json:
+    return {
+        "models": {
+            name: model.model_dump(exclude_unset=True) for name, model in _in_force(call).items()
+        }
+    }
+
+
+async def update_catalog(call: AdminCall) -> Json:
+    models, known = validated(CatalogUpdate, call.body).models, _in_force(call)
+    for name in models:
+        refer("models", "shipped model", name, known)
+    await call.change(lambda _: [Entry("catalog", name, model) for name, model in models.items()])
+    return {"updated": sorted(models)}
+
+
+def _in_force(call: AdminCall) -> dict[str, ShippedModel]:
+    synced = {name: entry.spec for name, entry in call.snapshot.entries["catalog"].items()}
+    return {
+        f"{preset}/{name}": find_shipped(preset, name, synced) or shipped
+        for preset in catalog.PRESET_NAMES
+        for name, shipped in catalog.preset(preset).models.items()
+    }
+
+
+ENDPOINTS = [
+    Endpoint("POST", "/providers/{name}/test", "Check its keys; list its models", check_provider),
+    Endpoint("GET", "/catalog", "The catalog in force", get_catalog, answer=CatalogUpdate),
+    Endpoint("PATCH", "/catalog", "Replace catalog entries", update_catalog, body=CatalogUpdate),
+]

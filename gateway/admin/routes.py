@@ -1,0 +1,34 @@
+"""Every route that needs the admin key, and the description of them."""
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway.admin import acting, entries, keys, providers, security, usage
+from gateway.admin.endpoint import PREFIX, require_key
+from gateway.admin.openapi import describe
+from gateway.api.replies import reply, services_of
+
+# `entries` is last, since a name in its paths may hold a slash and would match the others.
+ENDPOINTS = [
+    endpoint
+    for module in (keys, usage, providers, security, acting, entries)
+    for endpoint in module.ENDPOINTS
+]
+
+
+async def openapi(request: Request) -> Response:
+    return reply(describe(ENDPOINTS))
+
+
+async def metrics(request: Request) -> Response:
+    require_key(request, request.app.state.metrics_digests)
+    return Response(services_of(request).metrics.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+ROUTES = [
+    Route("/metrics", metrics),
+    Route(f"{PREFIX}/openapi.json", openapi),
+    *(endpoint.route() for endpoint in ENDPOINTS),
+]

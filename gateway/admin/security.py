@@ -1,0 +1,61 @@
+"""The audit log, and rotating the master key."""
+
+from sqlalchemy import Connection, select
+
+from catalog.schema import Strict
+from gateway.admin.endpoint import AdminCall, Endpoint, NumberedPage, page_of
+from gateway.api.replies import timestamp
+from gateway.config.problems import validated
+from gateway.config.schema import Secret
+from gateway.core import codec
+from gateway.core.conversation import Json
+from gateway.core.errors import ConfigError, SetupError
+from gateway.store.keyring import VARIABLE, MasterKey
+from gateway.store.tables import audit
+
+
+class Rotation(Strict):
+    key: Secret | None = None
+
+
+async def list_audit(call: AdminCall) -> Json:
+    newer = select(audit).where(audit.c.id > call.query.after).order_by(audit.c.id)
+
+    def query(connection: Connection) -> list[Json]:
+        return [
+            dict(row)
+            | {
+                "created_at": timestamp(row["created_at"] / 1e6),
+                "change": codec.decode(row["change"]),
+            }
+            for row in connection.execute(newer.limit(call.query.limit + 1)).mappings()
+        ]
+
+    return page_of(await call.services.database.read(query), call.query.limit)
+
+
+async def rotate(call: AdminCall) -> Json:
+    registry, file = call.services.registry, call.services.keyring.master.file
+    given = validated(Rotation, call.body).key
+    # A key that we made up could be lost with this answer, unless we store it ourselves.
+    if not given and not file:
+        raise ConfigError("key", f"is required, since the master key comes from {VARIABLE}")
+    try:
+        new = MasterKey(given, file) if given else MasterKey.generate(file)
+    except SetupError:
+        raise ConfigError("key", "must be 32 bytes in base64") from None
+    await registry.rotate_master_key(new, call.actor)
+    if file:
+        await registry.retire_master_keys(call.actor)
+    return {"master_key_id": new.id, "file": file and str(file), "old_key_retired": bool(file)}
+
+
+async def retire(call: AdminCall) -> Json:
+    return {"retired": await call.services.registry.retire_master_keys(call.actor)}
+
+
+ENDPOINTS = [
+    Endpoint("GET", "/audit", "Who changed what", list_audit, NumberedPage, listed=True),
+    Endpoint("POST", "/master-key/rotate", "Begin to use a new master key", rotate, body=Rotation),
+    Endpoint("POST", "/master-key/retire", "Make every older master key useless", retire),
+]

@@ -1,0 +1,143 @@
+"""`/v1/me`: a user's plan and spend, and their own accounts with providers."""
+
+import time
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway.api.calls import headers_of
+from gateway.api.replies import json_body, reply, services_of, timestamp
+from gateway.config.entries import Entry, check_name
+from gateway.config.problems import validated
+from gateway.config.schema import OwnProviderSpec
+from gateway.config.snapshot import Entries
+from gateway.core.conversation import Json
+from gateway.core.errors import RequestError, quoted
+from gateway.core.money import format_usd
+from gateway.core.periods import Window
+from gateway.pipeline.caller import Caller, as_end_user, authenticate
+from gateway.pipeline.services import Services
+from gateway.quota.allowance import allowance_of
+from gateway.quota.counters import USD, Account, Check
+
+MAX_OWN_PROVIDERS = 20
+
+_SPANS: tuple[Window, ...] = ("day", "week", "month", "total")
+
+
+async def caller_of(request: Request) -> Caller:
+    registry, headers = services_of(request).registry, headers_of(request.scope)
+    caller = authenticate(registry.snapshot, headers)
+    if caller.key.service and (end_user := headers.get("x-tallygate-user")):
+        return await as_end_user(registry, caller, end_user)
+    return caller
+
+
+async def get_me(request: Request) -> Response:
+    return reply(await standing_of(services_of(request), await caller_of(request)))
+
+
+async def standing_of(services: Services, caller: Caller) -> Json:
+    snapshot, trace = services.registry.snapshot, ""
+    allowance = allowance_of([(caller.user, caller.plan)], trace, snapshot, time.time())
+    spans = [Check(Account(caller.user), span, USD, USD, 0, 0) for span in _SPANS]
+    checks = [bound.check() for bound in allowance.bounds] + spans
+    used = (await services.counters.peek(checks, allowance.periods)).used
+    limits = []
+    for spec, bound, (spent, _) in zip(
+        caller.plan.spec.limits, allowance.bounds, used, strict=False
+    ):
+        show, end = bound.limit.show, allowance.periods[spec.window].end
+        limits.append(
+            {
+                "window": spec.window,
+                "unit": bound.limit.unit,
+                "limit": show(bound.ceiling),
+                "spent": show(spent),
+                "remaining": show(max(bound.ceiling - spent, 0)),
+                "resets_at": end and timestamp(end),
+                "then": spec.then,
+                "to": (spec.to or "light") if spec.then == "downgrade" else None,
+            }
+        )
+    spend = zip(_SPANS, used[-len(_SPANS) :], strict=True)
+    return {
+        "user": caller.user,
+        "plan": caller.plan.name,
+        "max_tier": caller.plan.spec.max_tier,
+        "limits": limits,
+        "spend_usd": {span: format_usd(spent) for span, (spent, _) in spend},
+    }
+
+
+async def list_providers(request: Request) -> Response:
+    services, caller = services_of(request), await caller_of(request)
+    theirs = _theirs(services.registry.snapshot.entries, caller.user)
+    return reply({"data": [_show(services, caller, entry) for entry in theirs], "next": None})
+
+
+async def put_provider(request: Request) -> Response:
+    services, caller = services_of(request), await caller_of(request)
+    name = _own_name(request, caller)
+    spec = validated(OwnProviderSpec, await json_body(request))
+    for model in spec.models:
+        check_name("models", model)
+    if not caller.plan.spec.own_keys or (spec.base_url and not caller.plan.spec.own_base_urls):
+        what = "a base URL" if caller.plan.spec.own_keys else "provider keys"
+        raise RequestError(
+            403, "field_not_allowed", f"Your plan does not allow {what} of your own."
+        )
+    entry = Entry("own_providers", name, spec)
+
+    def edit(entries: Entries) -> list[Entry]:
+        others = [other for other in _theirs(entries, caller.user) if other.name != name]
+        if len(others) >= MAX_OWN_PROVIDERS:
+            raise RequestError(
+                409, "conflict", f"A user has {MAX_OWN_PROVIDERS} providers at most."
+            )
+        return [entry]
+
+    await services.registry.change(edit, caller.key_id)
+    return reply(_show(services, caller, entry))
+
+
+async def delete_provider(request: Request) -> Response:
+    services, caller = services_of(request), await caller_of(request)
+    name = _own_name(request, caller)
+    if name not in services.registry.snapshot.entries["own_providers"]:
+        message = f"You have no provider {quoted(request.path_params['name'])}."
+        raise RequestError(404, "not_found", message)
+    await services.registry.change(lambda _: [Entry("own_providers", name, None)], caller.key_id)
+    return reply({"deleted": True})
+
+
+def _own_name(request: Request, caller: Caller) -> str:
+    # Such a key could otherwise send its user's other traffic to an account that it controls.
+    if caller.key.models is not None:
+        message = "A key that is limited to certain models cannot change providers."
+        raise RequestError(403, "field_not_allowed", message)
+    check_name("providers", name := request.path_params["name"])
+    return f"{caller.user}/{name}"
+
+
+def _theirs(entries: Entries, user: str) -> list[Entry]:
+    return [e for e in entries["own_providers"].values() if e.name.rpartition("/")[0] == user]
+
+
+def _show(services: Services, caller: Caller, entry: Entry) -> Json:
+    models = services.registry.snapshot.own_models.get(caller.user, {}).values()
+    return {
+        "name": entry.name.rpartition("/")[2],
+        "preset": entry.spec.preset,
+        "base_url": entry.spec.base_url,
+        "models": [model.name for model in models if model.provider.id == entry.name],
+    }
+
+
+ROUTES = [
+    Route("/v1/me", get_me),
+    Route("/v1/me/providers", list_providers),
+    Route("/v1/me/providers/{name}", put_provider, methods=["PUT"]),
+    Route("/v1/me/providers/{name}", delete_provider, methods=["DELETE"]),
+]

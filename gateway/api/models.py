@@ -1,0 +1,66 @@
+"""`/v1/models`: what a caller may ask for."""
+
+import time
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway.api.me import caller_of
+from gateway.api.replies import reply, services_of
+from gateway.config.models import Model
+from gateway.core.conversation import Json
+from gateway.core.errors import RequestError, quoted
+from gateway.pipeline.caller import Caller
+
+
+async def list_models(request: Request) -> Response:
+    return reply({"object": "list", "data": list((await _offered(request)).values())})
+
+
+async def get_model(request: Request) -> Response:
+    name = request.path_params["name"]
+    if found := (await _offered(request)).get(name):
+        return reply(found)
+    raise RequestError(404, "model_not_found", f"There is no model {quoted(name)}.", param="model")
+
+
+async def _offered(request: Request) -> dict[str, Json]:
+    snapshot, caller = services_of(request).registry.snapshot, await caller_of(request)
+    forbidden, offered = caller.access.why_forbidden, {}
+    for route in snapshot.routes.values():
+        if members := [model for model in route.models if not forbidden(model, route.name)]:
+            offered[route.name] = _describe(route.name, "tallygate", members)
+    for model in (*snapshot.models.values(), *caller.access.own_models.values()):
+        if not forbidden(model, None):
+            offered[model.name] = _describe_model(model, caller)
+    return offered
+
+
+def _describe(name: str, owner: str, models: list[Model]) -> Json:
+    """A route can do whatever one of its models can."""
+    facts = [model.facts for model in models]
+    return {
+        "id": name,
+        "object": "model",
+        "created": 0,
+        "owned_by": owner,
+        **{
+            field: list(dict.fromkeys(item for fact in facts for item in getattr(fact, field)))
+            for field in ("input", "output", "features")
+        },
+        **{
+            field: max(getattr(fact, field) or 0 for fact in facts) or None
+            for field in ("context_window", "max_output")
+        },
+    }
+
+
+def _describe_model(model: Model, caller: Caller) -> Json:
+    markup = caller.plan.spec.markup
+    price = {name: rate * markup for name, rate in model.tariff.rates(time.time()).items()}
+    facts = {"tier": model.facts.tier, "speed": model.facts.speed, "price": price}
+    return _describe(model.name, model.provider.name, [model]) | facts
+
+
+ROUTES = [Route("/v1/models", list_models), Route("/v1/models/{name:path}", get_model)]

@@ -1,0 +1,1 @@
+"""Builds the objects, owns their lifespan, and serves them."""

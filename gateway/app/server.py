@@ -1,0 +1,162 @@
+"""`tallygate serve`: the socket, the signals, and the order in which things start and stop."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from gateway.app import demo, storage, web, welcome
+from gateway.app.configuration import Configuration
+from gateway.app.gateway import running
+from gateway.core.errors import SetupError, StoreDown
+from gateway.pipeline.services import Services
+from gateway.telemetry.logs import Log
+
+BACKLOG = 8_192
+IDLE_CONNECTION_SECONDS = 75  # longer than load balancers keep theirs
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Options:
+    config: Path | None
+    data_dir: Path
+    host: str
+    port: int
+    workers: int
+    demo: bool
+
+
+def serve(options: Options) -> None:
+    if options.workers > 1:
+        raise SetupError(
+            "--workers needs Postgres and Redis: set TALLYGATE_DATABASE_URL and "
+            "TALLYGATE_REDIS_URL. Workers with counters of their own would multiply every limit."
+        )
+    _raise_file_limit()
+    with ExitStack() as stack:
+        # First, so that keys are never made by a start that then fails to show them.
+        listener = stack.enter_context(_listen(options.host, options.port))
+        if options.demo:
+            folder = tempfile.TemporaryDirectory(prefix="tallygate-demo-")
+            options.data_dir = Path(stack.enter_context(folder))
+        lines = Log()
+        stack.callback(lines.close)
+        logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[lines])
+        factory = uvicorn.Config("", log_config=None).get_loop_factory()
+        stack.enter_context(asyncio.Runner(loop_factory=factory)).run(
+            _run(options, listener, lines)
+        )
+
+
+async def _run(options: Options, listener: socket.socket, lines: Log) -> None:
+    url = _url_of(listener)
+    simulated = demo.Demo(url) if options.demo else None
+    configuration = (
+        Configuration(simulated.entries()) if simulated else Configuration.read(options.config)
+    )
+    async with (
+        storage.embedded(options.data_dir) as stores,
+        running(stores, options.data_dir, configuration, lines) as services,
+    ):
+        keys = await welcome.make_keys(services, demo.USER if simulated else None)
+        app = web.application(services, keys.admin_digest, simulated.routes() if simulated else [])
+        server = _Server(app, services, options)
+        server.handle_signals()
+        print(welcome.banner(services, url, keys, options.demo), flush=True)
+        gc.freeze()  # what is alive now stays alive, so collections need not look at it
+        await server.serve([listener])
+        if cut_short := server.server_state.tasks:
+            await asyncio.wait(cut_short, timeout=5)  # they were cancelled, and are settling
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp, services: Services, options: Options) -> None:
+        config = uvicorn.Config(
+            app,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            backlog=BACKLOG,
+            timeout_keep_alive=IDLE_CONNECTION_SECONDS,
+        )
+        super().__init__(config)
+        self._services = services
+        self._options = options
+        self._reloads: set[asyncio.Task[None]] = set()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # uvicorn would raise the signal again before the ledger is closed
+
+    def handle_signals(self) -> None:
+        loop = asyncio.get_running_loop()
+        handlers = {"SIGINT": self._stop, "SIGTERM": self._stop, "SIGHUP": self._begin_reload}
+        for name, handler in handlers.items():
+            if number := getattr(signal, name, None):
+                signal.signal(number, lambda *_, act=handler: loop.call_soon_threadsafe(act))
+
+    def _stop(self) -> None:
+        if self.should_exit:  # asked twice: running requests are settled as they stand
+            for task in self.server_state.tasks:
+                task.cancel()
+        drain = self._services.registry.snapshot.settings.drain_seconds
+        self.config.timeout_graceful_shutdown = drain  # type: ignore[assignment]
+        self.should_exit = self._services.draining = True
+
+    def _begin_reload(self) -> None:
+        if self._options.config and not self._options.demo:
+            self._reloads.add(task := asyncio.create_task(self._reload()))
+            task.add_done_callback(self._reloads.discard)
+
+    async def _reload(self) -> None:
+        try:
+            configuration = await asyncio.to_thread(Configuration.read, self._options.config)
+            classifier = await asyncio.to_thread(configuration.classifier)
+            await configuration.apply(self._services.registry)
+        except (SetupError, StoreDown) as error:
+            log.error("The configuration was not changed: %s", error)
+        else:
+            self._services.classifier = classifier
+            log.warning("The configuration was read again from %s.", configuration.file)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=BACKLOG)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        raise SetupError(
+            f"Cannot listen on {host}:{port}: {cause}. See --host and --port."
+        ) from None
+
+
+def _url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _raise_file_limit() -> None:
+    """Each stream takes two sockets, and the usual soft limit is 1,024."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if hard > 0 else 65_536, hard))

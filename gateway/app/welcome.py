@@ -1,0 +1,92 @@
+"""The first start: the keys that it makes, and what it tells a newcomer."""
+
+import secrets
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from gateway.config.entries import Entry, new_entry
+from gateway.config.environment import variable
+from gateway.config.schema import KeyRequest
+from gateway.config.snapshot import Entries
+from gateway.pipeline.caller import digest, new_key
+from gateway.pipeline.services import Services
+from gateway.store.database import get_fact, set_fact
+
+STARTER = "starter"
+
+_REQUEST = """\
+  curl -i {url}/v1/chat/completions \\
+    -H 'Authorization: Bearer {key}' \\
+    -H 'Content-Type: application/json' \\
+    -d '{{"model": "auto", "messages": [{{"role": "user", "content": "{prompt}"}}]}}'
+"""
+
+
+@dataclass
+class Keys:
+    admin_digest: str
+    admin: str | None = None  # these two only if they were made just now
+    client: str | None = None
+
+
+async def make_keys(services: Services, user: str | None) -> Keys:
+    """`user` gets the first client key. With none given and none configured, one is made up."""
+
+    def first_start(connection: Connection) -> tuple[bool, Keys]:
+        is_first = get_fact(connection, "started") is None
+        set_fact(connection, "started", "yes")
+        if given := variable("ADMIN_KEY"):
+            return is_first, Keys(digest(given))
+        if stored := get_fact(connection, "admin_digest"):
+            return is_first, Keys(stored)
+        made = f"tg-admin-{secrets.token_hex(24)}"
+        set_fact(connection, "admin_digest", digest(made))
+        return is_first, Keys(digest(made), made)
+
+    is_first, keys = await services.database.write(first_start)
+    key, secret = new_key(user or STARTER, KeyRequest(label="made at the first start"))
+
+    def first_user(entries: Entries) -> list[Entry]:
+        if user or entries["users"]:
+            return [key] if user else []
+        plan = [] if STARTER in entries["plans"] else [new_entry("plans", STARTER, {})]
+        return [*plan, new_entry("users", STARTER, {"plan": STARTER}), key]
+
+    if is_first and await services.registry.change(first_user, "first start"):
+        keys.client = secret
+    return keys
+
+
+def banner(services: Services, url: str, keys: Keys, demo: bool) -> str:
+    snapshot = services.registry.snapshot
+    providers = f"{', '.join(snapshot.providers)} ({len(snapshot.models)} models)"
+    if not snapshot.providers:
+        providers = "none yet: set a key such as OPENAI_API_KEY, write a config, or try --demo"
+    lines = ["Tallygate is serving.", "", f"  Base URL   {url}/v1", f"  Providers  {providers}"]
+    if keys.client:
+        lines.append(f"  API key    {keys.client}")
+    if keys.admin:
+        lines.append(f"  Admin key  {keys.admin}")
+    if keys.client or keys.admin:
+        lines += ["", "Keys are shown this once. Save them now."]
+    if not snapshot.keys_by_digest:
+        user = next(iter(snapshot.entries["users"]), "USER")
+        lines += [
+            "",
+            "Make an API key:",
+            "",
+            f"  TALLYGATE_ADMIN_KEY=... tallygate keys create {user}",
+        ]
+    if demo:
+        lines += [
+            "",
+            "DEMO: the providers are simulated, nothing is paid, and the data is thrown away.",
+            "Send this four times and watch x-tallygate-model: the plan runs out, and you are",
+            "downgraded. Then ask for a haiku, which never needed the dear model:",
+        ]
+    else:
+        lines += ["", "Try it:"]
+    prompt = "Write a Python function that reverses a list." if demo else "Say hello."
+    request = _REQUEST.format(url=url, key=keys.client or "YOUR_KEY", prompt=prompt)
+    return "\n".join([*lines, "", request])

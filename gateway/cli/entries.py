@@ -1,0 +1,140 @@
+"""`tallygate providers | models | routes | plans | users | webhooks`."""
+
+import json
+import sys
+import tomllib
+from typing import Annotated, Any
+
+import typer
+
+from gateway.cli.remote import (
+    DEFAULT_URL,
+    Admin,
+    AsJson,
+    Url,
+    fail,
+    inert,
+    print_json,
+    print_table,
+    run_or_pass_on,
+    segment,
+    show_list,
+    show_one,
+)
+
+_COLUMNS = {
+    "providers": ("preset", "base_url", "keys", "origin"),
+    "models": ("provider", "tier", "input", "features", "context_window", "$/M in", "$/M out"),
+    "routes": ("models", "strategy", "origin"),
+    "plans": ("max_tier", "markup", "limits"),
+    "users": ("plan", "end_user_plan", "owner"),
+    "webhooks": ("url", "origin"),
+}
+
+Values = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="KEY=VALUE...",
+        help='As in the config file: plan=free, price.input=0.3, \'models=["a", "b"]\'. '
+        "KEY=- reads the value from standard input, and KEY=null removes the key.",
+    ),
+]
+
+
+def _group(kind: str) -> typer.Typer:
+    group = typer.Typer(name=kind, help=f"List and change {kind}.")
+
+    @group.command("list")
+    def list_all(url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+        """List them."""
+        page = Admin(url).every(f"/{kind}")
+        for item in page["data"] if kind == "models" and not as_json else ():
+            item |= {"$/M in": item["price"]["input"], "$/M out": item["price"]["output"]}
+        show_list(page, ("name", *_COLUMNS[kind]), as_json)
+
+    @group.callback(invoke_without_command=True)
+    def default(context: typer.Context, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+        run_or_pass_on(context, lambda: list_all(url, as_json))
+
+    @group.command()
+    def get(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+        """Show one."""
+        show_one(Admin(url).call("GET", f"/{kind}/{segment(name)}"), as_json)
+
+    @group.command("set")
+    def set_values(
+        name: str, values: Values = None, url: Url = DEFAULT_URL, as_json: AsJson = False
+    ) -> None:
+        """Create one, or change some of its keys."""
+        admin = Admin(url)
+        exists = any(item["name"] == name for item in admin.every(f"/{kind}")["data"])
+        method, body = "PATCH" if exists else "PUT", _document(values or [])
+        show_one(admin.call(method, f"/{kind}/{segment(name)}", body), as_json)
+
+    @group.command()
+    def delete(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+        """Remove one. Its ledger rows stay."""
+        show_one(Admin(url).call("DELETE", f"/{kind}/{segment(name)}"), as_json)
+
+    return group
+
+
+def _document(pairs: list[str]) -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    for pair in pairs:
+        path, equals, text = pair.partition("=")
+        if not equals:
+            raise typer.BadParameter("each must be KEY=VALUE", param_hint="KEY=VALUE")
+        *outer, key = path.split(".", 1 if path.startswith(("weights.", "tasks.")) else -1)
+        table = document
+        for name in outer:
+            table = table.setdefault(name, {})
+        table[key] = sys.stdin.read().strip() if text == "-" else _value(text)
+    return document
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        try:
+            return json.loads(json.dumps(tomllib.loads(f"value = {text}")["value"], default=str))
+        except ValueError:
+            return text
+
+
+_GROUPS = {kind: _group(kind) for kind in _COLUMNS}
+GROUPS = list(_GROUPS.values())
+
+
+@_GROUPS["providers"].command("test")
+def check_providers(
+    name: Annotated[str | None, typer.Argument(help="Default: every provider.")] = None,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Check a provider's keys, and list the models that it offers."""
+    admin = Admin(url)
+    names = [name] if name else [item["name"] for item in admin.every("/providers")["data"]]
+    results = [admin.call("POST", f"/providers/{segment(each)}/test") for each in names]
+    if as_json:
+        print_json(results[0] if name else {"data": results})
+    for result in () if as_json else results:
+        for number, key in enumerate(result["keys"], 1):
+            print(f"{result['provider']}, key {number}: {inert(key['error'] or 'works')}")
+        print(f"  offers: {inert(result['models'])}")
+        if result["not_listed"]:
+            print(f"  configured, but not in its list: {inert(result['not_listed'])}")
+    if not all(result["ok"] for result in results):
+        raise fail("A key does not work.")
+
+
+@_GROUPS["users"].command()
+def quota(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+    """Show a user's limits, and what is left of them."""
+    standing = Admin(url).call("GET", f"/users/{segment(name)}/quota")
+    if as_json:
+        return print_json(standing)
+    print(f"Plan {standing['plan']}. Spent, in USD: {inert(standing['spend_usd'])}")
+    columns = ("window", "unit", "limit", "spent", "remaining", "then", "resets_at")
+    return print_table(standing["limits"], columns)

@@ -1,0 +1,85 @@
+"""`tallygate keys` and `tallygate master-key`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from gateway.cli.remote import (
+    DEFAULT_URL,
+    Admin,
+    AsJson,
+    Url,
+    print_json,
+    run_or_pass_on,
+    segment,
+    show_list,
+    show_one,
+)
+
+keys = typer.Typer(name="keys", help="List, make and revoke API keys.")
+master_key = typer.Typer(name="master-key", help="Rotate the master key.", no_args_is_help=True)
+
+_COLUMNS = ("id", "user", "label", "service", "models", "expires_at", "revoked_at")
+
+
+@keys.command("list")
+def list_keys(user: str | None = None, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+    """List them, without their secrets."""
+    show_list(Admin(url).every("/keys", user=user), _COLUMNS, as_json)
+
+
+@keys.callback(invoke_without_command=True)
+def default(
+    context: typer.Context, user: str | None = None, url: Url = DEFAULT_URL, as_json: AsJson = False
+) -> None:
+    run_or_pass_on(context, lambda: list_keys(user, url, as_json))
+
+
+@keys.command()
+def create(
+    user: str,
+    service: Annotated[bool, typer.Option("--service", help="It may name end users.")] = False,
+    expires_at: Annotated[str | None, typer.Option(help="ISO 8601; UTC by default.")] = None,
+    model: Annotated[list[str] | None, typer.Option(help="Limit it; may be repeated.")] = None,
+    label: str | None = None,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Make a key for a user, and print it this once."""
+    body = {"service": service, "expires_at": expires_at, "models": model or None, "label": label}
+    made = Admin(url).call("POST", f"/users/{segment(user)}/keys", body)
+    if as_json:
+        return print_json(made)
+    print(f"Its id is {made['id']}. The key is shown this once:", file=sys.stderr)
+    return print(made["key"])
+
+
+@keys.command()
+def revoke(key_id: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+    """Stop a key from working."""
+    show_one(Admin(url).call("DELETE", f"/keys/{segment(key_id)}"), as_json)
+
+
+@master_key.command()
+def rotate(
+    stdin: Annotated[bool, typer.Option("--stdin", help="Read the new key from there.")] = False,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Encrypt under a new master key while the gateway serves."""
+    body = {"key": sys.stdin.read()} if stdin else {}
+    result = Admin(url).call("POST", "/master-key/rotate", body)
+    if as_json:
+        print_json(result)
+    elif result["file"]:
+        print(f"The new key is in {result['file']}. Keep the old one only for old backups.")
+    else:
+        print("Both keys work. Put the new one in TALLYGATE_MASTER_KEY everywhere, then run")
+        print("  tallygate master-key retire")
+
+
+@master_key.command()
+def retire(url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+    """Make every master key but the newest useless."""
+    show_one(Admin(url).call("POST", "/master-key/retire"), as_json)

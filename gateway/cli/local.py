@@ -1,0 +1,84 @@
+"""The commands that work on this machine's files, not over the admin API."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gateway.config.environment import variable
+from gateway.core.errors import ConfigError, SetupError
+
+DEFAULT_CONFIG = Path("tallygate.toml")
+DEFAULT_DATA_DIR = Path("tallygate-data")
+
+Config = Annotated[
+    Path | None, typer.Option(help=f"The TOML file. Default: {DEFAULT_CONFIG}, if it is there.")
+]
+DataDir = Annotated[Path, typer.Option(help="Holds the database and the master key.")]
+
+
+def serve(
+    config: Config = None,
+    data_dir: DataDir = DEFAULT_DATA_DIR,
+    host: str = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65_535)] = 4000,
+    workers: Annotated[int, typer.Option(min=1, help="Above 1 needs Postgres and Redis.")] = 1,
+    demo: Annotated[bool, typer.Option("--demo", help="Simulated providers, at no cost.")] = False,
+    demo_if_empty: Annotated[bool, typer.Option("--demo-if-empty", hidden=True)] = False,
+) -> None:
+    """Run the gateway."""
+    from gateway.app import server
+    from gateway.app.configuration import Configuration
+
+    if demo and config:
+        raise SetupError("--demo brings its own configuration, so leave out --config.")
+    options = server.Options(_found(config), data_dir, host, port, workers, demo)
+    if demo_if_empty and not (data_dir.exists() or variable("DATABASE_URL")):
+        options.demo = demo or not Configuration.read(options.config).entries
+    server.serve(options)
+
+
+def check(config: Config = None) -> None:
+    """Validate a configuration, and print it resolved and without secrets."""
+    import msgspec
+
+    from gateway.app.configuration import Configuration
+    from gateway.config.snapshot import Snapshot
+    from gateway.config.views import show_all
+    from gateway.core import codec
+
+    configuration = Configuration.read(_found(config))
+    configuration.classifier()
+    try:
+        snapshot = Snapshot(os.environ).apply(configuration.entries)
+    except ConfigError as error:
+        raise configuration.blame(error) from None
+    print(msgspec.json.format(codec.encode_text(show_all(snapshot))))
+
+
+def backup(
+    target: Annotated[Path, typer.Argument(help="The file to write; it must not exist.")],
+    data_dir: DataDir = DEFAULT_DATA_DIR,
+) -> None:
+    """Copy the database safely, even while the gateway runs."""
+    from gateway.store.database import DATABASE_FILE
+    from gateway.store.sqlite import back_up
+
+    source = data_dir / DATABASE_FILE
+    if variable("DATABASE_URL"):
+        raise SetupError("TALLYGATE_DATABASE_URL is set. Back up Postgres with pg_dump.")
+    if not source.is_file():
+        raise SetupError(f"There is no database at {source}. See --data-dir.")
+    target = target / DATABASE_FILE if target.is_dir() else target
+    if target.exists():
+        raise SetupError(f"{target} exists already, and is left as it is.")
+    try:
+        rows = back_up(source, target)
+    except OSError as error:
+        raise SetupError(f"{target} cannot be written: {error.strerror}") from None
+    print(f"Copied {rows} ledger rows to {target}. Its secrets need the master key, kept apart.")
+
+
+def _found(config: Path | None) -> Path | None:
+    return config or (DEFAULT_CONFIG if DEFAULT_CONFIG.is_file() else None)

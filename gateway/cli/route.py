@@ -1,0 +1,30 @@
+"""`tallygate route`."""
+
+from typing import Annotated
+
+import typer
+
+from gateway.cli.remote import DEFAULT_URL, Admin, AsJson, Url, inert, print_json, print_table
+
+
+def route(
+    prompt: str,
+    model: Annotated[str, typer.Option(help="The model or route to ask for.")] = "auto",
+    user: Annotated[str | None, typer.Option(help="With this user's plan and quota.")] = None,
+    system: Annotated[str | None, typer.Option(help="A system prompt.")] = None,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Show which model a prompt would get, and why. No provider is called."""
+    turns = [("system", system), ("user", prompt)]
+    messages = [{"role": role, "content": text} for role, text in turns if text is not None]
+    decision = Admin(url).call("POST", "/route", {"model": model, "messages": messages}, user=user)
+    if as_json:
+        return print_json(decision)
+    print(f"{inert(decision['model'])} ({inert(decision['tier'])}): {inert(decision['reason'])}")
+    print(
+        "Task {task}, confidence {confidence:.2f}, difficulty {difficulty:.2f}.\n".format(
+            **decision
+        )
+    )
+    return print_table(decision["rejected"], ("model", "why")) if decision["rejected"] else None

@@ -1,0 +1,70 @@
+"""`tallygate usage`, `trace` and `audit`."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from gateway.cli.remote import (
+    DEFAULT_URL,
+    Admin,
+    AsJson,
+    Url,
+    print_json,
+    print_table,
+    segment,
+    show_list,
+)
+
+_SPENT = ("input_tokens", "output_tokens", "cost_usd")
+
+Moment = Annotated[str | None, typer.Option(help="An ISO 8601 date or time.")]
+Limit = Annotated[int, typer.Option(min=1)]
+
+
+def usage(
+    user: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
+    by: Annotated[
+        str, typer.Option(help="Any of user, model, day, plan, provider.")
+    ] = "user,model",
+    rows: Annotated[bool, typer.Option("--rows", help="Each call, in place of totals.")] = False,
+    request_id: str | None = None,
+    after: int | None = None,
+    limit: Limit = 1_000,
+    csv: Annotated[bool, typer.Option("--csv", help="Print all of it as CSV.")] = False,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Show what was used and what it cost."""
+    query: dict[str, Any] = {"user": user, "since": since, "until": until, "after": after}
+    if rows or request_id:
+        path, columns = "/usage", ["id", "created_at", "user", "model", "task", "status", *_SPENT]
+        query["request_id"] = request_id
+    else:
+        path, columns = "/usage/summary", [*filter(None, by.split(",")), "requests", *_SPENT]
+        query["by"] = by
+    if not csv:
+        return show_list(Admin(url).every(path, limit, **query), columns, as_json)
+    with Admin(url).stream("GET", path, format="csv", **query) as response:
+        sys.stdout.buffer.writelines(response.iter_bytes())
+
+
+def trace(trace_id: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+    """Show one agent task, step by step."""
+    found = Admin(url).call("GET", f"/traces/{segment(trace_id)}")
+    if as_json:
+        return print_json(found)
+    print_table(
+        found["steps"], ["started_at", "model", "purpose", "status", "duration_ms", *_SPENT]
+    )
+    return print(f"{found['calls']} calls in {found['duration_ms']} ms cost ${found['cost_usd']}.")
+
+
+def audit(
+    after: int | None = None, limit: Limit = 1_000, url: Url = DEFAULT_URL, as_json: AsJson = False
+) -> None:
+    """Show who changed the configuration, and how."""
+    columns = ("id", "created_at", "actor", "action", "kind", "name", "change")
+    show_list(Admin(url).every("/audit", limit, after=after), columns, as_json)

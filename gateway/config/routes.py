@@ -1,0 +1,84 @@
+"""Routes as requests see them."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+
+import re2
+from msgspec import Struct
+
+from catalog.schema import TIERS
+from gateway.config.models import Model
+from gateway.config.problems import suggest
+from gateway.config.schema import RouteSpec, Rule
+from gateway.core.errors import ConfigError
+
+AUTO = "auto"
+
+# The gateway owns these, and a default for one would bypass routing or the quota.
+_NO_DEFAULT = {"model", "messages", "stream", "stream_options", "user", "safety_identifier"}
+
+Search = Callable[[str], object]
+
+
+class Route(Struct, frozen=True):
+    name: str
+    spec: RouteSpec
+    strategy: str
+    models: tuple[Model, ...]
+    by_rank: tuple[tuple[Model, ...], ...]
+    rules: tuple[tuple[Rule, tuple[Search, ...]], ...]
+
+
+def resolve_route(name: str, spec: RouteSpec, models: Mapping[str, Model]) -> Route:
+    key = f"routes.{name}"
+    if name in models:
+        raise ConfigError(key, "a model has this name too")
+    if spec.models is None and name != AUTO and spec.strategy is None:
+        raise ConfigError(f"{key}.models", "is required, unless a `strategy` spans every model")
+    names = list(dict.fromkeys(spec.models or models))
+    for model in names:
+        refer(f"{key}.models", "model", model, models)
+    for model in spec.weights:
+        refer(f"{key}.weights", "model of this route", model, names)
+    for task, target in spec.tasks.items():
+        refer(f"{key}.tasks.{task}", "tier or model of this route", target, [*TIERS, *names])
+    if spec.judge:
+        refer(f"{key}.judge", "model", spec.judge, models)
+    if reserved := _NO_DEFAULT & spec.defaults.keys():
+        raise ConfigError(f"{key}.defaults.{min(reserved)}", "cannot have a default")
+
+    by_task = name == AUTO or spec.tasks or spec.judge or spec.quality is not None
+    strategy = spec.strategy or ("weighted" if spec.weights else "task" if by_task else "ordered")
+    members = tuple(models[model] for model in names)
+    by_rank = tuple(tuple(m for m in members if m.rank == rank) for rank in range(len(TIERS)))
+    rules = tuple(
+        (rule, _searches(rule, f"{key}.rules[{at}]")) for at, rule in enumerate(spec.rules)
+    )
+    return Route(name, spec, strategy, members, by_rank, rules)
+
+
+def refer(key: str, what: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise ConfigError(key, f"there is no {what} named {name!r}{suggest(name, known)}")
+
+
+def _searches(rule: Rule, key: str) -> tuple[Search, ...]:
+    """RE2 runs in linear time, so no pattern can blow up."""
+    options = re2.Options()
+    options.log_errors = False
+    patterns = [rule.pattern] if rule.pattern else []
+    if words := [word.strip() for word in rule.keywords if word.strip()]:
+        patterns.append("(?i)" + "|".join(map(_whole_word, words)))
+    elif rule.keywords:
+        raise ConfigError(f"{key}.keywords", "holds only blanks")
+    try:
+        return tuple(re2.compile(pattern, options).search for pattern in patterns)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if error.args else ""
+        raise ConfigError(f"{key}.pattern", f"is not an RE2 pattern: {cause}") from None
+
+
+def _whole_word(word: str) -> str:
+    """Chinese has no spaces, so only an edge that is a Latin letter or digit needs a boundary."""
+    start, end = (r"\b" if re.match(r"\w", edge, re.ASCII) else "" for edge in (word[0], word[-1]))
+    return f"{start}{re2.escape(word)}{end}"

@@ -1,0 +1,160 @@
+"""The whole configuration at one moment. A request reads one snapshot from start to end.
+
+A snapshot never changes: `apply` makes the next one, or raises and leaves this one in force.
+"""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+
+from catalog.schema import Rates
+from gateway.config.entries import SETTINGS_NAME, SHAPES, Entry, Kind
+from gateway.config.models import Model, Provider, read_key, resolve_model, resolve_provider
+from gateway.config.plans import Plan, resolve_plan
+from gateway.config.routes import AUTO, Route, refer, resolve_route
+from gateway.config.schema import (
+    CreditSpec,
+    ModelSpec,
+    OwnModelSpec,
+    ProviderSpec,
+    RouteSpec,
+    Settings,
+    UserSpec,
+)
+from gateway.core.errors import ConfigError
+from gateway.core.periods import Calendar
+
+Entries = dict[Kind, dict[str, Entry]]
+
+# Changes to these are frequent, and leave models, routes and plans as they were.
+_PER_USER: set[Kind] = {"users", "keys", "credits", "own_providers"}
+
+
+def merge(entries: Entries, changes: Iterable[Entry]) -> Entries:
+    merged = dict(entries)
+    for change in changes:
+        if merged[change.kind] is entries[change.kind]:
+            merged[change.kind] = dict(entries[change.kind])
+        if change.spec is None:
+            merged[change.kind].pop(change.name, None)
+        else:
+            merged[change.kind][change.name] = change
+    return merged
+
+
+class Snapshot:
+    settings: Settings
+    calendar: Calendar
+    providers: dict[str, Provider]
+    models: dict[str, Model]
+    routes: dict[str, Route]
+    plans: dict[str, Plan]
+    webhooks: dict[str, tuple[str, str]]  # URL and secret
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self.entries: Entries = {kind: {} for kind in SHAPES}
+        self.keys_by_digest: dict[str, Entry] = {}
+        self.own_models: dict[str, dict[str, Model]] = {}
+        self.credits: dict[str, list[CreditSpec]] = {}
+        self._resolve_shared()
+
+    def user(self, name: str) -> UserSpec | None:
+        entry = self.entries["users"].get(name)
+        return entry.spec if entry else None
+
+    def apply(self, changes: list[Entry]) -> "Snapshot":
+        new = copy(self)
+        new.entries = merge(self.entries, changes)
+        kinds = {change.kind for change in changes}
+        if kinds - _PER_USER:
+            new._resolve_shared()
+        users = new.entries["users"]
+        changed = users.keys() & {change.name for change in changes if change.kind == "users"}
+        for name in users if "plans" in kinds else changed:
+            new._check_user(users[name])
+        if "keys" in kinds:
+            new.keys_by_digest = {key.spec.digest: key for key in new.entries["keys"].values()}
+        if "credits" in kinds:
+            new.credits = {}
+            for credit in new.entries["credits"].values():
+                new.credits.setdefault(credit.spec.user, []).append(credit.spec)
+        if owners := {_owner(change) for change in changes if change.kind == "own_providers"}:
+            new._resolve_own(owners)
+        return new
+
+    def _resolve_shared(self) -> None:
+        entries = self.entries
+        stored = entries["settings"].get(SETTINGS_NAME)
+        self.settings = stored.spec if stored else Settings()
+        self.calendar = Calendar(self.settings.timezone)
+        self.plans = {name: resolve_plan(name, e.spec) for name, e in entries["plans"].items()}
+        self.providers = {
+            name: resolve_provider(name, entry.spec, self._environment)
+            for name, entry in entries["providers"].items()
+        }
+        self.webhooks = {
+            name: (entry.spec.url, entry.spec.secret or self._webhook_secret(entry))
+            for name, entry in entries["webhooks"].items()
+        }
+        self._resolve_models()
+        self._resolve_routes()
+
+    def _webhook_secret(self, entry: Entry) -> str:
+        key = f"webhooks.{entry.name}.secret_env"
+        return read_key(entry.spec.secret_env, self._environment, key)
+
+    def _resolve_models(self) -> None:
+        synced = {name: entry.spec for name, entry in self.entries["catalog"].items()}
+        self.models = {}
+        for name, entry in self.entries["models"].items():
+            spec: ModelSpec = entry.spec
+            refer(f"models.{name}.provider", "provider", spec.provider, self.providers)
+            for fallback in spec.fallbacks:
+                refer(f"models.{name}.fallbacks", "model", fallback, self.entries["models"])
+            self.models[name] = resolve_model(name, spec, self.providers[spec.provider], synced)
+
+    def _resolve_routes(self) -> None:
+        specs = {AUTO: RouteSpec()} | {n: e.spec for n, e in self.entries["routes"].items()}
+        self.routes = {name: resolve_route(name, spec, self.models) for name, spec in specs.items()}
+        for name, spec in specs.items():
+            for at, rule in enumerate(spec.rules):
+                key = f"routes.{name}.rules[{at}]"
+                if rule.route is not None:
+                    refer(f"{key}.route", "route", rule.route, self.routes)
+                for plan in rule.plans:
+                    refer(f"{key}.plans", "plan", plan, self.plans)
+
+    def _check_user(self, entry: Entry) -> None:
+        user: UserSpec = entry.spec
+        key = f"users.{entry.name}"
+        refer(f"{key}.plan", "plan", user.plan, self.plans)
+        if user.end_user_plan is not None:
+            refer(f"{key}.end_user_plan", "plan", user.end_user_plan, self.plans)
+        if user.owner is not None and not entry.name.startswith(f"{user.owner}:"):
+            raise ConfigError(f"{key}.owner", "an end user is named OWNER:NAME")
+
+    def _resolve_own(self, owners: set[str]) -> None:
+        self.own_models = self.own_models | {owner: {} for owner in owners}
+        for entry in self.entries["own_providers"].values():
+            if (owner := _owner(entry)) in owners:
+                self.own_models[owner] |= _own_models(entry, owner)
+
+
+def _owner(entry: Entry) -> str:
+    return entry.name.rpartition("/")[0]
+
+
+def _own_models(entry: Entry, owner: str) -> dict[str, Model]:
+    written = entry.spec.model_dump(exclude={"models"}, exclude_unset=True)
+    # A user's own account never sees the operator's environment.
+    provider = resolve_provider(entry.name.rpartition("/")[2], ProviderSpec(**written), {}, owner)
+    shipped = provider.preset.models.items()
+    specs = entry.spec.models or {name: OwnModelSpec() for name, model in shipped if model.current}
+    if not specs:
+        raise ConfigError("models", f"is required with the preset `{entry.spec.preset}`")
+    free = {"provider": provider.name, "price": dict.fromkeys(Rates.model_fields, 0)}
+    models = {}
+    for name, spec in specs.items():
+        model = ModelSpec.model_validate(spec.model_dump(exclude_unset=True) | free)
+        models[name] = resolve_model(name, model, provider, {})
+    return models

@@ -1,0 +1,126 @@
+"""Where entries come from besides the admin API: the config file, or keys in the environment."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import catalog
+from gateway.config.entries import API, ENVIRONMENT, SETTINGS_NAME, TABLES, Entry, new_entry
+from gateway.config.problems import suggest, validated
+from gateway.config.schema import Settings
+from gateway.config.snapshot import Entries
+from gateway.core.errors import ConfigError
+
+MAX_FILE_BYTES = 16 * 2**20
+
+
+def read_text(path: Path) -> str:
+    """A file as Windows editors save it too."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ConfigError("", f"is larger than {MAX_FILE_BYTES} bytes", str(path))
+        data = path.read_bytes()
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise ConfigError("", f"cannot be read: {error.strerror}", str(path)) from None
+    except UnicodeError:
+        raise ConfigError("", "is not UTF-8 text; save it as UTF-8", str(path)) from None
+
+
+def from_file(path: Path) -> list[Entry]:
+    text = read_text(path)
+    try:
+        return from_document(tomllib.loads(text), str(path.absolute()))
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError("", f"is not valid TOML: {error}", str(path)) from None
+    except ConfigError as error:
+        raise error.within(str(path)) from None
+
+
+def from_document(document: dict[str, Any], origin: str) -> list[Entry]:
+    known = [*TABLES, *Settings.model_fields]
+    for key in document:
+        if key not in known:
+            raise ConfigError(key, f"unknown key{suggest(key, known)}")
+    settings = validated(Settings, {k: v for k, v in document.items() if k not in TABLES})
+    if settings.classifier:
+        weights = str(Path(origin).parent / settings.classifier)
+        settings = settings.model_copy(update={"classifier": weights})
+    entries = [Entry("settings", SETTINGS_NAME, settings, origin)]
+    for kind in TABLES:
+        table = document.get(kind, {})
+        if not isinstance(table, dict):
+            raise ConfigError(kind, f"must be tables such as [{kind}.NAME]")
+        for name, data in table.items():
+            _refuse_split_name(kind, name, data)
+            entries.append(new_entry(kind, name, data, origin))
+    return entries
+
+
+def _refuse_split_name(kind: str, name: str, data: Any) -> None:
+    """TOML reads [models.gpt-4.1] as a table `1` inside `gpt-4`."""
+    for rest, value in data.items() if isinstance(data, dict) else ():
+        if isinstance(value, dict) and rest[:1].isdigit():
+            cause = f'a name with a dot needs quotes: [{kind}."{name}.{rest}"]'
+            raise ConfigError(f"{kind}.{name}.{rest}", cause)
+
+
+def from_environment(environment: Mapping[str, str]) -> list[Entry]:
+    entries: dict[tuple[str, str], Entry] = {}
+    for name in catalog.PRESET_NAMES:
+        preset = catalog.preset(name)
+        provider: dict[str, Any] = {"preset": name}
+        if variable := next((v for v in preset.key_env if environment.get(v, "").strip()), None):
+            provider["api_key_env"] = variable
+        if preset.url_env and (address := environment.get(preset.url_env, "").strip()):
+            provider["base_url"] = _base_url(address, preset.base_url or "", preset.url_env)
+        if len(provider) == 1 or not (preset.base_url or "base_url" in provider):
+            continue
+        entries["providers", name] = new_entry("providers", name, provider, ENVIRONMENT)
+        for upstream, model in preset.models.items():
+            if model.current:
+                alias = f"{name}:{upstream}" if ("models", upstream) in entries else upstream
+                spec = {"provider": name, "upstream": upstream}
+                entries["models", alias] = new_entry("models", alias, spec, ENVIRONMENT)
+    return list(entries.values())
+
+
+def _base_url(address: str, usual: str, variable: str) -> str:
+    """OLLAMA_HOST and its like are often a bare host, or the address that a server binds."""
+    default = urlsplit(usual)
+    try:
+        parts = urlsplit(address if "://" in address else f"http://{address}")
+        host = parts.netloc.replace("0.0.0.0", "127.0.0.1")
+        host = f"127.0.0.1{host}" if host.startswith(":") else host
+        if "://" not in address and parts.port is None and default.port:
+            host += f":{default.port}"
+    except ValueError:
+        raise ConfigError(variable, "is not a host or a URL") from None
+    return parts._replace(netloc=host, path=parts.path.rstrip("/") or default.path).geturl()
+
+
+def reconcile(stored: Entries, wanted: list[Entry], has_file: bool) -> list[Entry]:
+    """The changes that make the stored entries agree with the file or the environment.
+
+    The file takes over any entry that it names. The environment takes over none, and a start
+    without the file leaves the file's entries in service.
+    """
+
+    def replaceable(entry: Entry) -> bool:
+        return entry.origin != API if has_file else entry.origin == ENVIRONMENT
+
+    named = {(entry.kind, entry.name) for entry in wanted}
+    changes = [
+        Entry(entry.kind, entry.name, None, entry.origin)
+        for kind in ("settings", *TABLES)
+        for entry in stored[kind].values()
+        if replaceable(entry) and (entry.kind, entry.name) not in named
+    ]
+    for entry in wanted:
+        old = stored[entry.kind].get(entry.name)
+        same = old and old.origin == entry.origin and old.written() == entry.written()
+        if not same and (has_file or old is None or replaceable(old)):
+            changes.append(entry)
+    return changes

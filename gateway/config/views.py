@@ -1,0 +1,36 @@
+"""Entries as the operator is shown them: resolved, and without secrets."""
+
+from typing import Any
+
+from gateway.config.entries import SECRET_FIELDS, TABLES, Entry
+from gateway.config.models import overlay
+from gateway.config.snapshot import Snapshot
+from gateway.core.conversation import Json
+
+READ_ONLY = ("name", "origin", "keys")
+
+# These are laid over one another, so a default that was written back would override.
+_LAYERED = ("timeouts", "safeguards", "quirks")
+
+
+def show(entry: Entry, snapshot: Snapshot) -> Json:
+    shown: Json = entry.spec.model_dump(exclude=SECRET_FIELDS)
+    written = entry.spec.model_dump(exclude_unset=True)
+    shown |= {key: written.get(key, {}) for key in _LAYERED if key in shown}
+    if entry.kind == "providers":
+        provider = snapshot.providers[entry.name]
+        shown |= {"base_url": provider.base_url, "keys": len(provider.keys)}
+    elif entry.kind == "models":
+        model = snapshot.models[entry.name]
+        price = overlay(model.tariff.price, entry.spec.price).model_dump(exclude_unset=True)
+        shown |= model.facts.model_dump(exclude={"quirks", "dialect"})
+        shown |= {"upstream": model.upstream, "price": price}
+    return {"name": entry.name, "origin": entry.origin} | shown
+
+
+def show_all(snapshot: Snapshot) -> Json:
+    tables: dict[str, Any] = {
+        kind: {name: show(entry, snapshot) for name, entry in snapshot.entries[kind].items()}
+        for kind in TABLES
+    }
+    return snapshot.settings.model_dump(mode="json") | tables

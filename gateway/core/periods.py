@@ -1,0 +1,53 @@
+"""Calendar windows in the operator's time zone."""
+
+from datetime import date, datetime, time, timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+
+Window = Literal["minute", "hour", "day", "week", "month", "total", "trace"]
+
+
+class Period(Struct, frozen=True):
+    start: int  # seconds since the epoch
+    end: int | None
+    first_day: str = ""
+
+
+class Calendar:
+    def __init__(self, timezone: str) -> None:
+        self.zone = ZoneInfo(timezone)
+        self._latest: tuple[float, dict[Window, Period]] = (-1, {})
+
+    def periods(self, now: float) -> dict[Window, Period]:
+        """Each window's current period: the same object until a minute has turned."""
+        minute = now // 60
+        if self._latest[0] != minute:
+            self._latest = minute, self._periods(int(minute) * 60)
+        return self._latest[1]
+
+    def day(self, now: float) -> date:
+        return datetime.fromtimestamp(now, self.zone).date()
+
+    def midnight(self, day: date) -> int:
+        return int(datetime.combine(day, time(), self.zone).timestamp())
+
+    def _periods(self, minute: int) -> dict[Window, Period]:
+        local = datetime.fromtimestamp(minute, self.zone)
+        hour = minute - local.minute * 60
+        today = local.date()
+        monday = today - timedelta(today.weekday())
+        first = today.replace(day=1)
+        return {
+            "minute": Period(minute, minute + 60),
+            "hour": Period(hour, hour + 3600),
+            "day": self._days(today, today + timedelta(1)),
+            "week": self._days(monday, monday + timedelta(7)),
+            "month": self._days(first, (first + timedelta(31)).replace(day=1)),
+            "total": Period(0, None),
+            "trace": Period(0, None),
+        }
+
+    def _days(self, first: date, after: date) -> Period:
+        return Period(self.midnight(first), self.midnight(after), first.isoformat())

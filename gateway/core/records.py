@@ -1,0 +1,105 @@
+"""What is written down: a row for each call to a provider, and a report for each request."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from gateway.core.usage import Usage
+
+Status = Literal["ok", "error", "cancelled", "interrupted"]
+Purpose = Literal["answer", "repair", "reformat", "summary", "judge", "brief"]
+
+
+class LedgerRow(Struct, kw_only=True):
+    request_id: str
+    step: int  # of the calls that its request made, from 1
+    trace_id: str | None
+    user: str
+    owner: str | None  # the service whose end user this is
+    key_id: str
+    plan: str
+    requested_model: str
+    downgraded_from: str | None
+    model: str
+    provider: str
+    own_key: bool
+    task: str
+    purpose: Purpose
+    status: Status
+    input_tokens: int
+    cached_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    reasoning_tokens: int
+    cost: int  # nano-dollars, as is the next
+    provider_cost: int
+    estimated: bool
+    counted_tokens: int  # what it takes from token and request limits
+    counted_requests: int
+    started_at: int  # microseconds since the epoch, as is `created_at`
+    duration_ms: int
+    # The ledger fills these in as it commits, so that all three rise together.
+    created_at: int = 0
+    day: str = ""
+    id: int = 0
+
+    @property
+    def call_id(self) -> str:
+        return f"{self.request_id}.{self.step}"
+
+
+class Note(Struct):
+    """Something encrypted that is kept for a user until it expires."""
+
+    key: str
+    space: str
+    user: str
+    value: bytes
+    expires_at: int
+
+
+class AttemptReport(Struct, omit_defaults=True):
+    model: str
+    provider: str
+    purpose: Purpose
+    outcome: str  # a status, or the kind of failure
+    start_ms: float  # after the request began
+    duration_ms: float
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: str = "0"
+    error: str | None = None
+
+
+class RequestReport(Struct, kw_only=True):
+    """One request, for logs and metrics. It holds no text of a prompt or an answer."""
+
+    request_id: str
+    trace_id: str | None
+    started_at: float
+    path: str
+    status: Status | Literal["refused"] = "refused"
+    http_status: int = 0
+    error: str | None = None
+    user: str | None = None
+    key_id: str | None = None
+    plan: str | None = None
+    requested_model: str | None = None
+    model: str | None = None
+    own_key: bool = False
+    downgraded_from: str | None = None
+    task: str | None = None
+    reason: str | None = None
+    stream: bool = False
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: str = "0"
+    duration_ms: float = 0
+    first_output_ms: float | None = None
+    overhead_ms: float = 0
+    warnings: dict[str, str] = {}
+    attempts: list[AttemptReport] = []
+
+    def count(self, usage: Usage, cost_usd: str) -> None:
+        self.input_tokens, self.output_tokens = usage.all_input, usage.all_output
+        self.cost_usd = cost_usd

@@ -1,0 +1,70 @@
+"""A request's bytes as a JSON object, within bounds.
+
+What a provider is sent is encoded from what we parsed, so a duplicate key cannot make it read
+another value than we did.
+"""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+from gateway.core import codec
+from gateway.core.conversation import Json
+from gateway.core.errors import RequestError
+from gateway.core.warnings import Warnings
+
+MAX_DEPTH = 128
+MAX_VALUES = 2_000_000
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
+
+
+def parse_body(data: bytes, warnings: Warnings) -> Json:
+    if len(data) > 2 * MAX_VALUES and _marks(data) > MAX_VALUES < _marks(_STRING.sub(b"", data)):
+        raise _bad(f"holds more than {MAX_VALUES} values")
+    try:
+        body = msgspec.json.decode(data)
+    except (ValueError, RecursionError):
+        body = _parse_leniently(data, warnings)
+    if type(body) is not dict:
+        raise _bad("must be a JSON object")
+    if len(data) > 2 * MAX_DEPTH and _too_deep(body):
+        raise _bad(f"is nested more than {MAX_DEPTH} levels deep")
+    return body
+
+
+def _parse_leniently(data: bytes, warnings: Warnings) -> Any:
+    """Clients that cut text by UTF-16 units send half an emoji, which providers refuse."""
+    try:
+        text, halves = _SURROGATE.subn("\ufffd", json.dumps(codec.decode(data), ensure_ascii=False))
+        body = msgspec.json.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise _bad(f"is not valid JSON: {str(error)[:200]}") from None
+    if halves:
+        warnings.add("text_repaired", "half of a surrogate pair became U+FFFD")
+    return body
+
+
+def _marks(data: bytes) -> int:
+    return data.count(b",") + data.count(b"[") + data.count(b"{")
+
+
+def _too_deep(body: Json) -> bool:
+    level: list[Any] = [body]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return False
+    return True
+
+
+def _bad(cause: str) -> RequestError:
+    return RequestError(400, "invalid_request", f"The request body {cause}.")

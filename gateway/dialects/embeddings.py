@@ -1,0 +1,74 @@
+"""OpenAI's embeddings."""
+
+import base64
+import struct
+from functools import partial
+
+from gateway.core.conversation import Json, Message, Prompt, Text
+from gateway.core.errors import invalid
+from gateway.core.money import NANO
+from gateway.core.usage import Bill, Usage, count
+from gateway.dialects.base import Client, Dialect, Reply, Server, Target
+from gateway.dialects.errors import openai_error
+from gateway.dialects.fields import bounded, optional, required, whole_number
+from gateway.dialects.fitting import drop_costly
+from gateway.dialects.single import SingleReader, SingleWriter, refuse_streaming
+
+MAX_INPUTS = 2_048
+
+
+def parse(body: Json) -> Prompt:
+    model, given = required(body, "model", str), body.get("input")
+    refuse_streaming(body)
+    whole_number(body, "dimensions")
+    if optional(body, "encoding_format", str) not in (None, "float", "base64"):
+        raise invalid("encoding_format", "must be float or base64")
+    inputs = [given] if type(given) is not list or _is_token_ids(given) else given
+    if not all(type(item) is str or _is_token_ids(item) for item in inputs):
+        raise invalid("input", "must be text or token ids, or an array of either")
+    texts = [item for item in bounded(inputs, "input", MAX_INPUTS, least=1) if type(item) is str]
+    return Prompt(
+        dialect="chat",
+        endpoint="embeddings",
+        body=body,
+        model=model,
+        messages=[Message("user", [Text(text) for text in texts])],
+        token_ids=sum(len(item) for item in inputs if type(item) is list),
+        output="embedding",
+        end_user=optional(body, "user", str),
+    )
+
+
+def _is_token_ids(value: object) -> bool:
+    return type(value) is list and bool(value) and all(type(item) is int for item in value)
+
+
+def render(prompt: Prompt, target: Target) -> Json:
+    return drop_costly(prompt.body | {"model": target.model.upstream}, target)
+
+
+def _read_usage(answer: Json) -> Usage | None:
+    reported = answer.get("usage") or {}
+    tokens = count(reported.get("prompt_tokens") or reported.get("total_tokens"))
+    return Usage(input=tokens) if tokens else None
+
+
+def _complete(answer: Json, reply: Reply, bill: Bill) -> None:
+    """Some providers ignore `encoding_format`, and a client that gets the other one misreads it."""
+    packed = reply.prompt.body.get("encoding_format") == "base64"
+    for item in answer["data"]:
+        vector = item.get("embedding")
+        if packed and type(vector) is list:
+            item["embedding"] = base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
+        elif not packed and type(vector) is str:
+            raw = base64.b64decode(vector)
+            item["embedding"] = struct.unpack(f"<{len(raw) // 4}f", raw)
+    tokens = bill.usage.all_input
+    answer["usage"] = {"prompt_tokens": tokens, "total_tokens": tokens, "cost": bill.cost / NANO}
+
+
+EMBEDDINGS = Dialect(
+    "chat",
+    Server(parse, lambda body, _: body, partial(SingleWriter, complete=_complete), openai_error),
+    Client("/embeddings", render, lambda *_: SingleReader(_read_usage)),
+)

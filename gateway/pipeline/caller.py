@@ -1,0 +1,110 @@
+"""Who is calling, and who pays."""
+
+import hashlib
+import secrets
+import time
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from gateway.config.entries import Entry
+from gateway.config.plans import Plan, resolve_plan
+from gateway.config.schema import KeyRequest, KeySpec, PlanSpec, UserSpec
+from gateway.config.snapshot import Entries, Snapshot
+from gateway.core.errors import RequestError, invalid, quoted
+from gateway.routing.needs import Access
+from gateway.store.registry import Registry
+
+MAX_END_USER = 256
+OPERATOR = "(admin)"  # no user can have this name
+
+
+class Caller(Struct):
+    key_id: str
+    key: KeySpec
+    user: str  # who is billed
+    owner: str | None
+    plan: Plan
+    payers: list[tuple[str, Plan]]  # everyone whose limits apply
+    access: Access
+
+
+def digest(key: str) -> str:
+    """Keys are long and random, so a fast hash is enough."""
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+
+
+def new_key(user: str, request: KeyRequest) -> tuple[Entry, str]:
+    secret = f"tg-{secrets.token_hex(24)}"
+    made = {"user": user, "digest": digest(secret), "created_at": datetime.now(UTC)}
+    spec = KeySpec.model_validate(request.model_dump() | made)
+    return Entry("keys", f"key_{secrets.token_hex(8)}", spec), secret
+
+
+def presented_key(headers: dict[str, str]) -> str:
+    scheme, _, bearer = headers.get("authorization", "").partition(" ")
+    return (bearer if scheme.lower() == "bearer" else "").strip() or headers.get("x-api-key", "")
+
+
+def authenticate(snapshot: Snapshot, headers: dict[str, str]) -> Caller:
+    secret = presented_key(headers)
+    entry = snapshot.keys_by_digest.get(digest(secret))
+    if not secret:
+        cause = "No API key was sent. Send one as `Authorization: Bearer KEY`."
+    elif entry is None or not snapshot.user(entry.spec.user):
+        cause = "This API key is not valid."
+    elif entry.spec.revoked_at:
+        cause = "This API key was revoked."
+    elif entry.spec.expires_at and entry.spec.expires_at.timestamp() <= time.time():
+        cause = "This API key has expired."
+    else:
+        return _caller(snapshot, entry.name, entry.spec, entry.spec.user)
+    raise RequestError(401, "invalid_api_key", cause)
+
+
+def on_behalf_of(snapshot: Snapshot, user: str | None) -> Caller:
+    """The operator, as one of their users or as nobody, whom no plan limits."""
+    key = KeySpec(user=user or OPERATOR, digest="", created_at=datetime.now(UTC))
+    if user:
+        return _caller(snapshot, OPERATOR, key, user)
+    plan = resolve_plan(OPERATOR, PlanSpec())
+    return Caller(OPERATOR, key, OPERATOR, None, plan, [(OPERATOR, plan)], Access(plan, None, {}))
+
+
+async def as_end_user(registry: Registry, caller: Caller, end_user: str) -> Caller:
+    """The caller that a service key is when it names one of its own users."""
+    if len(end_user) > MAX_END_USER or not end_user.isprintable():
+        raise invalid("user", f"must be at most {MAX_END_USER} printable characters")
+    owner = caller.key.user
+    name = f"{owner}:{end_user}"
+    if not registry.snapshot.user(name):
+        await registry.change(lambda entries: _enrol(entries, owner, name), caller.key_id)
+    user = registry.snapshot.user(name)
+    if user is None or user.owner != owner:
+        message = f"The user {quoted(name)} exists, and is not an end user of this key's."
+        raise RequestError(403, "user_not_allowed", message, param="user")
+    return _caller(registry.snapshot, caller.key_id, caller.key, name)
+
+
+def _enrol(entries: Entries, owner: str, name: str) -> list[Entry]:
+    users = entries["users"]
+    if name in users or owner not in users:
+        return []
+    service: UserSpec = users[owner].spec
+    most = service.max_end_users
+    if len(users) > most and sum(user.spec.owner == owner for user in users.values()) >= most:
+        message = f"`{owner}` has reached its limit of {most} end users."
+        raise RequestError(403, "too_many_end_users", message, param="user")
+    return [Entry("users", name, UserSpec(plan=service.end_user_plan or service.plan, owner=owner))]
+
+
+def _caller(snapshot: Snapshot, key_id: str, key: KeySpec, name: str) -> Caller:
+    user: UserSpec = snapshot.entries["users"][name].spec
+    plan = snapshot.plans[user.plan]
+    payers = [(name, plan)]
+    if user.owner and (owner := snapshot.user(user.owner)):
+        payers.append((user.owner, snapshot.plans[owner.plan]))
+    own_models = snapshot.own_models.get(name, {}) if plan.spec.own_keys else {}
+    if own_models and not plan.spec.own_base_urls:
+        own_models = {n: m for n, m in own_models.items() if not m.provider.spec.base_url}
+    return Caller(key_id, key, name, user.owner, plan, payers, Access(plan, key.models, own_models))

@@ -1,0 +1,113 @@
+"""Making a conversation fit its model: exact counts, compaction, and images read as text."""
+
+from msgspec import structs
+
+from gateway.core.conversation import Message, Prompt, Text, leaves
+from gateway.core.errors import RequestError, invalid
+from gateway.pipeline.errands import ask_light, errand, light_lineup
+from gateway.pipeline.exchange import Exchange
+from gateway.routing.lineup import Lineup, Query
+from gateway.routing.needs import needs_of
+from gateway.safeguards.compaction import Compacted, compact
+from gateway.safeguards.tokens import overhead_tokens, prompt_tokens
+from gateway.store.vault import SUMMARIES
+from gateway.upstream.ocr import is_inline_image
+
+COMPACT_TO = 0.7  # of the window, which leaves room for the answer and some more turns
+EXACT_FROM = 0.7  # of the window; below it, an estimate's error changes nothing
+UNKNOWN_WINDOW = 32_000
+
+
+async def counted_exactly(exchange: Exchange, lineup: Lineup) -> Lineup:
+    needs, model = lineup.query.needs, lineup.model
+    window = model.facts.context_window
+    if not window or not model.quirks.tokenizer or needs.tokens < window * EXACT_FROM:
+        return lineup
+    counts = await exchange.services.vocabulary.count(needs.prompt)
+    if counts is None:
+        return lineup
+    needs.tokens = counts.total
+    needs.exact = needs.abilities.isdisjoint(("image", "audio", "file"))
+    return Lineup(lineup.query)
+
+
+async def make_room(exchange: Exchange, query: Query, always: bool) -> None:
+    """Compact a conversation that would not fit, if that was asked for."""
+    setting = exchange.headers.get("x-tallygate-compact")
+    if setting and setting.lower() != "auto":
+        raise invalid("x-tallygate-compact", "must be `auto`, or be left out")
+    if not (setting or always):
+        return
+    model = Lineup(structs.replace(query, check_context=False)).model
+    if not query.needs.is_tight(model):
+        return
+    prompt = query.needs.prompt
+    target = int((model.facts.context_window or 0) * COMPACT_TO)
+    result = await compacted(exchange, prompt, target)
+    if result.shortened or result.summarised:
+        before = query.needs.tokens
+        _replace_messages(query, result.messages)
+        exchange.warnings.add("compacted", f"from {before} to {query.needs.tokens} tokens")
+
+
+async def compacted(exchange: Exchange, prompt: Prompt, target: int) -> Compacted:
+    vault, user = exchange.services.vault, exchange.caller.user
+    probe = errand(prompt.model, [Message("user", [Text("")])], cap=1)
+    window = light_lineup(exchange, probe).model.facts.context_window or UNKNOWN_WINDOW
+
+    async def summarise(messages: list[Message], cap: int) -> str:
+        return await ask_light(exchange, "summary", errand(prompt.model, messages, cap))
+
+    try:
+        result = await compact(
+            prompt.messages,
+            target=target - overhead_tokens(prompt),
+            scope=user,
+            summariser_window=window,
+            lookup=lambda keys: vault.get(SUMMARIES, user, keys),
+            summarise=summarise,
+        )
+    except ValueError as error:
+        message = f"The conversation could not be compacted to {target} tokens: {error}."
+        raise RequestError(400, "context_length_exceeded", message, param="messages") from None
+    if result.summaries:
+        await vault.put(SUMMARIES, user, result.summaries)
+    return result
+
+
+async def read_images(exchange: Exchange, query: Query) -> None:
+    """Turn inline images into text, where that is all that keeps every allowed model out."""
+    needs, ocr = query.needs, exchange.services.ocr
+    if "image" not in needs.abilities or _has_model(query):
+        return
+    parts = (part for message in needs.prompt.messages for part in leaves(message.parts))
+    sighted = structs.replace(needs, abilities=needs.abilities - {"image"})
+    if not any(map(is_inline_image, parts)) or not _has_model(
+        structs.replace(query, needs=sighted)
+    ):
+        return
+    if not ocr.available:
+        message = "No allowed model can see images, and the gateway's `ocr` extra is not installed."
+        raise RequestError(400, "no_capable_model", message, param="model")
+    try:
+        _replace_messages(query, await ocr.transcribe(needs.prompt.messages))
+    except ValueError as error:
+        raise invalid("messages", f"has an image that cannot be read: {error}") from None
+    except (TimeoutError, RuntimeError) as error:
+        raise RequestError(503, "gateway_unavailable", f"OCR is not ready: {error}") from None
+    exchange.warnings.add("ocr_used")
+
+
+def _has_model(query: Query) -> bool:
+    try:
+        Lineup(structs.replace(query, check_context=False))
+    except RequestError as error:
+        if error.code != "no_capable_model":
+            raise
+        return False
+    return True
+
+
+def _replace_messages(query: Query, messages: list[Message]) -> None:
+    prompt = structs.replace(query.needs.prompt, messages=messages)
+    query.needs = needs_of(prompt, prompt_tokens(prompt))

@@ -1,0 +1,103 @@
+"""For each candidate: reserve, then attempt. Every call to a provider is made from here."""
+
+import asyncio
+import random
+
+from gateway.config.models import Model
+from gateway.core.errors import RequestError, unavailable
+from gateway.pipeline.admission import admit
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.job import Job
+from gateway.upstream.failures import Failure
+
+MAX_CALLS = 12  # for one job, over all keys, candidates and retries
+BACKOFF_SECONDS = 0.25
+MAX_WAIT_SECONDS = 10  # a longer wait is passed on to the client
+NEARLY_FULL = 0.8
+
+
+async def dispatch(job: Job) -> Attempt:
+    """The attempt that succeeded, settled. Raises RequestError if none did."""
+    exchange, lineup = job.exchange, job.lineup
+    failed: dict[Model, Failure] = {}
+    retries = 0
+    for _ in range(MAX_CALLS):
+        exchange.resume()
+        if trouble := exchange.services.journal.trouble:
+            raise unavailable(trouble)
+        try:
+            admission = await admit(job)
+        except RequestError:
+            if failed:
+                break  # the plan cannot pay for a fallback, but the cause is the failure
+            raise
+        exchange.steps += 1
+        attempt = Attempt(job, admission)
+        if job.purpose == "answer":
+            _announce(job, failed)
+        try:
+            await attempt.run()
+            return attempt
+        except Failure as failure:
+            if attempt.relay.committed or failure.kind == "bad_request":
+                raise failure.for_client(attempt.model.name) from None
+            if failure.kind != "skipped" or attempt.model not in failed:
+                failed[attempt.model] = failure
+            if _move_on(job, attempt.model, failure):
+                continue
+        retry = _next_retry(job, failed, retries)
+        if retry is None:
+            break
+        lineup.model, wait = retry
+        retries += 1
+        exchange.resume()
+        exchange.waited += wait
+        await asyncio.sleep(wait)
+    model, cause = next(iter(failed.items()))
+    raise cause.for_client(model.name)
+
+
+def _move_on(job: Job, model: Model, failure: Failure) -> bool:
+    """Another key, or else the next candidate: either is better than waiting."""
+    health = job.exchange.services.health.of(model.provider)
+    if failure.blames_key and health.fresh_keys(model):
+        return True
+    if failure.kind == "overflow":
+        window = model.facts.context_window or 0
+        return job.lineup.advance(lambda other: (other.facts.context_window or 0) > window)
+    return job.lineup.advance()
+
+
+def _next_retry(job: Job, failed: dict[Model, Failure], retries: int) -> tuple[Model, float] | None:
+    exchange = job.exchange
+    if retries >= exchange.snapshot.settings.retries:
+        return None
+    backoff = BACKOFF_SECONDS * 2**retries * random.uniform(0.5, 1)
+    waits = [
+        (max(failure.retry_after or 0, backoff), position, model)
+        for position, (model, failure) in enumerate(failed.items())
+        if failure.may_pass
+    ]
+    for wait, _, model in sorted(waits):
+        longest = min(MAX_WAIT_SECONDS, job.lineup.timeouts(model).total)
+        if wait <= longest and exchange.services.health.of(model.provider).may_retry():
+            return model, wait + 0.005
+    return None
+
+
+def _announce(job: Job, failed: dict[Model, Failure]) -> None:
+    exchange, lineup = job.exchange, job.lineup
+    report, model = exchange.report, lineup.model
+    exchange.answered_by(model)
+    report.reason = lineup.reason
+    if lineup.downgraded_from:
+        report.downgraded_from = lineup.downgraded_from.name
+        if exchange.started:
+            exchange.warnings.add("downgraded", f"from {report.downgraded_from}")
+    if passed := [other.name for other in (*lineup.ailing, *failed) if other is not model]:
+        report.reason = f"{lineup.reason}; fallback from {passed[0]}"
+        exchange.warnings.add("fallback", f"from {passed[0]}")
+    if (window := model.facts.context_window) and job.prompt.endpoint == "conversation":
+        exchange.context_used = min(job.needs.tokens / window, 1)
+        if exchange.context_used >= NEARLY_FULL and job.lineup.safeguards(model).check_context:
+            exchange.warnings.add("context_nearly_full", f"{job.needs.tokens} of {window} tokens")

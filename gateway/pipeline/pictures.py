@@ -1,0 +1,83 @@
+"""A chat that asks for a picture: a text model writes a brief, and an image model draws it."""
+
+import re
+
+from msgspec import structs
+
+from gateway.core.conversation import Part, Prompt, Text
+from gateway.core.errors import RequestError
+from gateway.dialects import images
+from gateway.pipeline.choosing import Choice
+from gateway.pipeline.dispatch import dispatch
+from gateway.pipeline.errands import ask_light, errand, query_for
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.job import Job
+from gateway.routing.lineup import Lineup
+from gateway.safeguards.picture import BRIEF_FORMAT, brief_turns, read_brief
+
+BRIEF_TOKENS = 2_000
+
+_INLINE = re.compile(r"\]\(data:image/\w+;base64,[\w+/=]+\)", re.ASCII)
+_SIZES = {"landscape": "1536x1024", "portrait": "1024x1536"}
+_FORMATS = {"/9j/": "jpeg", "UklG": "webp"}  # by how their base64 begins
+
+
+def wants_picture(exchange: Exchange, choice: Choice) -> bool:
+    prompt, reading = choice.query.needs.prompt, choice.reading
+    by_task = choice.route and choice.route.strategy == "task"
+    if reading.task != "image_generation" or reading.doubt or not by_task:
+        return False
+    if prompt.tools or prompt.format or prompt.n > 1 or prompt.in_tool_loop:
+        return False  # the client expects something that a picture is not
+    try:
+        painters(exchange, prompt.model, "")
+    except RequestError:
+        return False
+    return True
+
+
+async def draw(exchange: Exchange, prompt: Prompt) -> str:
+    """The picture as Markdown, which any chat client can show."""
+    asking = errand(prompt.model, brief_turns(prompt.messages), BRIEF_TOKENS, BRIEF_FORMAT)
+    try:
+        brief = read_brief(await ask_light(exchange, "brief", asking))
+    except ValueError:
+        try:
+            brief = read_brief(await ask_light(exchange, "brief", asking))
+        except ValueError as error:
+            message = f"No brief for the picture could be written: {error}."
+            raise RequestError(502, "upstream_error", message) from None
+
+    lineup = painters(exchange, prompt.model, brief.prompt)
+    body = lineup.query.needs.prompt.body
+    if brief.shape in _SIZES and lineup.model.upstream.startswith("gpt-image"):
+        body["size"] = _SIZES[brief.shape]
+    elif brief.shape in _SIZES:  # other models take other sizes
+        body["prompt"] += f"\n\nCompose it as a {brief.shape} picture."
+    drawn = (await dispatch(Job(exchange, lineup))).frame.source["data"][0]
+    if data := drawn.get("b64_json"):
+        url = f"data:image/{_FORMATS.get(data[:4], 'png')};base64,{data}"
+    else:
+        url = drawn.get("url", "")
+    description = re.sub(r"[\[\]\\\s]+", " ", brief.prompt)[:300]
+    return f"![{description}]({url})"
+
+
+def without_pictures(exchange: Exchange, prompt: Prompt) -> Prompt:
+    """A picture that comes back in history would be billed as a million tokens of text."""
+    messages = prompt.messages
+    for position, message in enumerate(prompt.messages):
+        if message.role == "assistant" and "](data:image/" in message.text:
+            parts: list[Part] = [
+                Text(_INLINE.sub("](picture)", part.text)) if type(part) is Text else part
+                for part in message.parts
+            ]
+            messages = [*messages[:position], message.with_parts(parts), *messages[position + 1 :]]
+            exchange.warnings.add("history_cleaned", "an earlier picture was left out")
+    return prompt if messages is prompt.messages else structs.replace(prompt, messages=messages)
+
+
+def painters(exchange: Exchange, route: str, brief: str) -> Lineup:
+    lineup = Lineup(query_for(exchange, images.parse({"prompt": brief}), route))
+    lineup.reason = "task image_generation: drawn from a brief"
+    return lineup

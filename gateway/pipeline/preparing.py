@@ -1,0 +1,104 @@
+"""The safeguards that work on a request, from the models in line to the job that is dispatched."""
+
+from msgspec import structs
+
+from gateway.config.routes import AUTO
+from gateway.core.conversation import Foreign, Media, Message, Prompt, leaves
+from gateway.core.errors import RequestError
+from gateway.core.tasks import HEAVY_TASKS
+from gateway.pipeline.choosing import Choice
+from gateway.pipeline.context import counted_exactly, make_room, read_images
+from gateway.pipeline.errands import by_task
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.job import Job
+from gateway.routing.intent import FLAGSHIP, Intent
+from gateway.routing.lineup import Lineup, Query
+from gateway.safeguards.loops import NUDGE, find_loop
+from gateway.safeguards.markup.history import clean_history
+
+FILE_IDS = "file_id"  # its name in a plan's `allow_fields`
+
+
+def guard_account(exchange: Exchange, prompt: Prompt) -> Prompt:
+    """Hosted tools cost money, and a file id reads from the operator's account."""
+    plan = exchange.caller.plan
+    if prompt.model in exchange.caller.access.own_models and not plan.spec.own_key_fallback:
+        return prompt
+    allowed = plan.allowed_fields
+    if FILE_IDS not in allowed and _names_a_file(prompt.messages):
+        message = "Your plan does not allow file ids. Send the file's content instead."
+        raise RequestError(400, "field_not_allowed", message, param=FILE_IDS)
+    barred = {tool.name for tool in prompt.tools if tool.kind == "hosted"} - allowed
+    if not barred:
+        return prompt
+    kept = [tool for tool in prompt.tools if tool.kind != "hosted" or tool.name in allowed]
+    choice = prompt.tool_choice
+    forced = choice.names and {tool.name for tool in kept}.isdisjoint(choice.names)
+    if choice.mode == "required" and (forced or not kept):
+        message = f"Your plan does not allow the hosted tool `{min(barred)[:80]}`, which is forced."
+        raise RequestError(400, "field_not_allowed", message, param="tool_choice")
+    for name in sorted(barred):
+        exchange.warnings.add("parameter_dropped", f"the hosted tool {name}")
+    return structs.replace(prompt, tools=kept)
+
+
+def _names_a_file(messages: list[Message]) -> bool:
+    return any(
+        (type(part) is Media and part.file_id) or (type(part) is Foreign and _has_id(part.source))
+        for message in messages
+        for part in leaves(message.parts)
+    )
+
+
+def _has_id(value: object) -> bool:
+    if type(value) is dict:
+        return bool(value.get(FILE_IDS)) or any(map(_has_id, value.values()))
+    return type(value) is list and any(map(_has_id, value))
+
+
+async def prepare(exchange: Exchange, choice: Choice) -> Job:
+    query, route = choice.query, choice.route
+    prompt = query.needs.prompt
+    if prompt.endpoint != "conversation":
+        return Job(exchange, Lineup(query))
+
+    loop = find_loop(prompt.messages)
+    if route and route.spec.ocr:
+        await read_images(exchange, query)
+    await make_room(exchange, query, always=bool(route and route.spec.compact))
+    lineup = await counted_exactly(exchange, Lineup(query))
+
+    safeguards = lineup.safeguards(lineup.model)
+    messages = query.needs.prompt.messages
+    if safeguards.recover_calls and (cleaned := clean_history(messages)) is not messages:
+        exchange.warnings.add("history_cleaned", "leaked tool call markup was removed")
+        _set_messages(query, cleaned)
+    if loop and safeguards.loops != "off":
+        exchange.warnings.add("loop_detected", loop)
+        lineup = _break_loop(exchange, lineup, safeguards.loops, loop)
+    if choice.why:
+        lineup.reason = f"{choice.why}; {lineup.reason}"
+
+    light = choice.reading.task not in HEAVY_TASKS and query.intent and query.intent.rank == 0
+    untouched = prompt.effort is None and not prompt.in_tool_loop
+    return Job(exchange, lineup, thinking_off=bool(query.name == AUTO and light and untouched))
+
+
+def _set_messages(query: Query, messages: list[Message]) -> None:
+    query.needs.prompt = structs.replace(query.needs.prompt, messages=messages)
+
+
+def _break_loop(exchange: Exchange, lineup: Lineup, action: str, loop: str) -> Lineup:
+    query = lineup.query
+    if action == "stop":
+        message = f"The conversation is in a loop: {loop}."
+        raise RequestError(400, "loop_detected", message, headers={"x-should-retry": "false"})
+    if action == "nudge":
+        _set_messages(query, [*query.needs.prompt.messages, NUDGE])
+    elif action == "escalate" and not lineup.model.provider.owner:
+        pool = by_task(lineup.route or exchange.snapshot.routes[AUTO])
+        intent = Intent(min(lineup.model.rank + 1, FLAGSHIP), "sent up to break a loop")
+        higher = Lineup(structs.replace(query, pool=pool, intent=intent, previous=None))
+        if higher.model.rank > lineup.model.rank:
+            return higher
+    return lineup

@@ -1,0 +1,88 @@
+"""A call's timeouts and checkpoints, on one timer that is not touched for each chunk."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from types import TracebackType
+
+from gateway.config.schema import Timeouts
+from gateway.upstream.failures import Failure
+
+# An answer quicker than this needs no hold in the ledger: its own row comes first.
+FIRST_CHECKPOINT_SECONDS = 0.05
+CHECKPOINT_SECONDS = (1, 10)  # the gap grows with the call, between these
+USAGE_SECONDS = 5  # after the finish, for the usage
+CLOSE_SECONDS = 0.25  # after the terminator, for the connection to be reusable
+
+
+class Watchdog:
+    """Raises a Failure when the provider is late, and TimeoutError when the client is."""
+
+    def __init__(self, timeouts: Timeouts, stream: bool, checkpoint: Callable[[], object]) -> None:
+        self.timeouts = timeouts
+        self.has_output = False
+        self.writing = False
+        self._stream = stream
+        self._checkpoint: Callable[[], object] | None = checkpoint
+        self._scope = asyncio.timeout(None)
+        self._end_by = float("inf")
+        self._cause = ""
+
+    def heard(self) -> None:
+        self._heard = time.monotonic()
+
+    def expect_end(self, soon: bool) -> None:
+        end_by = time.monotonic() + (CLOSE_SECONDS if soon else USAGE_SECONDS)
+        if end_by < self._end_by and not self._cause:
+            self._end_by = end_by
+            self._timer.cancel()
+            self._arm(time.monotonic())
+
+    async def __aenter__(self) -> None:
+        await self._scope.__aenter__()
+        self._began = self._heard = now = time.monotonic()
+        self._next_checkpoint = now + FIRST_CHECKPOINT_SECONDS
+        self._timer = asyncio.get_running_loop().call_later(FIRST_CHECKPOINT_SECONDS, self._wake)
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._timer.cancel()
+        self._checkpoint = None  # or the attempt and its watchdog would keep each other alive
+        try:
+            await self._scope.__aexit__(kind, error, traceback)
+        except TimeoutError:
+            if self.writing:
+                raise
+            raise Failure("timeout", self._cause) from None
+
+    def _deadline(self) -> tuple[float, str]:
+        limits = self.timeouts
+        due = (self._began + limits.total, f"no complete answer within {limits.total:g} s")
+        if self._stream and self.has_output:
+            due = min(due, (self._heard + limits.idle, f"silent for {limits.idle:g} s"))
+        elif self._stream:
+            first = limits.first_output
+            due = min(due, (self._began + first, f"no output within {first:g} s"))
+        return min(due, (self._end_by, "its stream did not end"))
+
+    def _wake(self) -> None:
+        now = time.monotonic()
+        due, cause = self._deadline()
+        if now >= due:
+            self._cause = cause
+            self._scope.reschedule(0)
+            return
+        if now >= self._next_checkpoint - 0.002 and self._checkpoint:  # timers can be a tick early
+            self._checkpoint()
+            shortest, longest = CHECKPOINT_SECONDS
+            self._next_checkpoint = now + min(max((now - self._began) / 4, shortest), longest)
+        self._arm(now)
+
+    def _arm(self, now: float) -> None:
+        # The first output may come meanwhile, and start an idle limit that is shorter.
+        wake = min(self._deadline()[0], self._next_checkpoint, now + self.timeouts.idle)
+        self._timer = asyncio.get_running_loop().call_later(max(wake - now, 0.001), self._wake)

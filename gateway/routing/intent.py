@@ -1,0 +1,67 @@
+"""From what a request is about to the tier that it should get. The operator decides last."""
+
+from msgspec import Struct
+
+from catalog.schema import TIERS
+from gateway.config.plans import Plan
+from gateway.config.routes import Route
+from gateway.config.schema import Rule
+from gateway.core.tasks import HEAVY_TASKS
+from gateway.routing.needs import Needs
+from gateway.routing.reading import Reading
+
+LIGHT, STANDARD, FLAGSHIP = range(len(TIERS))
+
+# Rules read this much from each end of the latest user message.
+RULE_TEXT = 16_000
+
+
+class Intent(Struct):
+    rank: int
+    reason: str
+    model: str | None = None  # one that the route's table names for the task
+
+
+def first_rule(route: Route, needs: Needs, plan: Plan) -> tuple[int, Rule] | None:
+    """The first rule that applies, with its number."""
+    if not route.rules:
+        return None
+    said = (message.text for message in reversed(needs.prompt.messages) if message.role == "user")
+    text = next(said, "")
+    if len(text) > 2 * RULE_TEXT:
+        text = f"{text[:RULE_TEXT]}\n{text[-RULE_TEXT:]}"
+    for number, (rule, searches) in enumerate(route.rules, 1):
+        if (
+            (rule.min_tokens or 0) <= needs.tokens <= (rule.max_tokens or needs.tokens)
+            and (not rule.plans or plan.name in rule.plans)
+            and all(search(text) for search in searches)
+        ):
+            return number, rule
+    return None
+
+
+def intent_of(reading: Reading, route: Route, plan: Plan) -> Intent:
+    task = reading.task
+    rank = FLAGSHIP if task in HEAVY_TASKS else LIGHT
+    if (named := route.spec.tasks.get(task)) is None:
+        quality = route.spec.quality if route.spec.quality is not None else plan.spec.quality
+        intent = _dialled(Intent(rank, f"task {task}"), reading.difficulty, quality)
+    elif named in TIERS:
+        intent = Intent(TIERS.index(named), f"task {task}, by the route's table")
+    else:
+        rank = next(model.rank for model in route.models if model.name == named)
+        intent = Intent(rank, f"task {task}, by the route's table", named)
+    if reading.doubt and intent.rank == LIGHT:
+        return Intent(STANDARD, f"task {task}, sent up for {reading.doubt}")
+    return intent
+
+
+def _dialled(intent: Intent, difficulty: float, quality: float | None) -> Intent:
+    """At 0.5 the task alone decides. Turning it moves the hardest up, or the easiest down."""
+    if quality is None or quality == 0.5:
+        return intent
+    reach = abs(2 * quality - 1)
+    why = f"{intent.reason}, difficulty {difficulty:.2f} at quality {quality:g}"
+    if quality > 0.5:
+        return Intent(FLAGSHIP, why) if difficulty >= 1 - reach else intent
+    return Intent(LIGHT, why) if difficulty <= reach else intent

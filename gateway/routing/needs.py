@@ -1,0 +1,99 @@
+"""What a conversation needs of a model, and whether a caller may use that model."""
+
+from msgspec import Struct
+
+from catalog.schema import TIERS
+from gateway.config.models import Model
+from gateway.config.plans import Plan
+from gateway.core.conversation import Media, Prompt, Text, leaves
+from gateway.core.usage import Usage
+
+TYPICAL_OUTPUT = 1_024
+
+# Our count is an estimate, so only a prompt this far past a window plainly cannot fit.
+_PLAINLY_OVER = 1.15
+
+
+class Needs(Struct):
+    prompt: Prompt
+    tokens: int
+    abilities: frozenset[str]
+    exact: bool = False  # the count is a tokenizer's
+
+    @property
+    def typical_output(self) -> int:
+        if self.prompt.endpoint == "embeddings":
+            return 0
+        return min(self.prompt.max_output or TYPICAL_OUTPUT, TYPICAL_OUTPUT) * self.prompt.n
+
+    def likely_cost(self, model: Model, now: float) -> int:
+        images = self.prompt.n if self.prompt.endpoint == "images" else 0
+        usage = Usage(input=self.tokens, output=self.typical_output, images=images)
+        return model.tariff.card(now).cost(usage)
+
+    def is_tight(self, model: Model) -> bool:
+        """Whether the prompt may fit, but with little or no room for the answer."""
+        window = model.facts.context_window
+        if window is None or self.prompt.endpoint != "conversation":
+            return False
+        return self.tokens + min(self.typical_output, window // 10) > window
+
+
+def needs_of(prompt: Prompt, tokens: int) -> Needs:
+    abilities: set[str] = {
+        part.kind
+        for message in prompt.messages
+        if len(message.parts) != 1 or type(message.parts[0]) is not Text
+        for part in leaves(message.parts)
+        if type(part) is Media
+    }
+    if prompt.tools or prompt.in_tool_loop:
+        abilities.add("tools")
+    if prompt.format:
+        abilities.add("json")
+    return Needs(prompt, tokens, frozenset(abilities))
+
+
+def why_incapable(model: Model, needs: Needs) -> str | None:
+    prompt = needs.prompt
+    outputs = model.facts.output
+    if prompt.output not in outputs or (
+        prompt.endpoint == "conversation" and "text" not in outputs
+    ):
+        return f"gives no {'text' if prompt.output in outputs else prompt.output} output"
+    if not needs.abilities <= model.abilities:
+        return f"lacks {' and '.join(sorted(needs.abilities - model.abilities))} support"
+    if prompt.endpoint != "conversation":
+        return None
+    if prompt.untranslatable and model.dialect != prompt.dialect:
+        return f"cannot be sent `{prompt.untranslatable[0]}`"
+    if prompt.n > 1 and not model.quirks.many_choices:
+        return "takes no `n` above 1"
+    return None
+
+
+def why_too_small(model: Model, needs: Needs) -> str | None:
+    window = model.facts.context_window
+    if window is None or needs.tokens <= window or needs.prompt.endpoint != "conversation":
+        return None
+    # A borderline prompt is left to the provider, unless it would cut the prompt without a word.
+    certain = model.quirks.truncates_prompts or (needs.exact and model.quirks.tokenizer)
+    if certain or needs.tokens > window * _PLAINLY_OVER:
+        return f"holds {window} tokens, and the prompt has about {needs.tokens}"
+    return None
+
+
+class Access(Struct):
+    """Which models a caller may use."""
+
+    plan: Plan
+    key_models: list[str] | None  # of models and routes; None is all
+    own_models: dict[str, Model]
+
+    def why_forbidden(self, model: Model, route: str | None) -> str | None:
+        if model.rank > self.plan.max_rank and not model.provider.owner:
+            return f"is above the plan's highest tier, {TIERS[self.plan.max_rank]}"
+        listed = self.key_models
+        if listed is not None and model.name not in listed and route not in listed:
+            return "is not on this key's list"
+        return None

@@ -1,0 +1,172 @@
+"""The one writer of the ledger. It commits in groups, and never drops a row.
+
+Handing something to the journal is not async, so a cancelled request cannot skip its settlement.
+While commits fail, the journal keeps trying and the gateway refuses new work. Its queue is thus
+bounded by the calls that were already running.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from msgspec import Struct
+
+from gateway.core.errors import StoreDown
+from gateway.core.periods import Calendar
+from gateway.core.records import LedgerRow, Note
+from gateway.quota.counters import Counters, Hold
+
+PATIENCE_SECONDS = 4  # how long a request waits on a failing database
+RETRY_SECONDS = 0.2
+MAX_WAITING = 50_000
+
+log = logging.getLogger(__name__)
+
+
+class Batch(Struct):
+    """One transaction, applied in this order."""
+
+    holds: list[LedgerRow] = []
+    rows: list[LedgerRow] = []
+    released: list[str] = []  # call ids whose hold rows go
+    notes: list[Note] = []
+
+
+class LedgerWriter(Protocol):
+    async def commit(self, batch: Batch, calendar: Calendar) -> None:
+        """Stamp the rows and commit, or raise StoreDown. A row already there is left as it is."""
+
+    def close(self) -> None: ...
+
+
+class Settlement(Struct):
+    hold: Hold
+    row: LedgerRow | None
+    checkpointed: bool = False
+    # What stands in its place if it cannot be committed in time, and its answer is withheld.
+    unserved: LedgerRow | None = None
+
+
+class _Item(Struct):
+    work: Settlement | LedgerRow | list[Note]
+    committed: "asyncio.Future[bool]"
+    since: float
+
+
+class Journal:
+    def __init__(
+        self,
+        writer: LedgerWriter,
+        counters: Counters,
+        calendar: Callable[[], Calendar],
+        observers: list[Callable[[LedgerRow], None]],
+    ) -> None:
+        self.trouble: str | None = None  # why new work must be refused
+        self._writer = writer
+        self._counters = counters
+        self._calendar = calendar
+        self._observers = observers
+        self._queue: list[_Item] = []
+        self._wake = asyncio.Event()
+        self._idle = asyncio.Event()
+
+    def settle(self, settlement: Settlement) -> "asyncio.Future[bool]":
+        return self._add(settlement)
+
+    def checkpoint(self, row: LedgerRow) -> "asyncio.Future[bool]":
+        """Record what a running call is to be billed if this process dies."""
+        return self._add(row)
+
+    def keep(self, notes: list[Note]) -> "asyncio.Future[bool]":
+        return self._add(notes)
+
+    @property
+    def unsaved(self) -> list[LedgerRow]:
+        works = (item.work for item in self._queue)
+        return [work.row for work in works if isinstance(work, Settlement) and work.row]
+
+    async def drained(self) -> None:
+        while self._queue:
+            self._idle.clear()
+            await self._idle.wait()
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            while self._queue:
+                await self._commit(self._queue[:])
+            self._idle.set()
+
+    def _add(self, work: Settlement | LedgerRow | list[Note]) -> "asyncio.Future[bool]":
+        """The future gives False if the commit is overdue. The work stays queued even so."""
+        item = _Item(work, asyncio.get_running_loop().create_future(), time.monotonic())
+        self._queue.append(item)
+        if len(self._queue) > MAX_WAITING:
+            self.trouble = "the ledger is behind"
+        self._wake.set()
+        return item.committed
+
+    async def _commit(self, items: list[_Item]) -> None:
+        batch, calendar = _batch_of(items), self._calendar()
+        try:
+            await self._writer.commit(batch, calendar)
+        except Exception as error:
+            self._fail(error)
+            await asyncio.sleep(RETRY_SECONDS)
+            return
+        if self.trouble:
+            log.warning("The ledger is being written again.")
+            self.trouble = None
+        settled = [(i.work.hold, i.work.row) for i in items if isinstance(i.work, Settlement)]
+        if settled:
+            await self._counters.settle(settled, calendar.periods(time.time()))
+        del self._queue[: len(items)]
+        for row in batch.rows:
+            for observe in self._observers:
+                observe(row)
+        for item in items:
+            if not item.committed.done():
+                item.committed.set_result(True)
+
+    def _fail(self, error: Exception) -> None:
+        if not self.trouble:
+            expected = isinstance(error, StoreDown)
+            log.error("The ledger cannot be written: %s", error, exc_info=not expected)
+        self.trouble = "its ledger cannot be written"
+        overdue = time.monotonic() - PATIENCE_SECONDS
+        for item in self._queue:
+            if item.since < overdue and not item.committed.done():
+                if isinstance(item.work, Settlement) and item.work.unserved:
+                    item.work.row = item.work.unserved
+                item.committed.set_result(False)
+
+
+def _batch_of(items: list[_Item]) -> Batch:
+    batch = Batch()
+    holds: dict[str, LedgerRow] = {}
+    for item in items:
+        work = item.work
+        if isinstance(work, Settlement):
+            if work.row:
+                batch.rows.append(work.row)
+            if work.checkpointed:
+                holds.pop(work.hold.id, None)
+                batch.released.append(work.hold.id)
+        elif isinstance(work, LedgerRow):
+            holds[work.call_id] = work
+        else:
+            batch.notes += work
+    batch.holds = list(holds.values())
+    return batch
+
+
+def stamp(rows: list[LedgerRow], calendar: Calendar, latest: int) -> int:
+    """Date rows no earlier than the ledger's last, so that time and id rise together."""
+    now = max(time.time_ns() // 1000, latest)
+    day = calendar.periods(now / 1e6)["day"].first_day
+    for row in rows:
+        row.created_at, row.day = now, day
+    return now

@@ -1,0 +1,28 @@
+"""Short-lived state that may be lost: which model a conversation is on, and cached answers."""
+
+import time
+from typing import Protocol
+
+from cachetools import LRUCache
+
+_OVERHEAD = 300  # bytes that an item takes besides its value
+
+
+class Scratch(Protocol):
+    async def get(self, key: str) -> bytes | None: ...
+
+    async def put(self, key: str, value: bytes, seconds: float) -> None: ...
+
+
+class MemoryScratch:
+    def __init__(self, max_bytes: int) -> None:
+        self._items: LRUCache[str, tuple[float, bytes]] = LRUCache(
+            max_bytes, lambda item: len(item[1]) + _OVERHEAD
+        )
+
+    async def get(self, key: str) -> bytes | None:
+        expires_at, value = self._items.get(key, (0, None))
+        return value if expires_at > time.monotonic() else None
+
+    async def put(self, key: str, value: bytes, seconds: float) -> None:
+        self._items[key] = time.monotonic() + seconds, value

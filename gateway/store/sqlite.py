@@ -1,0 +1,121 @@
+"""The ledger's writer for SQLite.
+
+A commit to the write-ahead log is a copy into the page cache, and takes less than handing it to a
+thread would. So it runs on the event loop. Whatever can wait on a lock or the disk does not.
+"""
+
+import asyncio
+import sqlite3
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import astuple
+
+from gateway.core import codec
+from gateway.core.errors import StoreDown
+from gateway.core.periods import Calendar
+from gateway.core.records import LedgerRow
+from gateway.store.database import prepare_sqlite
+from gateway.store.journal import Batch, stamp
+
+SYNC_SECONDS = 1  # how often the log is flushed to the disk while there is traffic
+LOCK_WAIT_MS = 500
+MAX_INLINE_BYTES = 256 * 1024
+
+_COLUMNS = LedgerRow.__struct_fields__[:-1]  # all but the id
+_INSERT_ROW = (
+    f"INSERT INTO ledger ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))}) "
+    "ON CONFLICT (request_id, step) DO NOTHING"
+)
+_PUT_HOLD = "INSERT OR REPLACE INTO holds (call_id, node, row) VALUES (?, '', ?)"
+_PUT_NOTE = (
+    "INSERT OR REPLACE INTO notes (key, space, user, value, expires_at, size) "
+    "VALUES (?, ?, ?, ?, ?, ?)"
+)
+
+
+class SqliteWriter:
+    def __init__(self, path: Path) -> None:
+        self._connection = sqlite3.connect(path, 0, isolation_level=None, check_same_thread=False)
+        prepare_sqlite(self._connection)
+        self._connection.execute("PRAGMA wal_autocheckpoint = 0")
+        self._connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+        newest = self._connection.execute("SELECT max(created_at) FROM ledger").fetchone()
+        self._latest: int = newest[0] or 0
+        self._synced = time.monotonic()
+
+    def orphans(self) -> list[LedgerRow]:
+        """The calls that were running when the last process died."""
+        found = self._connection.execute("SELECT row FROM holds ORDER BY call_id")
+        return [msgspec.json.decode(row, type=LedgerRow) for (row,) in found.fetchall()]
+
+    async def commit(self, batch: Batch, calendar: Calendar) -> None:
+        if not (batch.rows or batch.holds or batch.released or batch.notes):
+            return None
+        self._latest = stamp(batch.rows, calendar, self._latest)
+        due = time.monotonic() - self._synced > SYNC_SECONDS
+        if not due and sum(len(note.value) for note in batch.notes) < MAX_INLINE_BYTES:
+            try:
+                return self._write(batch)
+            except StoreDown:
+                pass  # most likely another writer has the lock, for a moment
+        await asyncio.to_thread(self._write_and_sync, batch)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _write_and_sync(self, batch: Batch) -> None:
+        execute = self._connection.execute
+        # Before the write: a log that is wholly copied starts over, and a full disk needs that.
+        with suppress(sqlite3.Error):  # the write will say what is wrong
+            execute("PRAGMA wal_checkpoint(PASSIVE)")
+        execute(f"PRAGMA busy_timeout = {LOCK_WAIT_MS}")
+        try:
+            self._write(batch)
+        finally:
+            execute("PRAGMA busy_timeout = 0")
+        self._synced = time.monotonic()
+
+    def _write(self, batch: Batch) -> None:
+        connection = self._connection
+        try:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                if batch.holds:
+                    holds = [(row.call_id, codec.encode_text(row)) for row in batch.holds]
+                    connection.executemany(_PUT_HOLD, holds)
+                if batch.rows:
+                    connection.executemany(_INSERT_ROW, [astuple(row)[:-1] for row in batch.rows])
+                if batch.released:
+                    released = [(call_id,) for call_id in batch.released]
+                    connection.executemany("DELETE FROM holds WHERE call_id = ?", released)
+                if batch.notes:
+                    notes = [(*astuple(note), len(note.value)) for note in batch.notes]
+                    connection.executemany(_PUT_NOTE, notes)
+        except sqlite3.Error as error:
+            raise StoreDown(str(error)) from None
+
+
+def back_up(source: Path, target: Path) -> int:
+    """Copy a database as it is at one moment, even while in use. Gives its count of ledger rows."""
+    draft = target.with_name(f"{target.name}.partial")
+    draft.unlink(missing_ok=True)
+    draft.touch(0o600)
+    live = sqlite3.connect(source)
+    copy = sqlite3.connect(draft)
+    try:
+        live.backup(copy)
+        copy.execute("PRAGMA journal_mode = DELETE")
+        if copy.execute("PRAGMA quick_check").fetchone() != ("ok",):
+            raise sqlite3.DatabaseError("the copy fails its integrity check")
+        rows: int = copy.execute("SELECT count(*) FROM ledger").fetchone()[0]
+    except sqlite3.Error as error:
+        draft.unlink()
+        raise StoreDown(str(error)) from None
+    finally:
+        live.close()
+        copy.close()
+    draft.replace(target)
+    return rows

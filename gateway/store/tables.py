@@ -1,0 +1,130 @@
+"""The schema. A change here needs a migration in `migrations/versions`."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+# SQLite counts up only a column whose type is exactly INTEGER.
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+SUMMED = (
+    "input_tokens",
+    "cached_tokens",
+    "cache_write_tokens",
+    "output_tokens",
+    "reasoning_tokens",
+    "cost",
+    "provider_cost",
+    "counted_tokens",
+    "counted_requests",
+)
+GROUPED = ("day", "user", "model", "provider", "plan")
+
+facts = Table(
+    "facts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+data_keys = Table(
+    "data_keys",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("master_id", Text, primary_key=True),
+    Column("wrapped", LargeBinary, nullable=False),
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("body", LargeBinary),  # JSON, encrypted where it can hold a secret; null once removed
+    Column("origin", Text, nullable=False),
+    Column("revision", BigInteger, nullable=False, index=True),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("created_at", BigInteger, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("actor", "action", "kind", "name", "change")),
+    sqlite_autoincrement=True,
+)
+
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("created_at", BigInteger, nullable=False, index=True),
+    *(Column(name, Text, nullable=False) for name in GROUPED),
+    *(
+        Column(name, Text, nullable=False)
+        for name in ("request_id", "key_id", "requested_model", "task", "purpose", "status")
+    ),
+    *(Column(name, Text) for name in ("trace_id", "owner", "downgraded_from")),
+    *(Column(name, Boolean, nullable=False) for name in ("own_key", "estimated")),
+    *(
+        Column(name, BigInteger, nullable=False)
+        for name in ("step", "started_at", "duration_ms", *SUMMED)
+    ),
+    Index("ledger_call", "request_id", "step", unique=True),
+    Index("ledger_user", "user", "id"),
+    *(
+        Index(
+            f"ledger_{name}",
+            name,
+            "id",
+            sqlite_where=text(f"{name} IS NOT NULL"),
+            postgresql_where=text(f"{name} IS NOT NULL"),
+        )
+        for name in ("owner", "trace_id")
+    ),
+    sqlite_autoincrement=True,
+)
+
+# A call under way, as the ledger row that it becomes if its process dies.
+holds = Table(
+    "holds",
+    metadata,
+    Column("call_id", Text, primary_key=True),
+    Column("node", Text, nullable=False),
+    Column("row", Text, nullable=False),
+)
+
+# The ledger summed by day, up to the row that the fact `rolled_up_to` names.
+totals = Table(
+    "totals",
+    metadata,
+    *(Column(name, Text, primary_key=True) for name in GROUPED),
+    Column("owner", Text, primary_key=True),  # empty for a user who is nobody's end user
+    *(Column(name, BigInteger, nullable=False) for name in ("calls", "downgrades", *SUMMED)),
+    Index("totals_user", "user"),
+    Index("totals_owner", "owner"),
+    sqlite_with_rowid=False,
+)
+
+notes = Table(
+    "notes",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("space", Text, nullable=False),
+    Column("user", Text, nullable=False, index=True),
+    Column("expires_at", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("value", LargeBinary, nullable=False),
+    Index("notes_age", "space", "expires_at", "size"),
+)

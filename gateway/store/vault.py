@@ -1,0 +1,106 @@
+"""What is kept for a user between requests: encrypted, private to them, bounded and expiring."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, Connection, delete, func, select
+
+from gateway.core import codec
+from gateway.core.records import Note
+from gateway.store.database import Database
+from gateway.store.journal import Journal
+from gateway.store.keyring import Keyring
+from gateway.store.tables import notes
+
+_MIB = 2**20
+_PER_QUERY = 500
+
+log = logging.getLogger(__name__)
+
+
+class Space(Struct, frozen=True):
+    name: str
+    seconds: int
+    max_item_bytes: int
+    max_bytes: int  # past it, the oldest go first
+
+
+REASONING = Space("reasoning", 86_400, 2 * _MIB, 512 * _MIB)
+SUMMARIES = Space("summaries", 7 * 86_400, _MIB, 128 * _MIB)
+SPACES = [REASONING, SUMMARIES]
+
+
+class Vault:
+    def __init__(self, database: Database, keyring: Keyring, journal: Journal) -> None:
+        self._database = database
+        self._keyring = keyring
+        self._journal = journal
+
+    async def put(self, space: Space, user: str, values: dict[str, Any]) -> bool:
+        """False if something was too large to keep, or its commit is overdue."""
+        expires_at = int(time.time()) + space.seconds
+        kept = []
+        for name, value in values.items():
+            if len(plain := codec.encode(value)) <= space.max_item_bytes:
+                key = _key(space, user, name)
+                kept.append(Note(key, space.name, user, self._keyring.seal(plain, key), expires_at))
+        return await self._journal.keep(kept) and len(kept) == len(values)
+
+    async def get(self, space: Space, user: str, names: Iterable[str]) -> dict[str, Any]:
+        wanted = {_key(space, user, name): name for name in names}
+
+        def query(connection: Connection) -> dict[str, Any]:
+            keys, found = list(wanted), {}
+            live = select(notes.c.key, notes.c.value).where(notes.c.expires_at > int(time.time()))
+            for at in range(0, len(keys), _PER_QUERY):
+                some = live.where(notes.c.key.in_(keys[at : at + _PER_QUERY]))
+                for key, sealed in connection.execute(some):
+                    found[wanted[key]] = codec.decode(self._keyring.open(sealed, key))
+            return found
+
+        return await self._database.read(query) if wanted else {}
+
+    async def delete(self, space: Space, user: str, names: Iterable[str]) -> int:
+        return await self._delete(notes.c.key.in_([_key(space, user, name) for name in names]))
+
+    async def erase(self, user: str) -> int:
+        return await self._delete(notes.c.user == user)
+
+    async def sweep(self) -> None:
+        for space in SPACES:
+            while keys := await self._database.read(partial(_unwanted, space=space)):
+                await self._delete(notes.c.key.in_(keys))
+
+    async def _delete(self, chosen: ColumnElement[bool]) -> int:
+        statement = delete(notes).where(chosen)
+        return await self._database.write(lambda connection: connection.execute(statement).rowcount)
+
+
+def _key(space: Space, user: str, name: str) -> str:
+    return hashlib.sha256(codec.encode([space.name, user, name])).hexdigest()
+
+
+def _unwanted(connection: Connection, space: Space) -> list[str]:
+    """Some of the notes that have expired, or that a full space must let go."""
+    inside = notes.c.space == space.name
+    excess = (
+        connection.scalar(select(func.sum(notes.c.size)).where(inside)) or 0
+    ) - space.max_bytes
+    oldest = select(notes.c.key, notes.c.size, notes.c.expires_at).where(inside)
+    keys, early, now = [], 0, time.time()
+    for key, size, expires_at in connection.execute(
+        oldest.order_by(notes.c.expires_at).limit(_PER_QUERY)
+    ):
+        if expires_at > now and excess <= 0:
+            break
+        keys.append(key)
+        excess -= size
+        early += expires_at > now
+    if early:
+        log.warning("The store of %s is full: %d items go before they expire.", space.name, early)
+    return keys

@@ -1,0 +1,65 @@
+"""JSON lines on standard error, written by a thread so that a slow reader stalls no request."""
+
+import logging
+import os
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+
+from gateway.core import codec
+from gateway.core.records import RequestReport
+
+MAX_WAITING_LINES = 20_000
+FLUSH_SECONDS = 0.05
+
+
+class Log(logging.Handler):
+    def __init__(self, descriptor: int = 2) -> None:
+        super().__init__()
+        self._descriptor = descriptor
+        self._lines: deque[tuple[float, bytes, bytes]] = deque()
+        self._dropped = 0
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="log", daemon=True)
+        self._thread.start()
+
+    def request(self, report: RequestReport) -> None:
+        calm = not report.warnings and report.status != "error"
+        self._add(b'"level":"%b","event":"request"' % (b"info" if calm else b"warning"), report)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        head = b'"level":"%b","event":"message"' % record.levelname.lower().encode()
+        self._add(head, {"message": self.format(record)})
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join(timeout=2)
+        super().close()
+
+    def _add(self, head: bytes, fields: object) -> None:
+        if len(self._lines) < MAX_WAITING_LINES:
+            self._lines.append((time.time(), head, codec.encode_line(fields)))
+        else:
+            self._dropped += 1
+
+    def _run(self) -> None:
+        while not self._closing.wait(FLUSH_SECONDS):
+            self._write()
+        self._write()
+
+    def _write(self) -> None:
+        lines = [_line(*self._lines.popleft()) for _ in range(len(self._lines))]
+        if dropped := self._dropped:
+            self._dropped -= dropped
+            head = b'"level":"warning","event":"log_lines_dropped"'
+            lines.append(_line(time.time(), head, b'{"count":%d}' % dropped))
+        text = memoryview(b"".join(lines))
+        with suppress(OSError):  # with nowhere to write, there is nowhere to say so
+            while text:
+                text = text[os.write(self._descriptor, text) :]
+
+
+def _line(moment: float, head: bytes, fields: bytes) -> bytes:
+    second = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)).encode()
+    return b'{"time":"%b.%03dZ",%b,%b\n' % (second, moment % 1 * 1000, head, fields[1:])

@@ -1,0 +1,72 @@
+"""A provider's concurrency limit, with a bounded queue that serves users in turn."""
+
+import asyncio
+from collections import deque
+
+from gateway.upstream.failures import Failure
+
+
+class Gate:
+    def __init__(self) -> None:
+        self.running = 0
+        self.waiting = 0
+        self._most: int | None = None
+        self._lines: dict[str, deque[asyncio.Future[bool]]] = {}  # next user first
+
+    def resize(self, most: int | None) -> None:
+        self._most = most
+        self._admit()
+
+    async def enter(self, user: str, max_queue: int, patience: float) -> None:
+        if not self.waiting and self._has_room():
+            self.running += 1
+            return
+        if self.waiting >= max_queue and not self._displace(user):
+            raise Failure("skipped", "its queue is full")
+        turn: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._lines.setdefault(user, deque()).append(turn)
+        self.waiting += 1
+        try:
+            await asyncio.wait([turn], timeout=patience)
+        except asyncio.CancelledError:
+            if turn.done() and turn.result():
+                self.leave()
+            raise
+        finally:
+            if not turn.done():
+                self._remove(user, turn)
+        if not (turn.done() and turn.result()):
+            raise Failure("skipped", "its queue is full")
+
+    def leave(self) -> None:
+        self.running -= 1
+        self._admit()
+
+    def _has_room(self) -> bool:
+        return self._most is None or self.running < self._most
+
+    def _admit(self) -> None:
+        while self._lines and self._has_room():
+            user = next(iter(self._lines))
+            turn = self._lines[user][0]
+            self._remove(user, turn)
+            if user in self._lines:
+                self._lines[user] = self._lines.pop(user)
+            self.running += 1
+            turn.set_result(True)
+
+    def _displace(self, user: str) -> bool:
+        """Whoever fills the queue gives up a place, or one user could shut the others out."""
+        longest = max(self._lines, key=lambda name: len(self._lines[name]), default=None)
+        if longest is None or len(self._lines[longest]) <= len(self._lines.get(user, ())) + 1:
+            return False
+        turn = self._lines[longest][-1]
+        self._remove(longest, turn)
+        turn.set_result(False)
+        return True
+
+    def _remove(self, user: str, turn: asyncio.Future[bool]) -> None:
+        self._lines[user].remove(turn)
+        self.waiting -= 1
+        if not self._lines[user]:
+            del self._lines[user]

@@ -1,0 +1,131 @@
+"""What this process has learnt of each provider: its breaker, its keys and its speed."""
+
+import logging
+import time
+
+from cachetools import LRUCache
+
+from gateway.config.models import Model, Provider
+from gateway.upstream.failures import Failure
+from gateway.upstream.gate import Gate
+
+TRIP_AFTER = 5  # failures in a row
+COOL_SECONDS = 5
+MAX_COOL_SECONDS = 30
+THROTTLED_REST = 5  # seconds, where the provider names no wait
+REFUSED_REST = 300  # for a key that is invalid or out of credit
+RETRY_BUDGET = 20  # retries in hand; each call earns back a fifth of one
+MAX_OWN_PROVIDERS = 10_000
+
+log = logging.getLogger(__name__)
+
+
+class ProviderHealth:
+    def __init__(self, provider: Provider, gate: Gate) -> None:
+        self.provider = provider
+        self.gate = gate
+        self.latencies: dict[str, float] = {}
+        self._failures = 0
+        self._open_until = 0.0
+        self._retries = float(RETRY_BUDGET)
+        self._turn = 0
+        # Until when each key rests, by key and model: providers throttle each model apart.
+        self._resting: dict[tuple[str, str], float] = {}
+        self._told_to_wait: dict[tuple[str, str], float] = {}
+
+    @property
+    def is_open(self) -> bool:
+        return self._failures >= TRIP_AFTER and time.monotonic() < self._open_until
+
+    def fresh_keys(self, model: Model) -> list[str]:
+        keys = self.provider.keys or ("",)
+        if not self._resting:
+            return list(keys)
+        now = time.monotonic()
+        return [key for key in keys if self._rests_until(key, model) <= now]
+
+    def begin(self, model: Model) -> str:
+        """The key for a call, or a Failure if no call should be made now."""
+        now = time.monotonic()
+        if self._failures >= TRIP_AFTER:
+            if now < self._open_until:
+                raise Failure("skipped", "it keeps failing", self._open_until - now)
+            self._open_until = now + self._cooling()  # this one call is the probe
+        self._retries = min(self._retries + 0.2, RETRY_BUDGET)
+        self._turn += 1
+        if keys := self.fresh_keys(model):
+            return keys[self._turn % len(keys)]
+        # With every key set aside, a rest that was only our guess is no reason not to try.
+        waits = {
+            k: self._told_to_wait.get((k, model.upstream), 0) for k in self.provider.keys or [""]
+        }
+        key = min(waits, key=lambda key: (max(waits[key], now), self._rests_until(key, model)))
+        if waits[key] > now:
+            raise Failure("throttled", "it asked us to wait", waits[key] - now)
+        return key
+
+    def succeeded(self, model: Model, key: str, seconds: float) -> None:
+        self._failures = 0
+        if self._resting:
+            self._resting.pop((key, ""), None)
+            self._resting.pop((key, model.upstream), None)
+        self.latencies[model.name] = 0.8 * self.latencies.get(model.name, seconds) + 0.2 * seconds
+
+    def failed(self, model: Model, key: str, failure: Failure) -> None:
+        now = time.monotonic()
+        if failure.kind == "throttled":
+            self._resting[key, model.upstream] = now + (failure.retry_after or THROTTLED_REST)
+            self._told_to_wait[key, model.upstream] = now + (failure.retry_after or 0)
+        elif failure.blames_key:
+            self._resting[key, ""] = now + REFUSED_REST
+        if not failure.blames_provider:
+            self._open_until = 0  # it answered, so the next call may probe at once
+            return
+        self._failures += 1
+        self.latencies[model.name] = self.latencies.get(model.name, 0) + 1
+        if self._failures >= TRIP_AFTER:
+            if now >= self._open_until:
+                log.warning("Provider %s keeps failing, and is rested.", self.provider.id)
+            self._open_until = now + self._cooling()
+
+    def may_retry(self) -> bool:
+        """A budget, so that retries cannot multiply the load on a provider that is down."""
+        if self._retries < 1 or self.is_open:
+            return False
+        self._retries -= 1
+        return True
+
+    def _cooling(self) -> float:
+        return min(COOL_SECONDS * (self._failures // TRIP_AFTER), MAX_COOL_SECONDS)
+
+    def _rests_until(self, key: str, model: Model) -> float:
+        return max(self._resting.get((key, ""), 0), self._resting.get((key, model.upstream), 0))
+
+
+class Health:
+    def __init__(self) -> None:
+        self._operators: dict[str, ProviderHealth] = {}
+        self._own: LRUCache[str, ProviderHealth] = LRUCache(MAX_OWN_PROVIDERS)
+
+    def of(self, provider: Provider) -> ProviderHealth:
+        known = self._own if provider.owner else self._operators
+        health = known.get(provider.id)
+        if health is None or health.provider is not provider:
+            # New settings are a fresh start, but calls that are running still count.
+            if health is None or (health.provider.spec, health.provider.keys) != (
+                provider.spec,
+                provider.keys,
+            ):
+                health = ProviderHealth(provider, health.gate if health else Gate())
+                health.gate.resize(provider.spec.max_concurrency)
+            health.provider = provider
+            known[provider.id] = health
+        return health
+
+    def is_well(self, model: Model) -> bool:
+        health = self.of(model.provider)
+        return not health.is_open and bool(health.fresh_keys(model))
+
+    def latency(self, model: Model) -> float:
+        """A model that has not been timed goes first, so that it is."""
+        return self.of(model.provider).latencies.get(model.name, 0)
