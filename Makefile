@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint pins
+.PHONY: run test lint bench pins
 
 run: .venv/.runtime  ## Serve; with no provider configured, serve the demo
 	@$(BIN)/tallygate serve --demo-if-empty $(ARGS)
@@ -14,6 +14,9 @@ lint: .venv/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.development .venv-litellm/.ready .venv-tensorzero/.ready  ## See docs/performance.md
+	$(BIN)/python -m tests.benchmarks.compare $(ARGS)
 
 pins:  ## Rewrite the pin files from pyproject.toml; needs uv
 	uv pip compile -q $(PIN_FLAGS) pyproject.toml -o requirements.txt
@@ -32,3 +35,11 @@ $(BIN)/pip:
 .venv/.development: requirements-dev.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -r requirements-dev.txt -e .
 	@touch $@ .venv/.runtime
+
+PEER_litellm := litellm[proxy]==1.108.22
+PEER_tensorzero := tensorzero==2026.6.0
+
+.venv-%/.ready:
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/pip install -q '$(PEER_$*)'
+	@touch $@

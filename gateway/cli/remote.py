@@ -52,10 +52,9 @@ class Admin:
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         with self.stream(method, path, body, **query) as response:
-            try:
-                return json.loads(response.read())
-            except ValueError:
-                raise fail(f"What answers at {self.url} is not Tallygate.") from None
+            if not response.headers.get("x-request-id", "").startswith("req_"):
+                raise fail(f"What answers at {self.url} is not Tallygate. See --url.")
+            return json.loads(response.read())
 
     def every(self, path: str, most: int | None = None, **query: Any) -> dict[str, Any]:
         """The pages of a list, as one."""

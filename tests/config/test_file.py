@@ -1,0 +1,103 @@
+import json
+import signal
+
+import pytest
+
+from tests.harness.gateway import MODELS, PROVIDER_KEY, error_of, eventually, run
+
+CONFIG = MODELS.replace("$URL", "http://127.0.0.1:1/v1")
+ALICE = (
+    '[plans.free]\nlimits = [{ window = "total", requests = 2 }]\n[users.alice]\nplan = "free"\n'
+)
+
+
+def check(tmp_path, data, **environment):
+    (tmp_path / "c.toml").write_bytes(data if isinstance(data, bytes) else data.encode())
+    return run("check", "--config", "c.toml", cwd=tmp_path, **environment)
+
+
+def reload(gateway, text, expected):
+    before = gateway.log.count(expected)
+    gateway.write_config(text)
+    gateway.process.send_signal(signal.SIGHUP)
+    eventually(lambda: gateway.log.count(expected) > before)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_check_prints_a_file_from_windows_resolved_and_without_secrets(tmp_path, encoding):
+    result = check(tmp_path, CONFIG.replace("\n", "\r\n").encode(encoding))
+
+    assert json.loads(result.stdout)["models"]["light"]["upstream"] == "light"
+    assert PROVIDER_KEY not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[provider.a]", "c.toml: provider: unknown key; did you mean `providers`?"),
+        ("timezone = 'Mars'", "c.toml: timezone: unknown time zone"),
+        ("a = ", "c.toml: is not valid TOML"),
+        ("[models.gpt-4.1]", '[models."gpt-4.1"]'),
+        (
+            CONFIG.replace("output = 2 ", "outptu = 2 "),
+            "price.outptu: unknown key; did you mean `out",
+        ),
+        (CONFIG.replace(", output = 2 ", ""), "c.toml: models.light.price.output: is required"),
+        (CONFIG.replace(f'api_key = "{PROVIDER_KEY}"', 'api_key_env = "GONE"'), "GONE is not set"),
+        (CONFIG.replace("api_key =", "api_key_env ="), "the name of an environment variable"),
+    ],
+)
+def test_a_bad_file_names_itself_the_key_and_the_cause(tmp_path, text, words):
+    result = check(tmp_path, text)
+    assert result.returncode == 2
+    assert words in result.stderr
+    assert PROVIDER_KEY not in result.stderr
+
+
+def test_the_file_owns_its_entries_and_is_applied_whole_or_not_at_all(start):
+    gateway = start(MODELS + ALICE)
+    alice = gateway.key("alice")
+    refused = gateway.admin("PATCH", "/models/light", {"tier": "flagship"})
+    assert (refused.status_code, "config.toml" in refused.text) == (409, True)
+
+    renamed = MODELS.replace("models.light", "models.small") + ALICE
+    reload(gateway, renamed + '[users.bob]\nplan = "gone"', "was not changed")
+    assert alice.chat(model="light").status_code == 200
+
+    reload(gateway, renamed, "was read again")
+    assert error_of(alice.chat(model="light")) == (404, "model_not_found")
+    assert alice.chat(model="small").status_code == 200
+    assert [row["model"] for row in alice.rows()] == ["light", "small"]
+
+    gateway.restart()
+    assert error_of(alice.chat()) == (429, "insufficient_quota")
+
+
+def test_keys_pasted_with_a_newline_and_a_windows_dotenv_work(start, tmp_path, provider):
+    (tmp_path / "gateway").mkdir()
+    (tmp_path / "gateway/.env").write_bytes(b"\xef\xbb\xbfFIRST=one$-from-file \r\nOTHER=1\r\n")
+    config = MODELS.replace(f'api_key = "{PROVIDER_KEY}"', 'api_key_env = "FIRST"')
+    second = '[providers.b]\nbase_url = "$URL"\napi_key_env = "SECOND"\n'
+    second += '[models.b]\nprovider = "b"\nprice = { input = 0, output = 0 }\n'
+    user = start(config + second, SECOND="two-pasted\r\n").user()
+
+    user.chat(model="light")
+    user.chat(model="b")
+
+    sent = [seen.headers["authorization"] for seen in provider.seen]
+    assert sent == ["Bearer one$-from-file", "Bearer two-pasted"]
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "provider", "url"),
+    [
+        ("DEEPSEEK_API_KEY", "a-key", "deepseek", "https://api.deepseek.com"),
+        ("OLLAMA_HOST", "0.0.0.0", "ollama", "http://127.0.0.1:11434/v1"),
+        ("OLLAMA_HOST", "http://localhost:9/", "ollama", "http://localhost:9/v1"),
+    ],
+)
+def test_with_no_file_a_variable_brings_in_its_provider(tmp_path, variable, value, provider, url):
+    resolved = json.loads(run("check", cwd=tmp_path, **{variable: value}).stdout)
+
+    assert {name: p["base_url"] for name, p in resolved["providers"].items()} == {provider: url}
+    assert {model["provider"] for model in resolved["models"].values()} == {provider}

@@ -1,0 +1,78 @@
+import asyncio
+import random
+from datetime import UTC, datetime
+from decimal import Decimal
+from types import SimpleNamespace
+
+import pytest
+
+from catalog.schema import Price
+from gateway.config.plans import Limit
+from gateway.core.periods import Calendar
+from gateway.core.tariff import Tariff, charge
+from gateway.core.usage import Usage
+from gateway.quota.allowance import Allowance, Bound
+from gateway.quota.counters import Account, Spend, Totals
+from gateway.quota.memory import MemoryCounters
+from gateway.quota.reservation import Ask, Grant, reserve
+
+
+async def nothing_spent(account, periods):
+    return Totals(dict.fromkeys(periods, Spend()), 0)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_order_of_calls_passes_a_block_limit(seed):
+    chance = random.Random(seed)
+    rates = {name: Decimal(chance.randrange(1, 10**6)) / 10**4 for name in ("input", "output")}
+    card, markup = Tariff(Price(**rates)).card(0), chance.randrange(10**9, 3 * 10**9)
+    ceiling, account, periods = (
+        chance.randrange(10**9, 10**10),
+        Account("a"),
+        Calendar("UTC").periods(0),
+    )
+    bound = Bound(account, Limit("total", "usd", ceiling, None), ceiling)
+    allowance = Allowance((account,), [bound], [], periods)
+
+    async def spend_all():
+        counters, running, spent = MemoryCounters(nothing_spent), [], 0
+        for number in range(400):
+            ask = Ask(
+                call_id=str(number),
+                rank=0,
+                card=card,
+                markup=markup,
+                input_tokens=chance.randrange(1, 3_000),
+                cap=chance.choice([None, 1, 700, 50_000]),
+                longest=chance.choice([4_000, 100_000]),
+                n=chance.choice([1, 1, 3]),
+            )
+            if isinstance(grant := await reserve(counters, allowance, ask, least=16), Grant):
+                running.append((ask, grant))
+            while running and (chance.random() < 0.5 or number == 399):
+                ask, grant = running.pop(chance.randrange(len(running)))
+                most = Usage(input=ask.input_tokens, output=ask.n * (grant.cap or ask.longest))
+                cost = charge(card.cost(most), markup)
+                row = SimpleNamespace(cost=cost, counted_tokens=0, counted_requests=1)
+                await counters.settle([(grant.hold, row)], periods)
+                spent += cost
+        return spent, (await counters.peek([bound.check()], periods)).used
+
+    spent, used = asyncio.run(spend_all())
+    assert ceiling * 0.9 < spent <= ceiling
+    assert used == [(spent, 0)]
+
+
+@pytest.mark.parametrize(
+    ("zone", "window", "start", "hours"),
+    [
+        ("Europe/Paris", "day", "2026-03-28T23:00", 23),  # the clocks go forward
+        ("Europe/Paris", "week", "2026-03-22T23:00", 167),
+        ("Asia/Kolkata", "hour", "2026-03-29T11:30", 1),
+        ("Pacific/Kiritimati", "month", "2026-02-28T10:00", 31 * 24),
+    ],
+)
+def test_windows_follow_the_operators_calendar(zone, window, start, hours):
+    period = Calendar(zone).periods(datetime(2026, 3, 29, 12, tzinfo=UTC).timestamp())[window]
+    assert period.start == datetime.fromisoformat(f"{start}Z").timestamp()
+    assert period.end - period.start == hours * 3_600
