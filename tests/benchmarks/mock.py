@@ -1,0 +1,93 @@
+"""An instant provider, written to cost next to nothing: `python -m tests.benchmarks.mock PORT`.
+
+A streamed request says what it wants at the end of its last message: `stream CHUNKS PACE_MS`.
+"""
+
+import asyncio
+import json
+import re
+import sys
+
+import httptools
+import uvloop
+
+TEXT = "The answer is forty-two."
+WORD = "word "
+USAGE = {"prompt_tokens": 12, "completion_tokens": 7, "total_tokens": 19}
+
+_ENVELOPE = {"id": "chatcmpl-1", "created": 1_700_000_000, "model": "mock"}
+_ORDER = re.compile(rb"stream (\d+) (\d+)")
+
+
+def _whole(usage):
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": TEXT},
+        "finish_reason": "stop",
+    }
+    body = json.dumps(
+        _ENVELOPE | {"object": "chat.completion", "choices": [choice], "usage": usage}
+    )
+    head = f"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {len(body)}"
+    return f"{head}\r\n\r\n{body}".encode()
+
+
+def _piece(data):
+    event = f"data: {data}\n\n"
+    return f"{len(event):x}\r\n{event}\r\n".encode()
+
+
+def _chunk(choices, **more):
+    return _piece(
+        json.dumps(_ENVELOPE | {"object": "chat.completion.chunk", "choices": choices} | more)
+    )
+
+
+_WHOLE = _whole(USAGE)
+_OPEN = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+_OPEN += _chunk([{"index": 0, "delta": {"role": "assistant"}, "finish_reason": None}])
+_WORD = _chunk([{"index": 0, "delta": {"content": WORD}, "finish_reason": None}])
+_CLOSE = _chunk([{"index": 0, "delta": {}, "finish_reason": "stop"}])
+_CLOSE += _chunk([], usage=USAGE) + _piece("[DONE]") + b"0\r\n\r\n"
+
+
+class Connection(asyncio.Protocol):
+    def connection_made(self, transport):
+        self.transport = transport
+        self.parser = httptools.HttpRequestParser(self)
+        self.size, self.head = 0, b""
+
+    def data_received(self, data):
+        self.parser.feed_data(data)
+
+    def on_body(self, body):
+        self.head = self.head or body[:2_000]
+        self.size += len(body)
+
+    def on_message_complete(self):
+        order, size = _ORDER.search(self.head), self.size
+        self.size, self.head = 0, b""
+        if order:
+            self.transport.write(_OPEN)
+            self.send(int(order[1]), int(order[2]) / 1000)
+        elif size > 2_000:  # a likely count, or a gateway would rightly say that we cut the prompt
+            counts = {"prompt_tokens": size // 4, "total_tokens": size // 4 + 7}
+            self.transport.write(_whole(USAGE | counts))
+        else:
+            self.transport.write(_WHOLE)
+
+    def send(self, left, pace):
+        if not self.transport.is_closing():
+            self.transport.write(_WORD if left else _CLOSE)
+            if left:
+                asyncio.get_running_loop().call_later(pace, self.send, left - 1, pace)
+
+
+async def main(port):
+    loop = asyncio.get_running_loop()
+    server = await loop.create_server(Connection, "127.0.0.1", port, backlog=16_384)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    uvloop.run(main(int(sys.argv[1])))

@@ -1,0 +1,232 @@
+"""The gateways under test, each a process in front of the same mock provider."""
+
+import asyncio
+import fcntl
+import os
+import resource
+import secrets
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.benchmarks import load
+from tests.harness.gateway import ADMIN_KEY, TALLYGATE, clean_environment, eventually
+
+ROOT = Path(__file__).parents[2]
+
+
+def isolate():
+    """Start again in a network namespace that has loopback alone: a peer binds every address."""
+    if "BENCH_ISOLATED" not in os.environ:
+        os.environ["BENCH_ISOLATED"] = "1"
+        os.execvp("unshare", ["unshare", "--map-root-user", "--net", *sys.orig_argv])
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, 0x8914, struct.pack("16sH22x", b"lo", 0x41))  # SIOCSIFFLAGS: up
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Peer:
+    path, model, keys, environment = "/v1/chat/completions", "mock", ("bench-key",), {}
+
+    def __init__(self, provider_port=None):
+        self.provider_url = f"http://127.0.0.1:{provider_port}/v1"
+        self.provider_port, self.port = provider_port, free_port()
+        self.name = type(self).__name__
+
+    @contextmanager
+    def installed(self):
+        with tempfile.TemporaryDirectory(prefix="tallygate-bench-") as folder:
+            self.folder, self.process = Path(folder), None
+            try:
+                self.set_up()
+                yield self
+            finally:
+                self.stop()
+
+    def set_up(self):
+        pass
+
+    def launch(self):
+        with open(self.folder / "out", "w") as out, open(self.folder / "log", "w") as log:
+            self.process = subprocess.Popen(
+                list(map(str, self.command())),
+                cwd=self.folder,
+                env=clean_environment(PYTHONPATH=str(ROOT), **self.environment),
+                stdout=out,
+                stderr=log,
+            )
+
+    async def start(self):
+        """Seconds from a launch to the first right answer."""
+        began = time.perf_counter()
+        self.launch()
+        while not (self.is_up() and (await load.send(self, load.plain(), 1, each=1)).seconds):
+            assert self.process.poll() is None, (self.folder / "log").read_text()
+            assert time.perf_counter() - began < 180, f"{self.name} gives no right answer"
+            await asyncio.sleep(0.01)
+        return time.perf_counter() - began
+
+    def is_up(self):
+        return True
+
+    def stop(self):
+        if self.process:
+            self.process.terminate()
+            self.process.wait()
+
+    def _tree(self):
+        root = psutil.Process(self.process.pid)
+        return [root, *root.children(recursive=True)]
+
+    def cpu_seconds(self):
+        return sum(sum(process.cpu_times()[:2]) for process in self._tree())
+
+    def megabytes(self):
+        return sum(process.memory_info().rss for process in self._tree()) / 1e6
+
+    async def cpu_each(self, body, connections, **how):
+        """CPU seconds for each right answer."""
+        before = self.cpu_seconds()
+        outcome = await load.send_checked(self, body, connections, **how)
+        return (self.cpu_seconds() - before) / len(outcome.seconds)
+
+
+class Direct(Peer):
+    def command(self):
+        return [sys.executable, "-m", "tests.benchmarks.mock", self.port]
+
+
+class Tallygate(Peer):
+    """As users run it: a key, `auto`, two limits, safeguards, the ledger, logs and metrics."""
+
+    model = "auto"
+
+    def __init__(self, provider_port, models=9, users=1):
+        super().__init__(provider_port)
+        self.models, self.users = models, users
+
+    def command(self):
+        return [TALLYGATE, "serve", "--config", "config.toml", "--port", self.port]
+
+    def set_up(self):
+        config = f"""
+            [providers.mock]
+            base_url = "{self.provider_url}"
+            api_key = "provider-key"
+            [plans.paid]
+            limits = [
+              {{ window = "month", usd = 900_000, then = "downgrade", to = "light" }},
+              {{ window = "month", usd = 1_000_000, then = "block" }},
+            ]
+        """
+        for number in range(self.models):
+            config += f"""
+                [models.m{number}]
+                provider = "mock"
+                tier = "{("light", "standard", "flagship")[number % 3]}"
+                input = ["text", "image"]
+                features = ["tools", "json", "reasoning"]
+                context_window = 10_000_000
+                max_output = 8_000
+                price = {{ input = {1 + number}, output = {4 + number} }}
+            """
+        config += "".join(f'[users.u{n}]\nplan = "paid"\n' for n in range(self.users))
+        (self.folder / "config.toml").write_text(config)
+        self.launch()
+        eventually(lambda: "Base URL" in (self.folder / "out").read_text(), 90)
+        with self.admin() as admin:
+            self.keys = [admin.post(f"/users/u{n}/keys").json()["key"] for n in range(self.users)]
+        self.stop()
+
+    def admin(self):
+        url, headers = f"http://127.0.0.1:{self.port}/admin/v1", {"x-api-key": ADMIN_KEY}
+        return httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60)
+
+
+class LiteLLM(Peer):
+    program = ROOT / ".venv-litellm/bin/litellm"
+    keys = (f"sk-{secrets.token_hex(32)}",)
+    environment = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MASTER_KEY": keys[0]}
+
+    def command(self):
+        (self.folder / "config.yaml").write_text(
+            "model_list: [{model_name: mock, litellm_params: "
+            f'{{model: openai/mock, api_base: "{self.provider_url}", api_key: provider-key}}}}]'
+        )
+        where = ["--host", "127.0.0.1", "--port", self.port]
+        return [self.program, "--config", "config.yaml", *where, "--telemetry", "False"]
+
+
+class TensorZero(Peer):
+    program = ROOT / ".venv-tensorzero/bin/python"
+    path, model = "/openai/v1/chat/completions", "tensorzero::model_name::mock"
+
+    def command(self):
+        (self.folder / "config.toml").write_text(f"""
+            [gateway]
+            disable_pseudonymous_usage_analytics = true
+            observability.enabled = false
+            [models.mock]
+            routing = ["mock"]
+            [models.mock.providers.mock]
+            type = "openai"
+            model_name = "mock"
+            api_base = "{self.provider_url}"
+            api_key_location = "none"
+        """)
+        script = """if True:
+            import pathlib, signal
+            from tensorzero.tensorzero import _start_http_gateway
+            gateway = _start_http_gateway(
+                config_file="config.toml", clickhouse_url=None, postgres_url=None,
+                valkey_url=None, async_setup=False,
+            )
+            pathlib.Path("url").write_text(gateway.base_url)
+            signal.pause()
+        """
+        return [self.program, "-c", script]
+
+    def is_up(self):
+        url = self.folder / "url"
+        self.port = url.exists() and httpx.URL(url.read_text()).port
+        return bool(self.port)
+
+
+class Nginx(Peer):
+    program = Path(shutil.which("nginx") or "/usr/sbin/nginx")
+
+    def command(self):
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        (self.folder / "nginx.conf").write_text(f"""
+            user root; daemon off; master_process off; pid nginx.pid; error_log stderr;
+            events {{ worker_connections 16000; }}
+            http {{
+              access_log off; keepalive_requests 100000000;
+              client_max_body_size 64m; client_body_buffer_size 1m;
+              {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
+              upstream mock {{ server 127.0.0.1:{self.provider_port}; keepalive 256; }}
+              server {{
+                listen 127.0.0.1:{self.port};
+                location / {{
+                  proxy_pass http://mock; proxy_http_version 1.1;
+                  proxy_set_header Connection ""; proxy_buffering off;
+                }}
+              }}
+            }}
+        """)
+        return [self.program, "-e", "stderr", "-p", self.folder, "-c", "nginx.conf"]
