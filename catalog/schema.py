@@ -111,6 +111,7 @@ class ErrorSigns(Strict):
     """Lower-case fragments of an error body that say what went wrong, whatever the status."""
 
     overflow: list[str] = []
+    bad_request: list[str] = []  # the client's fault, under a status that blames someone else
     throttled: list[str] = []  # checked before `no_credit`
     no_credit: list[str] = []
     bad_key: list[str] = []
@@ -141,6 +142,7 @@ class Preset(Strict):
     key_env: list[str] = []  # with no config file, the first of these that is set brings it in
     url_env: str | None = None  # the same, for a server that is found by its address
     needs_key: bool = True
+    key_check: str | None = None  # a path that needs a key, where the list of models does not
     key_header: str | None = None  # None: whatever its dialect usually takes
     dialect: DialectName = "chat"
     quirks: Quirks = Quirks()

@@ -38,18 +38,11 @@ async def check_provider(call: AdminCall) -> Json:
 
 
 async def _check(upstream: Upstream, provider: Provider, key: str) -> tuple[list[str], str | None]:
-    headers = provider_headers(DIALECTS[provider.dialect].client, provider, key)
     try:
         async with asyncio.timeout(CHECK_SECONDS):
-            connect = provider.spec.timeouts.connect
-            response = await upstream.send(provider, "/models", headers, None, connect)
-            try:
-                body = await response.read_all()
-            finally:
-                response.close()
-        if response.status != 200:
-            raise failures.from_response(provider, response.status, response.headers, body, b"")
-        listed = codec.decode(failures.redact(body, provider))["data"]
+            listed = codec.decode(await _get(upstream, provider, key, "/models"))["data"]
+            if provider.preset.key_check:
+                await _get(upstream, provider, key, provider.preset.key_check)
         return [str(model["id"]).removeprefix("models/") for model in listed or ()], None
     except failures.Failure as failure:
         return [], failure.cause
@@ -57,6 +50,17 @@ async def _check(upstream: Upstream, provider: Provider, key: str) -> tuple[list
         return [], f"no answer within {CHECK_SECONDS} s"
     except (ValueError, LookupError, TypeError):
         return [], "its answer is no list of models; does the base URL lack /v1?"
+
+
+async def _get(upstream: Upstream, provider: Provider, key: str, path: str) -> bytes:
+    headers = provider_headers(DIALECTS[provider.dialect].client, provider, key)
+    connect = provider.spec.timeouts.connect
+    with await upstream.send(provider, path, headers, None, connect) as response:
+        body = await response.read_all()
+    if response.status != 200:
+        raise failures.from_response(provider, response.status, response.headers, body, b"")
+    secret = failures.as_secret(key)
+    return body.replace(secret, failures.REDACTED.encode()) if secret else body
 
 
 async def get_catalog(call: AdminCall) -> Json:

@@ -44,7 +44,11 @@ async def rotate(call: AdminCall) -> Json:
         new = MasterKey(given, file) if given else MasterKey.generate(file)
     except SetupError:
         raise ConfigError("key", "must be 32 bytes in base64") from None
-    await registry.rotate_master_key(new, call.actor)
+    try:
+        await registry.rotate_master_key(new, call.actor)
+    except OSError as error:
+        cause = f"{file} cannot be replaced ({error.strerror}), so the key in it stays in use."
+        raise SetupError(cause) from None
     if file:
         await registry.retire_master_keys(call.actor)
     return {"master_key_id": new.id, "file": file and str(file), "old_key_retired": bool(file)}

@@ -19,7 +19,8 @@ MAX_DEPTH = 128
 MAX_VALUES = 2_000_000
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
+# The last quote is optional, or a string with no end would be read again from each quote in it.
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def parse_body(data: bytes, warnings: Warnings) -> Json:

@@ -8,9 +8,10 @@ from gateway.core.errors import RequestError, unavailable
 from gateway.pipeline.admission import admit
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.job import Job
+from gateway.store.journal import Settlement
 from gateway.upstream.failures import Failure
 
-MAX_CALLS = 12  # for one job, over all keys, candidates and retries
+MAX_TRIES = 12  # for one job, over all candidates and retries; one may go through a pool of keys
 BACKOFF_SECONDS = 0.25
 MAX_WAIT_SECONDS = 10  # a longer wait is passed on to the client
 NEARLY_FULL = 0.8
@@ -20,21 +21,8 @@ async def dispatch(job: Job) -> Attempt:
     """The attempt that succeeded, settled. Raises RequestError if none did."""
     exchange, lineup = job.exchange, job.lineup
     failed: dict[Model, Failure] = {}
-    retries = 0
-    for _ in range(MAX_CALLS):
-        exchange.resume()
-        if trouble := exchange.services.journal.trouble:
-            raise unavailable(trouble)
-        try:
-            admission = await admit(job)
-        except RequestError:
-            if failed:
-                break  # the plan cannot pay for a fallback, but the cause is the failure
-            raise
-        exchange.steps += 1
-        attempt = Attempt(job, admission)
-        if job.purpose == "answer":
-            _announce(job, failed)
+    tries = swaps = retries = 0
+    while tries < MAX_TRIES and (attempt := await _begin(job, failed)):
         try:
             await attempt.run()
             return attempt
@@ -43,7 +31,11 @@ async def dispatch(job: Job) -> Attempt:
                 raise failure.for_client(attempt.model.name) from None
             if failure.kind != "skipped" or attempt.model not in failed:
                 failed[attempt.model] = failure
-            if _move_on(job, attempt.model, failure):
+            if failure.blames_key and _has_another_key(job, attempt.model, swaps):
+                swaps += 1
+                continue
+            tries, swaps = tries + 1, 0
+            if _advance(job, attempt.model, failure):  # better than waiting
                 continue
         retry = _next_retry(job, failed, retries)
         if retry is None:
@@ -57,11 +49,34 @@ async def dispatch(job: Job) -> Attempt:
     raise cause.for_client(model.name)
 
 
-def _move_on(job: Job, model: Model, failure: Failure) -> bool:
-    """Another key, or else the next candidate: either is better than waiting."""
+async def _begin(job: Job, failed: dict[Model, Failure]) -> Attempt | None:
+    """An attempt that has its hold, and must be run so that it is settled."""
+    exchange, journal = job.exchange, job.exchange.services.journal
+    exchange.resume()
+    if journal.trouble:
+        raise unavailable(journal.trouble)
+    try:
+        admission = await admit(job)
+    except RequestError:
+        if failed:
+            return None  # the plan cannot pay for a fallback, but the cause is the failure
+        raise
+    exchange.steps += 1
+    try:
+        if job.purpose == "answer":
+            _announce(job, failed)
+        return Attempt(job, admission)
+    except Exception:
+        journal.settle(Settlement(admission.grant.hold, None))
+        raise
+
+
+def _has_another_key(job: Job, model: Model, swaps: int) -> bool:
     health = job.exchange.services.health.of(model.provider)
-    if failure.blames_key and health.fresh_keys(model):
-        return True
+    return swaps + 1 < len(model.provider.keys) and bool(health.fresh_keys(model))
+
+
+def _advance(job: Job, model: Model, failure: Failure) -> bool:
     if failure.kind == "overflow":
         window = model.facts.context_window or 0
         return job.lineup.advance(lambda other: (other.facts.context_window or 0) > window)

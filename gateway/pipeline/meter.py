@@ -4,7 +4,7 @@ import time
 
 from msgspec import structs
 
-from gateway.core.answer import Event
+from gateway.core.answer import Event, is_output
 from gateway.core.conversation import Call, Reasoning, Text
 from gateway.core.records import LedgerRow, Status
 from gateway.core.tariff import charge
@@ -29,7 +29,14 @@ class Meter:
         self._thoughts: list[str] = []
         self._output = self._reasoning = 0
 
+    @property
+    def silence(self) -> float:
+        """Seconds until the first output, or until now."""
+        return (self.first_output or time.monotonic()) - self.began
+
     def observe(self, events: list[Event]) -> None:
+        if self.first_output is None and any(map(is_output, events)):
+            self.first_output = time.monotonic()
         for event in events:
             if type(event) is Text:
                 self._texts.append(event.text)
@@ -40,12 +47,10 @@ class Meter:
 
     def usage(self, reported: Usage | None, complete: bool) -> Usage:
         ask = self._admission.ask
-        if reported is None or reported.estimated or not complete:
-            usage = self._estimate(reported, complete)
-        elif ask.images and not reported.all_output and ask.card.prices(0).output:
-            usage = self._estimate(reported, complete)  # priced by tokens, which it did not count
-        else:
+        if reported and complete and not reported.estimated and not self._left_out(reported):
             usage = structs.replace(reported)
+        else:
+            usage = self._estimate(reported, complete)
         # A tier that nobody asked for is the provider's choice, and the operator's to pay for.
         usage.service_tier = ask.service_tier and (usage.service_tier or ask.service_tier)
         usage.searches = usage.searches or ask.searches
@@ -89,6 +94,15 @@ class Meter:
             duration_ms=int((time.monotonic() - self.began) * 1000),
         )
 
+    def _left_out(self, reported: Usage) -> bool:
+        """Whether it counted no output though there was some, and that is priced by tokens."""
+        ask = self._admission.ask
+        if reported.all_output:
+            return False
+        if ask.cappable:
+            return self.first_output is not None
+        return bool(ask.images and ask.card.prices(0).output)
+
     def _used_costly_fields(self) -> bool:
         """Their cost is in no token count, so the provider's own figure is believed."""
         prompt, allowed = self._job.prompt, self._job.exchange.caller.plan.allowed_fields
@@ -112,8 +126,7 @@ class Meter:
         unseen = 0
         hides_thinking = "reasoning" in model.abilities and not self._reasoning
         if not complete and (hides_thinking or not self._job.prompt.stream):
-            silence = (self.first_output or time.monotonic()) - self.began
-            unseen = int(silence * TOKENS_PER_SECOND[model.facts.speed])
+            unseen = int(self.silence * TOKENS_PER_SECOND[model.facts.speed])
         if (total := min(self._output + self._reasoning + unseen, most)) > usage.all_output:
             usage.reasoning = min(self._reasoning, total)
             usage.output, usage.audio_output = total - usage.reasoning, 0

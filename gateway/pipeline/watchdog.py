@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from types import TracebackType
+from typing import Self
 
 from gateway.config.schema import Timeouts
 from gateway.upstream.failures import Failure
@@ -19,17 +20,17 @@ class Watchdog:
     """Raises a Failure when the provider is late, and TimeoutError when the client is."""
 
     def __init__(self, timeouts: Timeouts, stream: bool, checkpoint: Callable[[], object]) -> None:
-        self.timeouts = timeouts
-        self.has_output = False
         self.writing = False
+        self._timeouts = timeouts
+        self._has_output = False
         self._stream = stream
-        self._checkpoint: Callable[[], object] | None = checkpoint
+        self._checkpoint = checkpoint
         self._scope = asyncio.timeout(None)
         self._end_by = float("inf")
         self._cause = ""
 
-    def heard(self) -> None:
-        self._heard = time.monotonic()
+    def heard(self, output: bool) -> None:
+        self._heard, self._has_output = time.monotonic(), output
 
     def expect_end(self, soon: bool) -> None:
         end_by = time.monotonic() + (CLOSE_SECONDS if soon else USAGE_SECONDS)
@@ -38,11 +39,12 @@ class Watchdog:
             self._timer.cancel()
             self._arm(time.monotonic())
 
-    async def __aenter__(self) -> None:
+    async def __aenter__(self) -> Self:
         await self._scope.__aenter__()
         self._began = self._heard = now = time.monotonic()
         self._next_checkpoint = now + FIRST_CHECKPOINT_SECONDS
         self._timer = asyncio.get_running_loop().call_later(FIRST_CHECKPOINT_SECONDS, self._wake)
+        return self
 
     async def __aexit__(
         self,
@@ -51,7 +53,6 @@ class Watchdog:
         traceback: TracebackType | None,
     ) -> None:
         self._timer.cancel()
-        self._checkpoint = None  # or the attempt and its watchdog would keep each other alive
         try:
             await self._scope.__aexit__(kind, error, traceback)
         except TimeoutError:
@@ -60,9 +61,9 @@ class Watchdog:
             raise Failure("timeout", self._cause) from None
 
     def _deadline(self) -> tuple[float, str]:
-        limits = self.timeouts
+        limits = self._timeouts
         due = (self._began + limits.total, f"no complete answer within {limits.total:g} s")
-        if self._stream and self.has_output:
+        if self._stream and self._has_output:
             due = min(due, (self._heard + limits.idle, f"silent for {limits.idle:g} s"))
         elif self._stream:
             first = limits.first_output
@@ -76,7 +77,7 @@ class Watchdog:
             self._cause = cause
             self._scope.reschedule(0)
             return
-        if now >= self._next_checkpoint - 0.002 and self._checkpoint:  # timers can be a tick early
+        if now >= self._next_checkpoint - 0.002:  # timers can be a tick early
             self._checkpoint()
             shortest, longest = CHECKPOINT_SECONDS
             self._next_checkpoint = now + min(max((now - self._began) / 4, shortest), longest)
@@ -84,5 +85,5 @@ class Watchdog:
 
     def _arm(self, now: float) -> None:
         # The first output may come meanwhile, and start an idle limit that is shorter.
-        wake = min(self._deadline()[0], self._next_checkpoint, now + self.timeouts.idle)
+        wake = min(self._deadline()[0], self._next_checkpoint, now + self._timeouts.idle)
         self._timer = asyncio.get_running_loop().call_later(max(wake - now, 0.001), self._wake)

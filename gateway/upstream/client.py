@@ -5,6 +5,7 @@ There is no cookie jar and no redirect, and a key travels in a header and nowher
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from typing import Self
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -15,6 +16,7 @@ from gateway.config.models import Provider
 from gateway.upstream.addresses import Networks, PrivateAddress, guarded_sockets
 from gateway.upstream.failures import Failure
 
+MAX_STREAM_BYTES = 512 * 2**20  # each token has some 300 bytes of framing
 MAX_ANSWER_BYTES = 128 * 2**20
 MAX_ERROR_BYTES = 2**20
 
@@ -28,30 +30,33 @@ class Response:
         self.status = raw.status
         self.headers: Mapping[str, str] = raw.headers
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Give the connection back. One with an answer still coming is cut, which cancels it."""
+        self._raw.release()
+
     @property
     def ended(self) -> bool:
         return self._raw.content.at_eof()
 
-    async def read(self) -> bytes:
+    async def read(self, most: int = MAX_STREAM_BYTES) -> bytes:
         """Whatever has arrived; empty at the end."""
         try:
             chunk = await self._raw.content.readany()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
             raise Failure("broken", "its connection broke during the answer") from None
         self._size += len(chunk)
-        if self._size > (MAX_ANSWER_BYTES if self.status == 200 else MAX_ERROR_BYTES):
-            raise Failure("broken", f"HTTP {self.status}, with a body past the size limit")
+        if self._size > most:
+            raise Failure("broken", f"HTTP {self.status}, with a body of more than {most} bytes")
         return chunk
 
     async def read_all(self) -> bytes:
-        chunks = []
+        chunks, most = [], MAX_ANSWER_BYTES if self.status == 200 else MAX_ERROR_BYTES
         while not self.ended:
-            chunks.append(await self.read())
+            chunks.append(await self.read(most))
         return b"".join(chunks)
-
-    def close(self) -> None:
-        """Give the connection back. One with an answer still coming is cut, which cancels it."""
-        self._raw.release()
 
 
 class Upstream:
@@ -72,10 +77,10 @@ class Upstream:
         body: bytes | None,
         connect_seconds: float,
     ) -> Response:
-        url, proxy = _locate(provider.base_url, path)
         # A proxy would connect for us, out of the guard's sight.
         guard = provider.owner and (provider.spec.base_url or not provider.preset.needs_key)
         try:
+            url, proxy = _locate(provider.base_url, path)
             raw = await (self._guarded if guard else self._session).request(
                 "GET" if body is None else "POST",
                 url,

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import Any, Literal
 
 from gateway.config.models import Provider
@@ -26,7 +27,7 @@ Kind = Literal[
 
 MAX_WAIT_SECONDS = 300
 MAX_MESSAGE = 1_000
-REDACTED = b"[redacted]"
+REDACTED = "[redacted]"
 
 _BY_STATUS: dict[int, Kind] = {
     **dict.fromkeys((400, 413, 415, 422), "bad_request"),
@@ -54,6 +55,10 @@ class Failure(Exception):
         self.param: str | None = None
 
     @property
+    def blames_request(self) -> bool:
+        return self.kind in ("bad_request", "overflow")
+
+    @property
     def blames_key(self) -> bool:
         return self.kind in _OUR_WORDS
 
@@ -67,7 +72,7 @@ class Failure(Exception):
         return self.kind in ("throttled", "broken", "overloaded", "unreachable")
 
     def for_client(self, model: str) -> RequestError:
-        if self.kind in ("bad_request", "overflow"):
+        if self.blames_request:
             code = "context_length_exceeded" if self.kind == "overflow" else self.code
             message = f"The provider of {model} refused the request: {self.cause}"
             return RequestError(400, code or "invalid_request", message, param=self.param)
@@ -80,31 +85,32 @@ class Failure(Exception):
         return RequestError(502, "upstream_error", message)
 
 
-def redact(data: bytes, provider: Provider, shortest: int = 8) -> bytes:
-    """A stand-in key such as "none" is a word too, and is left alone in an answer."""
+def _redact(text: str, provider: Provider) -> str:
     for key in provider.keys:
-        if len(key) >= shortest and (secret := key.encode()) in data:
-            data = data.replace(secret, REDACTED)
-    return data
+        if len(key) >= 4:
+            text = text.replace(key, REDACTED)
+    return text
+
+
+@lru_cache(1_024)
+def as_secret(key: str) -> bytes | None:
+    """The bytes to keep out of answers. A stand-in key such as "placeholder" is a word too."""
+    mixed = any(map(str.isdigit, key)) and not key.isdigit()
+    return key.encode() if len(key) >= (8 if mixed else 24) else None
 
 
 def from_response(
     provider: Provider, status: int, headers: Mapping[str, str], body: bytes, sent: bytes
 ) -> Failure:
     try:
-        body = codec.encode(codec.decode(body))  # one spelling for signs and keys alike
+        document = codec.decode(body)
     except ValueError:
-        body = codec.encode(body.decode(errors="replace"))
-    body = redact(body, provider, shortest=4)
-    error = _error_in(codec.decode(body))
-    kind = _BY_STATUS.get(status, "broken" if status >= 500 else "refused")
-    if status == 402 and "retry-after" in headers:
-        kind = "throttled"
-    kind = _by_signs(provider, body, sent if kind == "bad_request" else b"") or kind
-    message = _message(error)
-    plain = kind in ("bad_request", "overflow") or status == 200
-    failure = Failure(kind, message if plain else f"HTTP {status}, {message}", _wait(headers))
-    failure.code, failure.param = _word(error.get("code")), _word(error.get("param"))
+        document = body.decode(errors="replace")
+    kind = "throttled" if status == 402 and "retry-after" in headers else _by_status(status)
+    failure = _classify(provider, kind, document, sent)
+    failure.retry_after = _wait(headers)
+    if not failure.blames_request:
+        failure.cause = f"HTTP {status}, {failure.cause}"
     return failure
 
 
@@ -117,19 +123,32 @@ def from_bad_answer(provider: Provider, bad: BadAnswer, sent: bytes) -> Failure:
     status = stated if type(stated) is int and 400 <= stated < 600 else 500
     if error.get("type") == "invalid_request_error":
         status = 400
-    failure = from_response(provider, status, {}, codec.encode(bad.body), sent)
-    failure.cause = failure.cause.removeprefix(f"HTTP {status}, ")
+    failure = _classify(provider, _by_status(status), bad.body, sent)
     if failure.kind == "bad_request":
         failure.kind = "refused"
     return failure
 
 
-def _by_signs(provider: Provider, body: bytes, sent: bytes) -> Kind | None:
+def _classify(provider: Provider, usual: Kind, document: Any, sent: bytes) -> Failure:
+    error = _error_in(document)
+    message = _redact(_message(error), provider)[:MAX_MESSAGE]  # in this order, or half a key shows
+    kind = _by_signs(provider, document, sent if usual == "bad_request" else b"") or usual
+    failure = Failure(kind, message)
+    failure.code, failure.param = (_word(error.get(name), provider) for name in ("code", "param"))
+    return failure
+
+
+def _by_status(status: int) -> Kind:
+    return _BY_STATUS.get(status, "broken" if status >= 500 else "refused")
+
+
+def _by_signs(provider: Provider, document: Any, sent: bytes) -> Kind | None:
     """A refusal may quote the request, and a client's text must not set a good key aside."""
-    text, signs = body[:20_000].decode(errors="replace").lower(), provider.preset.errors
+    text = codec.encode(document)[:20_000].decode(errors="replace").lower()
+    signs = provider.preset.errors
     if any(sign in text for sign in signs.overflow):
         return "overflow"
-    kinds: tuple[Kind, ...] = ("throttled", "no_credit", "bad_key")
+    kinds: tuple[Kind, ...] = ("bad_request", "throttled", "no_credit", "bad_key")
     for kind in kinds:
         for sign in getattr(signs, kind):
             if sign in text and sign.encode() not in sent.lower():
@@ -149,11 +168,12 @@ def _error_in(document: Any) -> dict[str, Any]:
 def _message(error: dict[str, Any]) -> str:
     message = error.get("message") or error.get("detail") or error.get("code") or "no message"
     text = message if type(message) is str else codec.encode_text(message)
-    return text[:MAX_MESSAGE].encode(errors="replace").decode()
+    return text.encode(errors="replace").decode()
 
 
-def _word(value: Any) -> str | None:
-    return value if type(value) is str and re.fullmatch(r"[\w.\[\]-]{1,100}", value) else None
+def _word(value: Any, provider: Provider) -> str | None:
+    is_word = type(value) is str and re.fullmatch(r"[\w.\[\]-]{1,100}", value)
+    return _redact(value, provider) if is_word else None
 
 
 def _wait(headers: Mapping[str, str]) -> float | None:
@@ -165,6 +185,6 @@ def _wait(headers: Mapping[str, str]) -> float | None:
             seconds = parsedate_to_datetime(written).timestamp() - time.time()
         else:
             seconds = float(written or "")
-    except ValueError:
+    except (ValueError, OverflowError):
         return None
     return min(seconds, MAX_WAIT_SECONDS) if seconds > 0 else None

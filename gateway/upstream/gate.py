@@ -35,7 +35,9 @@ class Gate:
         finally:
             if not turn.done():
                 self._remove(user, turn)
-        if not (turn.done() and turn.result()):
+        if not turn.done():
+            raise Failure("skipped", f"no turn in its queue within {patience:g} s")
+        if not turn.result():
             raise Failure("skipped", "its queue is full")
 
     def leave(self) -> None:

@@ -15,6 +15,7 @@ MAX_COOL_SECONDS = 30
 THROTTLED_REST = 5  # seconds, where the provider names no wait
 REFUSED_REST = 300  # for a key that is invalid or out of credit
 RETRY_BUDGET = 20  # retries in hand; each call earns back a fifth of one
+TIMING_SECONDS = 300  # then a timing is forgotten, or one bad moment would bar a model for good
 MAX_OWN_PROVIDERS = 10_000
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ class ProviderHealth:
     def __init__(self, provider: Provider, gate: Gate) -> None:
         self.provider = provider
         self.gate = gate
-        self.latencies: dict[str, float] = {}
+        self._timings: dict[str, tuple[float, float]] = {}  # seconds to output, and as of when
         self._failures = 0
         self._open_until = 0.0
         self._retries = float(RETRY_BUDGET)
@@ -69,7 +70,8 @@ class ProviderHealth:
         if self._resting:
             self._resting.pop((key, ""), None)
             self._resting.pop((key, model.upstream), None)
-        self.latencies[model.name] = 0.8 * self.latencies.get(model.name, seconds) + 0.2 * seconds
+        usual = self.latency(model) or seconds
+        self._timings[model.name] = 0.8 * usual + 0.2 * seconds, time.monotonic()
 
     def failed(self, model: Model, key: str, failure: Failure) -> None:
         now = time.monotonic()
@@ -78,15 +80,21 @@ class ProviderHealth:
             self._told_to_wait[key, model.upstream] = now + (failure.retry_after or 0)
         elif failure.blames_key:
             self._resting[key, ""] = now + REFUSED_REST
+        if not (failure.blames_request or failure.blames_key):
+            self._timings[model.name] = self.latency(model) + 1, now
         if not failure.blames_provider:
             self._open_until = 0  # it answered, so the next call may probe at once
             return
         self._failures += 1
-        self.latencies[model.name] = self.latencies.get(model.name, 0) + 1
         if self._failures >= TRIP_AFTER:
             if now >= self._open_until:
                 log.warning("Provider %s keeps failing, and is rested.", self.provider.id)
             self._open_until = now + self._cooling()
+
+    def latency(self, model: Model) -> float:
+        """A model that has not been timed lately goes first, so that it is."""
+        seconds, timed = self._timings.get(model.name, (0, 0))
+        return seconds if time.monotonic() - timed < TIMING_SECONDS else 0
 
     def may_retry(self) -> bool:
         """A budget, so that retries cannot multiply the load on a provider that is down."""
@@ -127,5 +135,4 @@ class Health:
         return not health.is_open and bool(health.fresh_keys(model))
 
     def latency(self, model: Model) -> float:
-        """A model that has not been timed goes first, so that it is."""
-        return self.of(model.provider).latencies.get(model.name, 0)
+        return self.of(model.provider).latency(model)

@@ -110,7 +110,7 @@ def _assistant(message: Message, source: Json, target: Target, thinking: bool) -
 
 def _call(call: Call, native: bool, target: Target) -> Json:
     source = call.source if native and call.source else {}
-    if (source.get("function") or {}).get("parsed_arguments") is not None:
+    if type(inner := source.get("function")) is dict and inner.get("parsed_arguments") is not None:
         target.warnings.add("parameter_dropped", "parsed_arguments")
     extras = {
         field: value
@@ -175,13 +175,24 @@ def _fit(message: Json, target: Target) -> Json:
         message = dict(message)
         for field in sorted(unknown - {quirks.reasoning_field, *quirks.seal_fields}):
             drop(message, field, target)
+    if quirks.strict_messages and type(message.get("content")) is list:
+        message = message | {"content": [_bare(part, target) for part in message["content"]]}
     if quirks.short_call_ids:
-        if "tool_call_id" in message:
+        if type(message.get("tool_call_id")) is str:
             message = message | {"tool_call_id": _short_id(message["tool_call_id"])}
         if message["role"] == "assistant":
             for call in message.get("tool_calls", ()):
                 call["id"] = _short_id(call["id"])
     return message
+
+
+def _bare(part: Json, target: Target) -> Json:
+    """A text or a picture, without the marks that other providers read, such as `cache_control`."""
+    if part.get("type") in ("text", "image_url") and len(part) > 2:
+        part = dict(part)
+        for field in sorted(part.keys() - {"type", part["type"]}):
+            drop(part, field, target)
+    return part
 
 
 def _short_id(call_id: str) -> str:

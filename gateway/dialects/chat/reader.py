@@ -31,6 +31,7 @@ class ChatReader:
         self._calls: defaultdict[int, CallTracker] = defaultdict(CallTracker)
         self._reasons: dict[int, str | None] = {}  # of each choice seen
         self._finished = False
+        self._has_output = False
         self._counted_last = False  # no output has come since the latest usage
 
     def read(self, event: Json | None) -> Frame | None:
@@ -47,7 +48,7 @@ class ChatReader:
         if self._reasons and all(self._reasons.values()):
             return []  # fewer choices than were asked for, each complete
         # Some providers never name a reason, but do count the answer and close it properly.
-        if self.done and self._counted_last and self._reasons:
+        if self.done and self._counted_last:
             return [self._assume_finish()]
         raise BadAnswer("its stream ended before the answer was complete")
 
@@ -62,6 +63,8 @@ class ChatReader:
         return frame
 
     def _assume_finish(self) -> Finish:
+        if not self._has_output:
+            raise BadAnswer("it gave neither output nor a reason to stop")
         self._warnings.add("finish_reason_missing")
         return Finish("tool_calls" if self._calls else "stop")
 
@@ -79,6 +82,8 @@ class ChatReader:
             else:
                 self._read_message(message, index, events, whole=holder == "message")
             self._read_reason(choice, index)
+        if events:
+            self._has_output = True
         if reported or events:
             self._counted_last = reported
         if not self._finished and len(self._reasons) >= self._n and all(self._reasons.values()):
@@ -96,6 +101,8 @@ class ChatReader:
         for choice in source.get("choices") or ():
             reported = choice.pop("usage", None) or reported
         if type(reported) is not dict or not (usage := read_usage(reported)):
+            if reported:
+                source.pop("usage", None)
             return False
         source["usage"] = reported
         usage.service_tier = tier if type(tier := source.get("service_tier")) is str else None
@@ -131,10 +138,10 @@ class ChatReader:
 
     def _read_reason(self, choice: Json, index: int) -> None:
         reason = choice.get("finish_reason") or None
+        if reason in _FAILED or choice.get("error"):
+            raise BadAnswer(f"it stopped with `{reason}`", choice.get("error"))
         if reason is None:
             self._reasons.setdefault(index, None)
-        elif reason in _FAILED or choice.get("error"):
-            raise BadAnswer(f"it stopped with `{reason}`", choice.get("error"))
         elif self._reasons.get(index):
             reason = None  # said once already
         else:

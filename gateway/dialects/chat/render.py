@@ -75,8 +75,9 @@ def _format(wanted: JsonFormat) -> Json:
 def _fit_tools(body: Json, prompt: Prompt, target: Target) -> None:
     if "tools" not in body:
         return
-    if prompt.dialect == "chat" and len(body["tools"] or ()) > len(prompt.tools):
-        body["tools"] = [tool.source for tool in prompt.tools]  # hosted ones were taken out
+    if prompt.dialect == "chat" and prompt.body:
+        kept = {id(tool.source) for tool in prompt.tools}  # hosted ones may have been taken out
+        body["tools"] = [tool for tool in body["tools"] or () if id(tool) in kept]
     quirks = target.model.quirks
     cannot_decline = prompt.tool_choice.mode == "none" and "tool_choice" in quirks.refused
     if cannot_decline:

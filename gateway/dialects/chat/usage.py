@@ -66,6 +66,6 @@ def _details(value: Any) -> Json:
 
 def _stated_cost(reported: Json) -> int | None:
     cost, ticks = reported.get("cost"), reported.get("cost_in_usd_ticks")
-    if isinstance(cost, int | float) and 0 <= cost < 1e6:
+    if cost is not None and type(cost) in (int, float) and 0 <= cost < 1e6:
         return to_nano(Decimal(str(cost)))
     return ticks // 10 if type(ticks) is int and 0 <= ticks < 10**16 else None

@@ -31,7 +31,7 @@ class ChatWriter:
         self._carried: Json = {}  # fields of chunks that had no choice to travel with
         self._reported: Json = {}
         self._created = int(time.time())
-        self._opened = False
+        self._opened: set[int] = set()  # the choices that have been given their role
 
     def relay(self, frame: Frame, events: list[Event]) -> bytes:
         if not self._reply.native:
@@ -98,9 +98,12 @@ class ChatWriter:
         }
 
     def _send(self, chunk: Json) -> bytes:
-        if not self._opened and chunk["choices"]:
-            self._opened = True
-            chunk["choices"][0]["delta"].setdefault("role", "assistant")
+        for choice in chunk["choices"]:
+            if choice["index"] in self._opened:
+                choice["delta"].pop("role", None)  # SDKs would add up "assistantassistant"
+            else:
+                self._opened.add(choice["index"])
+                choice["delta"]["role"] = "assistant"
         if self._carried:
             chunk, self._carried = self._carried | chunk, {}
         chunk["model"] = self._reply.model

@@ -1,0 +1,158 @@
+"""One request's trip to a provider, and its answer's way into the relay.
+
+Nothing reaches the client before the ledger holds a record of the call.
+"""
+
+import asyncio
+
+from gateway.config.models import Model
+from gateway.core import codec
+from gateway.core.answer import Frame
+from gateway.core.conversation import Json
+from gateway.core.errors import BadAnswer, unavailable
+from gateway.core.warnings import Warnings
+from gateway.dialects import provider_headers, spoken_to
+from gateway.dialects.sse import EventSplitter
+from gateway.pipeline.job import Job
+from gateway.pipeline.meter import Meter
+from gateway.pipeline.relay import Relay
+from gateway.pipeline.watchdog import Watchdog
+from gateway.upstream import failures
+from gateway.upstream.client import Response
+from gateway.upstream.failures import Failure
+
+
+class Transfer:
+    frame: Frame  # the latest; of a whole answer, the only one
+
+    def __init__(self, job: Job, model: Model, relay: Relay, meter: Meter) -> None:
+        self.timeouts = job.lineup.timeouts(model)
+        self.warnings = Warnings()  # of this call alone, so a failed one leaves none behind
+        self.client = spoken_to(model, job.prompt).client
+        self.reader = self.client.reader(job.prompt, self.warnings)
+        self.kept: list[bytes] | None = [] if job.keep_frames else None  # the provider's own JSON
+        self.sent = False
+        self.checkpointed = False
+        self.served = False  # a durable record says that the user is to be charged
+        self._exchange = job.exchange
+        self._streams = job.prompt.stream
+        self._model = model
+        self._relay = relay
+        self._meter = meter
+        self._secret: bytes | None = None
+
+    async def run(self, body: bytes, key: str) -> None:
+        """Raises a Failure unless the whole answer came."""
+        try:
+            await self._ask(body, key)
+            self._relay.end(self.reader.end() if self._streams else [])
+        except BadAnswer as bad:
+            raise failures.from_bad_answer(self._model.provider, bad, body) from None
+
+    async def _ask(self, body: bytes, key: str) -> None:
+        upstream, provider = self._exchange.services.upstream, self._model.provider
+        self._secret = failures.as_secret(key)
+        try:
+            async with Watchdog(self.timeouts, self._streams, self._checkpoint) as watchdog:
+                self.sent = True
+                with await upstream.send(
+                    provider, self.client.path, self._headers(key), body, self.timeouts.connect
+                ) as response:
+                    await self._receive(response, body, watchdog)
+        except Failure:
+            if not (self._relay.finished or self.reader.done):
+                raise  # else only the usage can be missing, and that can be estimated
+        except TimeoutError:
+            self._exchange.hung_up = True  # it has stopped reading
+            raise asyncio.CancelledError from None
+
+    def _headers(self, key: str) -> dict[str, str]:
+        headers = provider_headers(self.client, self._model.provider, key)
+        if self._model.dialect == self._exchange.dialect.name:
+            for name in self.client.passed_headers:
+                value = self._exchange.headers.get(name)
+                if value and value.isascii() and value.isprintable():
+                    headers[name] = value
+        return headers
+
+    async def _receive(self, response: Response, sent: bytes, watchdog: Watchdog) -> None:
+        if response.status != 200:
+            body, provider = await response.read_all(), self._model.provider
+            raise failures.from_response(provider, response.status, response.headers, body, sent)
+        if not self._streams:
+            self._take(await response.read_all(), whole=True)
+        elif response.headers.get("content-type", "").startswith("application/json"):
+            self._read(await response.read_all(), whole=True)  # raises the error in it, if any
+            raise BadAnswer("it did not stream")
+        else:
+            try:
+                await self._stream(response, watchdog)
+            except (BadAnswer, Failure):
+                await self._flush(watchdog)  # so that it is all the same where the bytes were cut
+                raise
+
+    async def _stream(self, response: Response, watchdog: Watchdog) -> None:
+        splitter, reader, relay = EventSplitter(), self.reader, self._relay
+        while True:
+            chunk = await response.read()
+            if events := splitter.feed(chunk):
+                for data in events:
+                    if data and not reader.done:
+                        self._take(data, whole=False)
+                watchdog.heard(output=self._meter.first_output is not None)
+            if not chunk or (reader.done and response.ended):
+                break
+            if ending := reader.done or relay.finished:
+                self._exchange.finishing = True
+            await self._flush(watchdog)
+            if ending:  # only now, or a slow client would be taken for a provider that lingers
+                watchdog.expect_end(soon=reader.done)
+        if not relay.finished:
+            await self._flush(watchdog)
+
+    def _take(self, data: bytes, whole: bool) -> None:
+        if self._secret and self._secret in data:
+            data = data.replace(self._secret, failures.REDACTED.encode())
+            self.warnings.add("secret_redacted")
+        if self.kept is not None:
+            self.kept.append(data)
+        if frame := self._read(data, whole):
+            self.frame = frame
+            self._meter.observe(frame.events)
+            self._relay.add(frame)
+
+    def _read(self, data: bytes, whole: bool) -> Frame | None:
+        try:
+            if whole:
+                return self.reader.read_whole(_parse(data))
+            return self.reader.read(None if data == b"[DONE]" else _parse(data))
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise BadAnswer("its answer has a shape that we cannot read") from None
+
+    async def _flush(self, watchdog: Watchdog) -> None:
+        if not self._relay.has_output:
+            return
+        if not self.served:
+            self.served = await self._checkpoint()
+            if not self.served:
+                raise unavailable("its ledger cannot be written")
+            self._exchange.warnings.update(self.warnings.details)
+        watchdog.writing = True
+        await self._relay.flush()
+        watchdog.writing = False
+
+    def _checkpoint(self) -> "asyncio.Future[bool]":
+        self.checkpointed = True
+        usage = self._meter.usage(self.reader.usage, complete=False)
+        row = self._meter.row(usage, "interrupted", charged=self._relay.has_output)
+        return self._exchange.services.journal.checkpoint(row)
+
+
+def _parse(data: bytes) -> Json:
+    try:
+        document = codec.decode(data)
+    except ValueError:
+        raise BadAnswer("it sent something that is not JSON") from None
+    if type(document) is not dict:
+        raise BadAnswer("it sent something that is no answer", document)
+    return document
