@@ -31,5 +31,6 @@ async def act(path: str, call: AdminCall) -> Response:
 
 
 ENDPOINTS = [
-    Endpoint("POST", "/route", "/v1/route, as a user", partial(act, "/v1/route"), ActingQuery),
+    Endpoint("POST", path, f"/v1{path}, as a user", partial(act, f"/v1{path}"), ActingQuery)
+    for path in ("/chat/completions", "/route", "/count_tokens", "/compact")
 ]
