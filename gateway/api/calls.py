@@ -9,7 +9,9 @@ from gateway.dialects.base import Dialect
 from gateway.dialects.chat import CHAT
 from gateway.dialects.embeddings import EMBEDDINGS
 from gateway.dialects.images import IMAGES
-from gateway.pipeline import inspection
+from gateway.dialects.messages import MESSAGES, MESSAGES_TO_COUNT
+from gateway.dialects.responses import RESPONSES
+from gateway.pipeline import conversations, inspection
 from gateway.pipeline.caller import Caller
 from gateway.pipeline.exchange import Exchange, Headers, HungUp
 from gateway.pipeline.lifecycle import Work, answer, serve
@@ -19,6 +21,10 @@ BODY_SILENCE_SECONDS = 60
 
 CALLS: dict[str, tuple[Dialect, Work]] = {
     "/v1/chat/completions": (CHAT, answer),
+    "/v1/responses": (RESPONSES, conversations.respond),
+    "/v1/responses/input_tokens": (RESPONSES, conversations.count_input),
+    "/v1/messages": (MESSAGES, answer),
+    "/v1/messages/count_tokens": (MESSAGES_TO_COUNT, inspection.count_tokens),
     "/v1/embeddings": (EMBEDDINGS, answer),
     "/v1/images/generations": (IMAGES, answer),
     "/v1/route": (CHAT, inspection.explain),

@@ -1,4 +1,4 @@
-"""`/v1/models`: what a caller may ask for."""
+"""`/v1/models`: what a caller may ask for, in fields that suit OpenAI and Anthropic SDKs."""
 
 import time
 
@@ -6,6 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from gateway.api import responses
 from gateway.api.me import caller_of
 from gateway.api.replies import reply, services_of
 from gateway.config.models import Model
@@ -15,7 +16,9 @@ from gateway.pipeline.caller import Caller
 
 
 async def list_models(request: Request) -> Response:
-    return reply({"object": "list", "data": list((await _offered(request)).values())})
+    offered = await _offered(request)
+    ends = {"first_id": next(iter(offered), None), "last_id": next(reversed(offered), None)}
+    return reply({"object": "list", "data": list(offered.values()), "has_more": False} | ends)
 
 
 async def get_model(request: Request) -> Response:
@@ -43,7 +46,10 @@ def _describe(name: str, owner: str, models: list[Model]) -> Json:
     return {
         "id": name,
         "object": "model",
+        "type": "model",
+        "display_name": name,
         "created": 0,
+        "created_at": "1970-01-01T00:00:00Z",
         "owned_by": owner,
         **{
             field: list(dict.fromkeys(item for fact in facts for item in getattr(fact, field)))
@@ -63,4 +69,8 @@ def _describe_model(model: Model, caller: Caller) -> Json:
     return _describe(model.name, model.provider.name, [model]) | facts
 
 
-ROUTES = [Route("/v1/models", list_models), Route("/v1/models/{name:path}", get_model)]
+ROUTES = [
+    Route("/v1/models", list_models),
+    Route("/v1/models/{name:path}", get_model),
+    *responses.ROUTES,
+]

@@ -3,6 +3,8 @@
 The events are the parts of a message, in pieces. A part ends where one of another kind begins.
 """
 
+from collections.abc import Callable
+
 from msgspec import Struct, structs
 
 from gateway.core.conversation import Call, Foreign, Json, Message, Part, Reasoning, Text
@@ -45,6 +47,32 @@ def assemble(events: list[Event]) -> Message:
             if isinstance(event, Call):
                 calls[event.index] = runs[-1]
     return Message("assistant", [_join(run) for run in runs])
+
+
+def amended(
+    frame: Frame,
+    events: list[Event],
+    theirs: list[Json],
+    ours: list[Json],
+    kind_of: Callable[[Json], type[Event]],
+) -> list[Json]:
+    """A provider's own blocks, with ours in place of each kind that a safeguard changed."""
+    for kind in (Reasoning, Text, Call):
+        if _said(frame.events, kind) == _said(events, kind):
+            continue
+        new = [block for block in ours if kind_of(block) is kind]
+        usual = 0 if kind is Reasoning else len(theirs)
+        at = next((at for at, block in enumerate(theirs) if kind_of(block) is kind), usual)
+        if kind is Text and new and at < len(theirs):
+            new[0] = theirs[at] | new[0]
+        theirs = theirs[:at] + new + [block for block in theirs[at:] if kind_of(block) is not kind]
+    return theirs
+
+
+def _said(events: list[Event], kind: type[Event]) -> object:
+    if kind is Call:
+        return [(call.id, call.name, call.arguments) for call in assemble(events).calls]
+    return "".join(e.text for e in events if isinstance(e, Text | Reasoning) and type(e) is kind)
 
 
 def _continues(last: Part, event: Part) -> bool:

@@ -7,8 +7,12 @@ from gateway.dialects.base import Client, Dialect
 from gateway.dialects.chat import CHAT
 from gateway.dialects.embeddings import EMBEDDINGS
 from gateway.dialects.images import IMAGES
+from gateway.dialects.messages import MESSAGES
+from gateway.dialects.responses import RESPONSES
 
-DIALECTS: dict[DialectName, Dialect] = {dialect.name: dialect for dialect in (CHAT,)}
+DIALECTS: dict[DialectName, Dialect] = {
+    dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES)
+}
 
 
 def spoken_to(model: Model, prompt: Prompt) -> Dialect:

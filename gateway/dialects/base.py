@@ -16,6 +16,7 @@ from gateway.core.conversation import Json, Prompt
 from gateway.core.errors import RequestError
 from gateway.core.usage import Bill, Usage
 from gateway.core.warnings import Warnings
+from gateway.dialects import sse
 
 
 class Target(Struct):
@@ -26,6 +27,10 @@ class Target(Struct):
     warnings: Warnings
     allowed_fields: frozenset[str] = frozenset()  # the costly ones that the plan allows
     thinking_off: bool = False
+    longest: int | None = None  # the most output that was reserved for, where there is no cap
+
+    def allows(self, field: str) -> bool:
+        return field in self.allowed_fields or bool(self.model.provider.owner)
 
 
 class Reply(Struct):
@@ -36,6 +41,12 @@ class Reply(Struct):
     model: str  # the catalog name
     native: bool  # the frames are in the writer's own dialect
     warnings: Warnings
+
+    def named_event(self, event: Json) -> bytes:
+        """An event that is named by its type, with the warnings that are still untold."""
+        if codes := self.warnings.take_untold():
+            event = event | {"tallygate": {"warnings": codes}}
+        return sse.event(event, event["type"])
 
 
 class Reader(Protocol):

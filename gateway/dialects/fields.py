@@ -1,14 +1,16 @@
-"""Reading fields of a client's request, so that a bad one gets a 400 that names it."""
+"""Reading fields of a peer's JSON. A client's bad one gets a 400 that names it."""
 
 from typing import Any, TypeVar
 
-from gateway.core.conversation import Json
-from gateway.core.errors import invalid
+from gateway.core import codec
+from gateway.core.conversation import Json, Media, Tool, ToolChoice
+from gateway.core.errors import BadAnswer, invalid
 
 MAX_MESSAGES = 10_000
 MAX_TOOLS = 2_000
 MAX_CHOICES = 128
 MAX_CAP = 100_000_000
+MAX_BLOCKS = 10_000  # blocks or items of one answer
 
 Value = TypeVar("Value")
 
@@ -63,3 +65,44 @@ def sampling(body: Json, stop_field: str = "stop") -> Json:
         if type(stops) is not list or any(type(text) is not str for text in stops):
             raise invalid(stop_field, "must be a string or an array of strings")
     return found
+
+
+def untranslated(body: Json, translated: set[str], path: str = "") -> list[str]:
+    return [path + key for key in body if key not in translated and body[key] is not None]
+
+
+def lost_tools(tools: list[Tool], choice: ToolChoice) -> tuple[list[str], list[str]]:
+    """What hosted tools add to a prompt's `untranslated` and to its `untranslatable`."""
+    hosted = [f"the hosted tool {tool.name}" for tool in tools if tool.kind == "hosted"]
+    own = {tool.name for tool in tools if tool.kind != "hosted"}
+    unmet = own.isdisjoint(choice.names) if choice.names else not own
+    return hosted, ["tool_choice"] if hosted and choice.mode == "required" and unmet else []
+
+
+def is_portable(media: Media) -> bool:
+    """An id means nothing to another provider, and chat takes a file only inline."""
+    return not media.file_id and (media.kind == "image" or media.url.startswith("data:"))
+
+
+def object_in(arguments: str) -> Json | None:
+    """A call's arguments as an object, or None if they are not one."""
+    try:
+        value = codec.decode(arguments.strip() or "{}")
+    except ValueError:
+        return None
+    return value if type(value) is dict else None
+
+
+def given(source: Json, name: str, kind: type[Value]) -> Value:
+    """A field of a provider's answer, which is empty where it was left out."""
+    value = source.get(name)
+    if value is not None and type(value) is not kind:
+        raise BadAnswer(f"its `{name}` has a shape that we cannot read")
+    return kind() if value is None else value
+
+
+def type_of(source: Json) -> str:
+    """The type of a provider's event or block. It may become a line of our own stream."""
+    if not (kind := given(source, "type", str)).isprintable() or not kind:
+        raise BadAnswer("it sent something that has no type", source.get("error"))
+    return kind

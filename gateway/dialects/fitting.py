@@ -1,9 +1,22 @@
 """The parts of fitting a request to a provider that are the same in every dialect."""
 
-from gateway.core.conversation import Json, Prompt
+from collections.abc import Callable
+
+from gateway.core import codec
+from gateway.core.conversation import Json, Prompt, Reasoning, Tool
+from gateway.core.errors import invalid
 from gateway.dialects.base import Target
+from gateway.dialects.fields import lost_tools, object_in
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+# A freeform tool, for a provider that knows only functions.
+WRAPPER: Json = {
+    "type": "object",
+    "properties": {"input": {"type": "string", "description": "The tool's whole input, as text."}},
+    "required": ["input"],
+}
+NO_PARAMETERS: Json = {"type": "object", "properties": {}}
 
 
 def fit_fields(body: Json, prompt: Prompt, target: Target) -> Json:
@@ -48,3 +61,65 @@ def nearest_effort(effort: str, target: Target) -> str | None:
     nearest = min(reversed(ranked), key=lambda level: abs(EFFORTS.index(level) - wanted))
     target.warnings.add("parameter_changed", f"reasoning effort {nearest}")
     return nearest
+
+
+def wrap(text: str) -> str:
+    return codec.encode_text({"input": text})
+
+
+def unwrap(arguments: str) -> str:
+    """A model that ignored the wrapper has given the text itself."""
+    text = (object_in(arguments) or {}).get("input")
+    return text if type(text) is str else arguments
+
+
+def portable_tools(prompt: Prompt, target: Target) -> list[Tool]:
+    """The tools that a provider of another dialect is offered."""
+    hosted, forced = lost_tools(prompt.tools, prompt.tool_choice)
+    if forced:
+        raise invalid("tool_choice", f"forces a hosted tool that {target.model.name} lacks")
+    for name in hosted:
+        target.warnings.add("parameter_dropped", name)
+    tools, choice = [tool for tool in prompt.tools if tool.kind != "hosted"], prompt.tool_choice
+    if choice.names and not (choice.mode == "required" and len(choice.names) == 1):
+        return [tool for tool in tools if tool.name in choice.names]
+    return tools
+
+
+def kept_tools(written: list[Json], prompt: Prompt, hosted: Callable[[Json], bool]) -> list[Json]:
+    """A client's own list of tools, less the hosted ones that were taken out of its prompt."""
+    allowed = {id(tool.source) for tool in prompt.tools}
+    gone = {id(tool): tool["type"] for tool in written if id(tool) not in allowed and hosted(tool)}
+    kept = [tool for tool in written if id(tool) not in gone]
+    if any(kind.startswith("tool_search") for kind in gone.values()):
+        return [_loaded(tool) for tool in kept]  # nothing is left that could find a deferred one
+    return kept
+
+
+def _loaded(tool: Json) -> Json:
+    tool = {field: value for field, value in tool.items() if field != "defer_loading"}
+    if tool.get("type") == "namespace":
+        tool["tools"] = [_loaded(member) for member in tool["tools"]]
+    return tool
+
+
+def takes_unsigned(thought: Reasoning, target: Target) -> bool:
+    """Whether reasoning may go back as plain text. Warns if it may not."""
+    model = target.model
+    known = thought.issuer == model.provider.id or not model.provider.tolerant
+    if thought.text and known and model.quirks.reasoning_field != "none":
+        return True
+    target.warnings.add("reasoning_stripped")
+    return False
+
+
+def set_within(body: Json, holder: str, fields: Json) -> None:
+    """Set fields of a nested object, which may be the client's own. None removes one."""
+    merged = (body.pop(holder, None) or {}) | fields
+    if kept := {key: v for key, v in merged.items() if v is not None or key not in fields}:
+        body[holder] = kept
+
+
+def set_stream(body: Json, prompt: Prompt) -> None:
+    if prompt.stream or body.get("stream"):
+        body["stream"] = prompt.stream

@@ -32,7 +32,8 @@ class Space(Struct, frozen=True):
 
 REASONING = Space("reasoning", 86_400, 2 * _MIB, 512 * _MIB)
 SUMMARIES = Space("summaries", 7 * 86_400, _MIB, 128 * _MIB)
-SPACES = [REASONING, SUMMARIES]
+RESPONSES = Space("responses", 30 * 86_400, 8 * _MIB, 1_024 * _MIB)
+SPACES = [REASONING, SUMMARIES, RESPONSES]
 
 
 class Vault:

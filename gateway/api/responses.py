@@ -1,0 +1,72 @@
+"""`/v1/responses/{id}`: a caller's stored responses."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway.api.me import caller_of
+from gateway.api.replies import reply, services_of
+from gateway.core.conversation import Json
+from gateway.core.errors import invalid
+from gateway.pipeline.conversations import Conversations
+
+MAX_PAGE = 100
+USUAL_PAGE = 20
+
+
+async def get_response(request: Request) -> Response:
+    store = await _store(request)
+    if request.query_params.get("stream") == "true":
+        raise invalid("stream", "is not supported for a stored response")
+    return reply(await store.response(request.path_params["id"]))
+
+
+async def delete_response(request: Request) -> Response:
+    name = request.path_params["id"]
+    await (await _store(request)).delete(name)
+    return reply({"id": name, "object": "response", "deleted": True})
+
+
+async def list_inputs(request: Request) -> Response:
+    store, query = await _store(request), request.query_params
+    limit, order = query.get("limit", str(USUAL_PAGE)), query.get("order", "desc")
+    if not (limit.isdecimal() and len(limit) < 5 and 1 <= int(limit) <= MAX_PAGE):
+        raise invalid("limit", f"must be a whole number from 1 to {MAX_PAGE}")
+    if order not in ("asc", "desc"):
+        raise invalid("order", "must be asc or desc")
+    items = _listed(await store.inputs(request.path_params["id"]))[:: 1 if order == "asc" else -1]
+    if after := query.get("after"):
+        names = [item["id"] for item in items]
+        if after not in names:
+            raise invalid("after", "names no input item of this response")
+        items = items[names.index(after) + 1 :]
+    page = items[: int(limit)]
+    first, last = (page[0]["id"], page[-1]["id"]) if page else ("", "")
+    ends = {"first_id": first, "last_id": last, "has_more": len(items) > len(page)}
+    return reply({"object": "list", "data": page} | ends)
+
+
+def _listed(items: list[Json]) -> list[Json]:
+    """Items in their long form, each with an id of its own to page by."""
+    listed: dict[str, Json] = {}
+    for at, written in enumerate(items):
+        item = {"status": "completed"} | written | {"type": written.get("type") or "message"}
+        if type(item.get("id")) is not str or item["id"] in listed:
+            item["id"] = f"item_{at}"
+        if type(text := item.get("content")) is str:
+            said: Json = {"type": "output_text", "annotations": [], "logprobs": []}
+            part = said if item.get("role") == "assistant" else {"type": "input_text"}
+            item["content"] = [part | {"text": text}]
+        listed[item["id"]] = item
+    return list(listed.values())
+
+
+async def _store(request: Request) -> Conversations:
+    return Conversations(services_of(request).vault, (await caller_of(request)).user)
+
+
+ROUTES = [
+    Route("/v1/responses/{id}", get_response),
+    Route("/v1/responses/{id}", delete_response, methods=["DELETE"]),
+    Route("/v1/responses/{id}/input_items", list_inputs),
+]

@@ -1,0 +1,26 @@
+"""Anthropic's Messages."""
+
+from msgspec import structs
+
+from gateway.dialects.base import Client, Dialect, Server
+from gateway.dialects.messages.errors import anthropic_error
+from gateway.dialects.messages.parse import parse, parse_uncapped, with_defaults
+from gateway.dialects.messages.reader import MessagesReader
+from gateway.dialects.messages.render import render
+from gateway.dialects.messages.writer import MessagesWriter
+
+MESSAGES = Dialect(
+    "messages",
+    Server(parse, with_defaults, MessagesWriter, anthropic_error),
+    Client(
+        "/messages",
+        render,
+        MessagesReader,
+        key_header="x-api-key",
+        headers={"anthropic-version": "2023-06-01"},
+        passed_headers=("anthropic-version", "anthropic-beta"),
+    ),
+)
+MESSAGES_TO_COUNT = structs.replace(
+    MESSAGES, server=structs.replace(MESSAGES.server, parse=parse_uncapped)
+)

@@ -1,0 +1,123 @@
+"""The system prompt and the turns, as a Messages provider takes them."""
+
+import re
+from hashlib import sha256
+from itertools import takewhile
+
+from gateway.core import codec
+from gateway.core.conversation import (
+    Call,
+    Foreign,
+    Json,
+    Media,
+    Message,
+    Part,
+    Prompt,
+    Reasoning,
+    Result,
+    Text,
+)
+from gateway.core.errors import invalid
+from gateway.dialects.base import Target
+from gateway.dialects.fitting import takes_unsigned
+from gateway.dialects.messages.blocks import tool_use
+
+_CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
+_NOTHING: Json = {"type": "text", "text": "(empty)"}  # an empty turn is refused
+
+
+class History:
+    def __init__(self, prompt: Prompt, target: Target) -> None:
+        self._native = prompt.dialect == "messages"
+        self._target = target
+        self._ids: dict[str, str] = {}  # what each call's id was last sent as
+        self._taken: set[str] = set()
+        self.turns: list[Json] = []
+
+        opening = list(takewhile(self._opens, prompt.messages[:-1]))
+        self.system: str | list[Json] = [b for message in opening for b in self._blocks(message)]
+        if len(opening) == 1 and type(opening[0].source) is str and not opening[0].edited:
+            self.system = opening[0].source
+        last: Json = {}
+        for message in prompt.messages[len(opening) :]:
+            source = message.source if self._native and type(message.source) is dict else {}
+            self._add(message, source, joins=not source or not last or source is last)
+            last = source
+
+    def _opens(self, message: Message) -> bool:
+        return message.role == "system" and not (self._native and type(message.source) is dict)
+
+    def _add(self, message: Message, source: Json, joins: bool) -> None:
+        # A late system message stays in place: moving it would void the cache and signatures.
+        role = source.get("role") or ("assistant" if message.role == "assistant" else "user")
+        blocks = self._blocks(message)
+        if joins and self.turns and self.turns[-1]["role"] == role:
+            said = self.turns[-1]["content"]
+            earlier = [{"type": "text", "text": said}] if type(said) is str else said
+            self.turns[-1]["content"] = earlier + blocks
+        elif blocks or role != "assistant":
+            turn = {field: value for field, value in source.items() if field != "pinned"}
+            if message.edited or type(source.get("content")) is not str or not blocks:
+                turn["content"] = blocks or ([_NOTHING] if role == "user" else [])
+            self.turns.append(turn | {"role": role})
+
+    def _blocks(self, message: Message | Result) -> list[Json]:
+        return [block for part in message.parts if (block := self._block(part))]
+
+    def _block(self, part: Part) -> Json | None:
+        if isinstance(part, Reasoning):
+            return self._thinking(part)
+        if isinstance(part, Foreign):
+            return part.source
+        written = part.source or {}
+        marks = {"cache_control": written["cache_control"]} if "cache_control" in written else {}
+        source = written if self._native else marks
+        if isinstance(part, Text):
+            if source.get("type") == "document":
+                return source
+            return source | {"type": "text", "text": part.text} if part.text.strip() else None
+        if isinstance(part, Media):
+            return source if "type" in source else source | self._media(part)
+        if isinstance(part, Call):
+            return marks | tool_use(part, self._target.warnings) | {"id": self._new_id(part.id)}
+        return self._result(part, source)
+
+    def _thinking(self, thought: Reasoning) -> Json | None:
+        if thought.seal and thought.seal.dialect == "messages":
+            return thought.seal.data
+        if takes_unsigned(thought, self._target):
+            return {"type": "thinking", "thinking": thought.text, "signature": ""}
+        return None
+
+    def _media(self, media: Media) -> Json:
+        if media.kind == "audio" or not media.url:
+            what = "audio" if media.kind == "audio" else "another provider's file id"
+            raise invalid("messages", f"holds {what}, which {self._target.model.name} cannot take")
+        source = {"type": "url", "url": media.url}
+        if media.url.startswith("data:"):
+            head, _, data = media.url[5:].partition(",")
+            source = {"type": "base64", "media_type": head.partition(";")[0], "data": data}
+        elif media.kind == "file" and not media.url.startswith("http"):
+            source = {"type": "base64", "media_type": "application/pdf", "data": media.url}
+        return {"type": "image" if media.kind == "image" else "document", "source": source}
+
+    def _result(self, result: Result, source: Json) -> Json:
+        call_id = self._ids.get(result.call_id, result.call_id)
+        block = source | {"type": "tool_result", "tool_use_id": call_id}
+        if result.failed:
+            block["is_error"] = True
+        plain = all(type(part) is Text and not part.source for part in result.parts)
+        if not plain:
+            block["content"] = self._blocks(result)
+        elif said := "\n\n".join(part.text for part in result.parts if type(part) is Text):
+            block["content"] = said
+        return block
+
+    def _new_id(self, call_id: str) -> str:
+        """Other providers' ids may repeat in a conversation, or hold marks that are refused."""
+        sent = call_id
+        if sent in self._taken or not _CALL_ID.fullmatch(sent):
+            sent = f"toolu_{sha256(codec.encode([call_id, len(self._taken)])).hexdigest()[:24]}"
+        self._taken.add(sent)
+        self._ids[call_id] = sent
+        return sent

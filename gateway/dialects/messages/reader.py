@@ -1,0 +1,151 @@
+"""A Messages provider's answer, read as events."""
+
+from secrets import token_hex
+
+from msgspec import Struct
+
+from gateway.core import codec
+from gateway.core.answer import Event, Finish, Frame
+from gateway.core.conversation import Call, Foreign, Json, Prompt, Reasoning, Text
+from gateway.core.errors import BadAnswer
+from gateway.core.usage import Usage
+from gateway.core.warnings import Warnings
+from gateway.dialects.fields import MAX_BLOCKS, given, object_in, type_of
+from gateway.dialects.fitting import unwrap
+from gateway.dialects.messages.blocks import kind_of, seal_of
+from gateway.dialects.messages.usage import read_usage
+
+REASONS = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "tool_use": "tool_calls",
+    "refusal": "content_filter",
+}
+
+
+class _Open(Struct):
+    block: Json
+    pieces: list[str]  # of its thinking or its input
+    call: Call | None = None
+
+
+class MessagesReader:
+    def __init__(self, prompt: Prompt, warnings: Warnings) -> None:
+        self.usage: Usage | None = None
+        self.done = False
+        self._native = prompt.dialect == "messages"
+        self._freeform = {tool.name for tool in prompt.tools if tool.kind == "freeform"}
+        self._warnings = warnings
+        self._reported: Json = {}
+        self._open: dict[int, _Open] = {}
+        self._blocks = self._calls = 0
+        self._finished = False
+
+    def read(self, event: Json | None) -> Frame | None:
+        if event is None:
+            self.done = True
+            return None
+        kind, events = _checked(event), []
+        if kind == "content_block_delta":
+            events = self._delta(self._open[given(event, "index", int)], event["delta"])
+        elif kind == "content_block_start":
+            events = self._start(given(event, "index", int), event["content_block"])
+        elif kind == "content_block_stop":
+            events = self._stop(given(event, "index", int))
+        elif kind == "message_start":
+            self._count(given(event, "message", dict), final=False)
+        elif kind == "message_delta":
+            reason = given(given(event, "delta", dict), "stop_reason", str)
+            self._count(event, final=bool(reason) or self._finished)
+            events = self._finish(reason) if reason and not self._finished else []
+        elif kind == "message_stop":
+            self.done = True
+        return Frame(event, events)
+
+    def end(self) -> list[Event]:
+        if not self._finished:
+            raise BadAnswer("its stream ended before the answer was complete")
+        return []
+
+    def read_whole(self, answer: Json) -> Frame:
+        if answer.get("error"):
+            raise BadAnswer("it reported an error", answer)
+        if type(answer.get("content")) is not list:
+            raise BadAnswer("its answer has no content")
+        self._count(answer, final=True)
+        events: list[Event] = []
+        for index, block in enumerate(answer["content"]):
+            events += self._start(index, block) + self._stop(index)
+        if not (reason := given(answer, "stop_reason", str)):
+            self._warnings.add("finish_reason_missing")
+        return Frame(answer, events + self._finish(reason or "end_turn"))
+
+    def _count(self, holder: Json, final: bool) -> None:
+        """Later figures are totals so far, and may leave out the ones that did not change."""
+        reported = given(holder, "usage", dict)
+        self._reported |= {name: value for name, value in reported.items() if value is not None}
+        self.usage = read_usage(self._reported)
+        if self.usage and not (final and "output_tokens" in reported):
+            self.usage.estimated = True
+
+    def _finish(self, reason: str) -> list[Event]:
+        self._finished = True
+        rest = [event for index in list(self._open) for event in self._stop(index)]
+        return [*rest, Finish(REASONS.get(reason, reason))]
+
+    def _start(self, index: int, block: Json) -> list[Event]:
+        self._blocks += 1
+        if self._blocks > MAX_BLOCKS:
+            raise BadAnswer(f"it sent more than {MAX_BLOCKS} blocks")
+        kind = type_of(block)
+        self._open[index] = opened = _Open(dict(block), [])
+        if kind == "tool_use":
+            call_id = block["id"] = given(block, "id", str) or f"toolu_{token_hex(12)}"
+            name = given(block, "name", str)
+            opened.call = Call("", "", "", self._calls, name in self._freeform)
+            self._calls += 1
+            return [Call(call_id, name, "", opened.call.index, opened.call.freeform, block)]
+        if kind in ("text", "thinking"):
+            return self._delta(opened, block | {"type": f"{kind}_delta"})
+        return []
+
+    def _delta(self, opened: _Open, delta: Json) -> list[Event]:
+        kind = type_of(delta)
+        if not self._native and (delta.get("citations") or kind == "citations_delta"):
+            self._warnings.add("content_dropped", "citations")
+        if kind == "text_delta":
+            return [Text(text)] if (text := given(delta, "text", str)) else []
+        if kind == "thinking_delta":
+            opened.pieces.append(text := given(delta, "thinking", str))
+            return [Reasoning(text)] if text else []
+        if kind == "signature_delta":
+            signed = given(opened.block, "signature", str)
+            opened.block["signature"] = signed + given(delta, "signature", str)
+        elif kind == "input_json_delta" and (text := given(delta, "partial_json", str)):
+            opened.pieces.append(text)
+            if opened.call and not opened.call.freeform:
+                return [Call("", "", text, opened.call.index)]
+        return []
+
+    def _stop(self, index: int) -> list[Event]:
+        if (opened := self._open.pop(index, None)) is None:
+            return []
+        block, text, call = opened.block, "".join(opened.pieces), opened.call
+        if call:
+            arguments = text or codec.encode_text(given(block, "input", dict))
+            call.arguments = unwrap(arguments) if call.freeform else arguments
+            return [call] if call.freeform or not text else []
+        if kind_of(block) is Foreign:
+            return [Foreign(block["type"], block | {"input": object_in(text)} if text else block)]
+        if block["type"] == "thinking":
+            block["thinking"] = text
+        seal = seal_of(block) if kind_of(block) is Reasoning else None
+        return [Reasoning("", seal)] if seal else []
+
+
+def _checked(event: Json) -> str:
+    if event.get("error") or event.get("type") == "error":
+        raise BadAnswer("it reported an error", event)
+    return type_of(event)

@@ -1,0 +1,59 @@
+"""The blocks of one streamed message, numbered as they are sent.
+
+A block stays open until the next begins, so that text which a safeguard held can still join it.
+"""
+
+from collections.abc import Callable
+
+from gateway.core.conversation import Call, Json
+from gateway.dialects.messages.blocks import UNSIGNED
+
+
+class Blocks:
+    def __init__(self, send: Callable[[Json], None]) -> None:
+        self.index = -1
+        self.stop_event: Json = {}  # the provider's own for the open block
+        self._send = send
+        self._open = ""
+        self._unsigned = False
+        self._calls: dict[int, int] = {}
+
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._calls)
+
+    def start(self, block: Json, native: Json | None = None) -> None:
+        self.stop()
+        self.index += 1
+        self._open, self._unsigned = block["type"], native is None and block["type"] == "thinking"
+        fields = {"type": "content_block_start", "index": self.index, "content_block": block}
+        self._send((native or {}) | fields)
+
+    def stop(self) -> None:
+        if self._unsigned:
+            self._delta(self.index, {"type": "signature_delta", "signature": UNSIGNED}, {})
+        if self._open:
+            self._send(self.stop_event | {"type": "content_block_stop", "index": self.index})
+        self._open, self._unsigned, self.stop_event = "", False, {}
+
+    def say(self, kind: str, text: str, native: Json) -> None:
+        """Add text or thinking. `native` is the provider's event that it came in."""
+        if self._open != kind:
+            self.start({"type": kind, kind: ""} | ({"signature": ""} if kind == "thinking" else {}))
+        self._delta(self.index, {"type": f"{kind}_delta", kind: text}, native)
+
+    def call(self, piece: Call, source: Json, native: Json) -> None:
+        if piece.index not in self._calls:
+            self.start(
+                source | {"type": "tool_use", "id": piece.id, "name": piece.name, "input": {}}
+            )
+            self._calls[piece.index] = self.index
+        if piece.arguments:
+            delta = {"type": "input_json_delta", "partial_json": piece.arguments}
+            self._delta(self._calls[piece.index], delta, native)
+
+    def _delta(self, index: int, delta: Json, native: Json) -> None:
+        if native.get("type") == "content_block_delta" and native["delta"]["type"] == delta["type"]:
+            self._send(native | {"index": index, "delta": native["delta"] | delta})
+        else:
+            self._send({"type": "content_block_delta", "index": index, "delta": delta})

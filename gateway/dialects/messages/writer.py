@@ -1,0 +1,155 @@
+"""An answer for a Messages client.
+
+What is said always comes from the events. A native provider's frames lend them their other
+fields, and frames that we do not know are forwarded under their block's new index.
+"""
+
+from msgspec import structs
+
+from gateway.core import codec
+from gateway.core.answer import Event, Finish, Frame, amended, assemble
+from gateway.core.conversation import Call, Foreign, Json, Reasoning, Text
+from gateway.core.errors import RequestError
+from gateway.core.usage import Bill
+from gateway.dialects.base import Reply
+from gateway.dialects.fields import object_in
+from gateway.dialects.messages.blocks import UNSIGNED, kind_of, tool_use
+from gateway.dialects.messages.errors import anthropic_error
+from gateway.dialects.messages.reader import REASONS
+from gateway.dialects.messages.stream import Blocks
+from gateway.dialects.messages.usage import write_usage
+
+_STOPS = {ours: theirs for theirs, ours in reversed(REASONS.items())}
+_SAID = ("text_delta", "thinking_delta")
+
+
+class MessagesWriter:
+    def __init__(self, reply: Reply) -> None:
+        self._reply = reply
+        self._blocks = Blocks(self._send)
+        self._written: list[bytes] = []
+        self._places: dict[int, int] = {}  # our index of each native block that is no call
+        self._ending: dict[str, Json] = {}  # the native `message_delta` and `message_stop`
+        self._reason = "stop"
+        self._opened = False
+
+    def relay(self, frame: Frame, events: list[Event]) -> bytes:
+        native = frame.source if self._reply.native else {}
+        if native:
+            self._forward(native)
+        self._say(events, native)
+        return self._take()
+
+    def finish(self, events: list[Event], bill: Bill) -> bytes:
+        self._say([self._parsable(event, events) for event in events], {})
+        self._blocks.stop()
+        last = self._ending.get("message_delta", {})
+        delta = self._stopped(last.get("delta") or {}, self._blocks.has_calls)
+        usage = write_usage(bill, last.get("usage") or {})
+        self._send(last | {"type": "message_delta", "delta": delta, "usage": usage})
+        self._send(self._ending.get("message_stop") or {"type": "message_stop"})
+        return self._take()
+
+    def fail(self, error: RequestError) -> bytes:
+        return self._reply.named_event(anthropic_error(error))
+
+    def whole(self, frame: Frame, events: list[Event], bill: Bill) -> bytes:
+        self._say([event for event in events if isinstance(event, Finish | Foreign)], {})
+        message = frame.source if self._reply.native else self._message()
+        if not self._reply.native:
+            message["content"] = self._content(events)
+        elif events is not frame.events:
+            ours = self._content(events)
+            message["content"] = amended(frame, events, message["content"], ours, kind_of)
+        message = self._stopped(message, any(type(event) is Call for event in events))
+        usage = write_usage(bill, message.get("usage") or {})
+        return codec.encode(message | {"model": self._reply.model, "usage": usage})
+
+    def _forward(self, event: Json) -> None:
+        kind, index = event["type"], event.get("index")
+        if kind in ("message_delta", "message_stop"):
+            self._ending[kind] = event
+        elif kind == "message_start":
+            self._open(event)
+        elif kind == "content_block_start":
+            block = event["content_block"]
+            if block["type"] != "tool_use":
+                blank = {block["type"]: ""} if block["type"] in ("text", "thinking") else {}
+                self._blocks.start(block | blank, event)
+                self._places[index or 0] = self._blocks.index
+        elif type(index) is not int and not kind.startswith("content_block"):
+            self._send(event)
+        elif (place := self._places.get(index or 0)) is None:
+            return
+        elif kind == "content_block_stop":
+            self._blocks.stop_event = event if place == self._blocks.index else {}
+        elif kind != "content_block_delta" or event["delta"]["type"] not in _SAID:
+            self._send(event | {"index": place})
+
+    def _say(self, events: list[Event], native: Json) -> None:
+        for event in events:
+            if isinstance(event, Finish):
+                self._reason = event.reason
+            elif isinstance(event, Call):
+                self._blocks.call(event, (self._reply.native and event.source) or {}, native)
+            elif isinstance(event, Foreign):
+                if not self._reply.native:
+                    self._reply.warnings.add("content_dropped", event.field)
+            elif event.text:
+                self._blocks.say("text" if type(event) is Text else "thinking", event.text, native)
+
+    def _parsable(self, event: Event, held: list[Event]) -> Event:
+        """SDKs read arguments that were cut off, but raise on ones that are no JSON."""
+        if type(event) is not Call or Finish("length") in held or object_in(event.arguments):
+            return event
+        arguments = tool_use(event, self._reply.warnings)["input"]
+        return structs.replace(event, arguments=codec.encode_text(arguments))
+
+    def _content(self, events: list[Event]) -> list[Json]:
+        blocks: list[Json] = []
+        for part in assemble(events).parts:
+            if type(part) is Call:
+                blocks.append(tool_use(part, self._reply.warnings))
+            elif type(part) is Text and part.text:
+                blocks.append({"type": "text", "text": part.text})
+            elif type(part) is Reasoning and part.seal and part.seal.dialect == "messages":
+                blocks.append(part.seal.data)
+            elif type(part) is Reasoning and part.text:
+                blocks.append({"type": "thinking", "thinking": part.text, "signature": UNSIGNED})
+        return blocks
+
+    def _stopped(self, holder: Json, has_calls: bool) -> Json:
+        """`holder` with its stop reason, which stays the provider's own unless it changed."""
+        reason = "tool_calls" if has_calls and self._reason == "stop" else self._reason
+        theirs = holder.get("stop_reason")
+        if theirs and REASONS.get(theirs, theirs) == reason:
+            return holder
+        if reason not in _STOPS:
+            self._reply.warnings.add("finish_reason_changed", reason)
+        return holder | {"stop_reason": _STOPS.get(reason, "end_turn"), "stop_sequence": None}
+
+    def _message(self) -> Json:
+        return {
+            "id": f"msg_{self._reply.request_id.removeprefix('req_')}",
+            "type": "message",
+            "role": "assistant",
+            "content": [],
+            "stop_reason": None,
+            "stop_sequence": None,
+            "usage": {"input_tokens": 0, "output_tokens": 0},
+        }
+
+    def _open(self, event: Json) -> None:
+        if not self._opened:
+            self._opened = True
+            message = self._message() | (event.get("message") or {}) | {"model": self._reply.model}
+            self._send(event | {"type": "message_start", "message": message})
+
+    def _send(self, event: Json) -> None:
+        if event["type"] != "ping":
+            self._open({})
+        self._written.append(self._reply.named_event(event))
+
+    def _take(self) -> bytes:
+        written, self._written = b"".join(self._written), []
+        return written

@@ -1,0 +1,160 @@
+"""Turns as the input items that a Responses provider takes.
+
+No id is sent that could name something stored in the operator's account. An encrypted item keeps
+its id, because its content is checked against it.
+"""
+
+from hashlib import sha256
+
+from gateway.core import codec
+from gateway.core.conversation import (
+    Call,
+    Foreign,
+    Json,
+    Media,
+    Message,
+    Part,
+    Prompt,
+    Reasoning,
+    Result,
+    Text,
+)
+from gateway.core.errors import RequestError
+from gateway.dialects.base import Target
+from gateway.dialects.fitting import kept_tools, takes_unsigned
+from gateway.dialects.responses.inputs import DECLARING
+from gateway.dialects.responses.items import NAMED, texts_of, write_call
+from gateway.dialects.responses.tools import is_hosted
+
+MAX_CALL_ID = 64
+CONTAINER = "container"  # its name in a plan's `allow_fields`
+
+_NEED_NO_ID = ("message", "reasoning", *NAMED, *(f"{kind}_output" for kind in NAMED))
+
+
+class History:
+    def __init__(self, prompt: Prompt, target: Target) -> None:
+        self.instructions: str | None = None
+        self._prompt = prompt
+        self._target = target
+        self._native = prompt.dialect == "responses"
+        self._tools = {tool.name: tool for tool in prompt.tools}
+        self._kinds: dict[str, str] = {}  # of the item that made each call
+        written = [item for message in prompt.messages for item in self._items(message)]
+        self.items = [self._private(item) for item in written if self._may_send(item)]
+
+    def _items(self, message: Message) -> list[Json]:
+        source = message.source if self._native else None
+        if type(source) is str:
+            self.instructions = message.text
+            return []
+        if message.role == "assistant":
+            raw = {"\n\n".join(_raw_thoughts(item)) for item in source or ()}
+            return [item for part in message.parts if (item := self._said(part, raw))]
+        if source and not message.edited:
+            return list(source)
+        if message.role == "tool":
+            return [self._result(part) for part in message.parts if type(part) is Result]
+        first = source[0] if source and "content" in source[0] else {"role": message.role}
+        return [first | {"content": self._content(message.parts)}]
+
+    def _said(self, part: Part, raw: set[str]) -> Json | None:
+        if isinstance(part, Call):
+            item = write_call(part, self._tools.get(part.name))
+            self._kinds[part.id] = item["type"]
+            return item
+        if isinstance(part, Reasoning):
+            if part.seal and part.seal.dialect == "responses":
+                return part.seal.data
+            # Reasoning that a client holds as `content` was written by a provider that reads it.
+            reads = part.text and part.text in raw and self._target.model.provider.tolerant
+            if reads or takes_unsigned(part, self._target):
+                content = [{"type": "reasoning_text", "text": part.text}]
+                return {"type": "reasoning", "summary": [], "content": content}
+        elif isinstance(part, Text):
+            item = part.source if self._native and part.source and "role" in part.source else {}
+            if item and "".join(texts_of(item["content"])) == part.text:
+                return item
+            return item | {"role": "assistant", "content": part.text} if part.text else None
+        elif isinstance(part, Foreign):
+            return part.source
+        else:
+            self._target.warnings.add("content_dropped", "media in a turn of the assistant")
+        return None
+
+    def _result(self, result: Result) -> Json:
+        source = result.source if self._native and result.source else {}
+        kind = source.get("type") or f"{self._kinds.get(result.call_id, NAMED[0])}_output"
+        if source and type(source.get("output")) is not str and kind not in _NEED_NO_ID:
+            return source  # its output has a shape of its own
+        output = self._content(result.parts)
+        return source | {"type": kind, "call_id": result.call_id, "output": output}
+
+    def _content(self, parts: list[Part]) -> str | list[Json]:
+        if all(type(part) is Text and not (self._native and part.source) for part in parts):
+            return "\n\n".join(part.text for part in parts if type(part) is Text)
+        return [self._part(part) for part in parts if isinstance(part, Text | Media | Foreign)]
+
+    def _part(self, part: Text | Media | Foreign) -> Json:
+        source = part.source if self._native and part.source else {}
+        if isinstance(part, Text):
+            return source | {"type": "input_text", "text": part.text}
+        if isinstance(part, Foreign) or source:
+            return part.source or {}
+        if part.kind == "audio":
+            return part.source or {}  # only chat has audio too, and in the same shape
+        if part.kind == "image":
+            options = (part.source or {}).get("image_url")
+            detail = options.get("detail") if type(options) is dict else None
+            return {"type": "input_image", "image_url": part.url, "detail": detail or "auto"}
+        if part.file_id:
+            return {"type": "input_file", "file_id": part.file_id}
+        if part.url.startswith("http"):
+            return {"type": "input_file", "file_url": part.url}
+        return {"type": "input_file", "filename": part.name or "file.pdf", "file_data": part.url}
+
+    def _may_send(self, item: Json) -> bool:
+        if names_container(item) and not self._target.allows(CONTAINER):
+            self._target.warnings.add("parameter_dropped", "an item that names a container")
+            return False
+        return True
+
+    def _private(self, item: Json) -> Json:
+        item = {field: value for field, value in item.items() if field != "pinned"}
+        kind = item.get("type") or "message"
+        if kind in DECLARING and item.get("tools"):
+            item["tools"] = allowed_tools(item["tools"], self._prompt, self._target)
+        if len(call_id := str(item.get("call_id"))) > MAX_CALL_ID:
+            item["call_id"] = _masked(call_id)
+        if kind in ("reasoning", "compaction") and item.get("encrypted_content"):
+            return item
+        if kind in _NEED_NO_ID:
+            item.pop("id", None)
+        elif kind == "local_shell_call_output":
+            item.setdefault("call_id", item.get("id"))
+        return item | {f: _masked(item[f]) for f in ("id", "approval_request_id") if item.get(f)}
+
+
+def allowed_tools(written: list[Json], prompt: Prompt, target: Target) -> list[Json]:
+    tools = kept_tools(written, prompt, is_hosted)
+    if any(map(names_container, tools)) and not target.allows(CONTAINER):
+        message = "Your plan does not allow naming a container, or files for one."
+        raise RequestError(400, "field_not_allowed", message, param="tools")
+    return tools
+
+
+def names_container(source: Json) -> bool:
+    holders = (source, source.get("container"), source.get("environment"))
+    return type(source.get("container")) is str or any(
+        type(holder) is dict and (holder.get("container_id") or holder.get("file_ids"))
+        for holder in holders
+    )
+
+
+def _raw_thoughts(item: Json) -> list[str]:
+    return texts_of(item.get("content")) if item.get("type") == "reasoning" else []
+
+
+def _masked(name: object) -> str:
+    """An id of the same kind that names nothing."""
+    return f"{str(name).partition('_')[0][:8]}_{sha256(codec.encode(name)).hexdigest()[:40]}"

@@ -1,0 +1,147 @@
+"""A request's input items as turns. A turn's source is the list of its items."""
+
+from typing import Any
+
+from gateway.core import codec
+from gateway.core.conversation import (
+    Call,
+    Foreign,
+    Json,
+    Media,
+    Message,
+    Part,
+    Reasoning,
+    Result,
+    Role,
+    Text,
+    Tool,
+)
+from gateway.core.errors import invalid
+from gateway.dialects.fields import MAX_TOOLS, an_object, bounded, is_portable, optional, required
+from gateway.dialects.responses import items
+from gateway.dialects.responses.tools import COMPUTERS, read_tools
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+}
+_RESULTS = {"tool_search_output", *(f"{kind}_output" for kind in items.PAYLOADS)}
+_FROM_CLIENT = ("computer_call_output", "mcp_approval_response")
+DECLARING = ("additional_tools", "tool_search_output")
+
+
+class Inputs:
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.foreign: list[str] = []
+        self.tools: list[Tool] = []
+        self._names: set[str] = set()
+        self._calls = 0
+
+    def declare(self, holder: Json, path: str) -> list[str]:
+        """Take in the tools of the request, or those that an item adds. Gives their names."""
+        field = f"{path}.tools" if path else "tools"
+        names = []
+        for at, item in enumerate(optional(holder, "tools", list, path) or ()):
+            for tool in read_tools(item, f"{field}[{at}]"):
+                if tool.kind == "hosted" or tool.name not in self._names:
+                    self.tools.append(tool)
+                self._names.add(tool.name)
+                names.append(tool.name)
+            bounded(self.tools, field, MAX_TOOLS)
+            if item["type"] in COMPUTERS:
+                self.foreign.append(f"{field}[{at}]")
+        return names
+
+    def add(self, written: Any, path: str) -> None:
+        item = an_object(written, path)
+        kind = optional(item, "type", str, path) or "message"
+        if items.is_reference(item):
+            required(item, "id", str, path)  # the store replaces it, and we are called again
+            return
+        role, parts = self._message(item, path) if kind == "message" else self._other(item, path)
+        last = self.messages[-1] if self.messages else None
+        if last is None or role != "assistant" or last.role != role:
+            self.messages.append(last := Message(role, [], []))
+            self._calls = 0
+        for part in parts:
+            if type(part) is Call:
+                part.index, self._calls = self._calls, self._calls + 1
+        last.parts += parts
+        last.source.append(item)
+        last.pinned = last.pinned or item.get("pinned") is True
+
+    def _message(self, item: Json, path: str) -> tuple[Role, list[Part]]:
+        role = _ROLES.get(required(item, "role", str, path))
+        if role is None:
+            raise invalid(f"{path}.role", "must be system, developer, user or assistant")
+        parts = self._parts(item.get("content"), f"{path}.content")
+        if role == "assistant" and all(type(part) is Text for part in parts):
+            return role, [Text("".join(part.text for part in parts if type(part) is Text), item)]
+        if role == "assistant":
+            return role, [self._foreign(item, path)]
+        return role, parts or [Text("")]
+
+    def _other(self, item: Json, path: str) -> tuple[Role, list[Part]]:
+        kind = item["type"]
+        news = ""
+        if kind in DECLARING:
+            news = (
+                f"These tools can now be called: {', '.join(self.declare(item, path)) or 'none'}."
+            )
+        if kind == "additional_tools":
+            return "system", [Text(news)]
+        if kind == "reasoning":
+            return "assistant", [Reasoning(items.thought_of(item), items.seal_of(item))]
+        if items.kind_of(item) is Call:
+            for field in ("call_id", "name") if kind in items.NAMED else ("call_id",):
+                required(item, field, str, path)
+            return "assistant", [items.read_call(item, 0)]
+        if kind not in _RESULTS or items.ran_at_provider(item):
+            return "user" if kind in _FROM_CLIENT else "assistant", [self._foreign(item, path)]
+        by_id = kind == "local_shell_call_output" and "call_id" not in item
+        call_id, output = (
+            required(item, "id" if by_id else "call_id", str, path),
+            item.get("output"),
+        )
+        if kind.removesuffix("_output") in items.NAMED:
+            said = self._parts(output, f"{path}.output")
+        else:
+            output = news or output or item.get("status") or ""
+            said = [Text(output if type(output) is str else codec.encode_text(output))]
+        return "tool", [Result(call_id, said, item.get("status") == "failed", item)]
+
+    def _parts(self, content: Any, path: str) -> list[Part]:
+        if type(content) is str:
+            return [Text(content)]
+        if type(content) is not list:
+            raise invalid(path, "must be a string or an array of parts")
+        return [self._part(part, f"{path}[{at}]") for at, part in enumerate(content)]
+
+    def _part(self, written: Any, path: str) -> Part:
+        part = an_object(written, path)
+        kind = required(part, "type", str, path)
+        if kind in ("input_text", "output_text", "text", "refusal"):
+            return Text(required(part, "refusal" if kind == "refusal" else "text", str, path), part)
+        if kind == "input_audio":
+            audio = required(part, kind, dict, path)
+            data = required(audio, "data", str, f"{path}.{kind}")
+            return Media("audio", f"data:audio/{audio.get('format')};base64,{data}", source=part)
+        if kind not in ("input_image", "input_file"):
+            return self._foreign(part, path)
+        image, data, address, name, file_id = (
+            optional(part, field, str, path) or ""
+            for field in ("image_url", "file_data", "file_url", "filename", "file_id")
+        )
+        if not (url := image or data or address) and not file_id:
+            raise invalid(path, "must have a URL, data or a file id")
+        media = Media("image" if kind == "input_image" else "file", url, name, file_id, part)
+        if not is_portable(media):
+            self.foreign.append(path)
+        return media
+
+    def _foreign(self, source: Json, path: str) -> Foreign:
+        self.foreign.append(path)
+        return Foreign(path, source)

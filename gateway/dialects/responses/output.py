@@ -1,0 +1,197 @@
+"""The output items of one response, and the events that build them.
+
+An item stays open until the next begins, so that text which a safeguard held can still join it.
+Its closing events then repeat what was really sent.
+"""
+
+from collections.abc import Callable
+from secrets import token_hex
+
+from msgspec import Struct
+
+from gateway.core.answer import Event, assemble
+from gateway.core.conversation import Call, Json, Tool
+from gateway.dialects.responses.items import PAYLOADS, write_call
+
+
+class _Kind(Struct, frozen=True):
+    item: str
+    slot: str  # the item's list of such parts
+    field: str
+    event: str
+    part_event: str = "response.content_part"
+
+
+_PARTS = {
+    "output_text": _Kind("message", "content", "text", "response.output_text"),
+    "refusal": _Kind("message", "content", "refusal", "response.refusal"),
+    "reasoning_text": _Kind("reasoning", "content", "text", "response.reasoning_text"),
+    "summary_text": _Kind(
+        "reasoning", "summary", "text", "response.reasoning_summary_text",
+        "response.reasoning_summary_part",
+    ),
+}  # fmt: skip
+_CALL_EVENTS = {
+    "function_call": "response.function_call_arguments",
+    "custom_tool_call": "response.custom_tool_call_input",
+}
+_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "custom_tool_call": "ctc"}
+ADDED, DONE = "response.output_item.added", "response.output_item.done"
+# The events that this class writes, which a provider's own lend their other fields to.
+BUILT = {
+    *(f"{kind.event}.{end}" for kind in _PARTS.values() for end in ("delta", "done")),
+    *(f"{kind.part_event}.done" for kind in _PARTS.values()),
+    DONE,
+}
+
+
+class _Calling(Struct):
+    pieces: list[Event]
+    index: int | None = None  # of its item, once that is added
+
+
+class Output:
+    def __init__(self, send: Callable[[Json], None], tools: list[Tool]) -> None:
+        self.items: list[Json] = []
+        self.open_index: int | None = None  # of the message or reasoning being written
+        self.lent: dict[str, Json] = {}  # a provider's own events for it, by type
+        self._send = send
+        self._tools = {tool.name: tool for tool in tools}
+        self._part: Json | None = None
+        self._pieces: list[str] = []
+        self._calls: dict[int, _Calling] = {}
+
+    def add(self, item: Json, native: Json | None = None) -> int:
+        self.close()
+        item = item | {
+            "id": item.get("id") or f"{_PREFIXES.get(item['type'], 'item')}_{token_hex(16)}"
+        }
+        self.items.append(item)
+        index = len(self.items) - 1
+        self._send((native or {}) | {"type": ADDED, "output_index": index, "item": item})
+        return index
+
+    def done(self, index: int, item: Json, native: Json | None = None) -> None:
+        self.items[index] = item = item | {"id": self.items[index]["id"]}
+        self._send((native or {}) | {"type": DONE, "output_index": index, "item": item})
+
+    def open(self, item: Json, native: Json | None = None) -> int:
+        slots = (
+            ["content"] if item["type"] == "message" else ["summary", *{"content"} & item.keys()]
+        )
+        self.open_index = self.add(item | {slot: [] for slot in slots}, native)
+        return self.open_index
+
+    def open_part(self, part: Json, native: Json | None = None) -> bool:
+        """False if it is of no kind that the open item holds."""
+        kind = _PARTS.get(part["type"])
+        if self.open_index is None or not kind or kind.item != self.items[self.open_index]["type"]:
+            return False
+        self._close_part()
+        self._part = part = part | {kind.field: ""}
+        self.items[self.open_index].setdefault(kind.slot, []).append(part)
+        self._send((native or {}) | self._event(kind, f"{kind.part_event}.added", part=part))
+        return True
+
+    def say(self, part_type: str, text: str) -> None:
+        kind = _PARTS[part_type]
+        current = self._part["type"] if self._part else ""
+        if current == "reasoning_text" and kind.item == "reasoning":
+            kind = _PARTS[current]
+        elif current != part_type:
+            part: Json = {"type": part_type}
+            part |= {"annotations": [], "logprobs": []} if part_type == "output_text" else {}
+            if not self.open_part(part):
+                said = {"role": "assistant", "status": "in_progress"}
+                self.open({"type": kind.item} | (said if kind.item == "message" else {}))
+                self.open_part(part)
+        self._pieces.append(text)
+        self._send(self._event(kind, f"{kind.event}.delta", delta=text))
+
+    def seal(self, item: Json) -> None:
+        """Give a provider's reasoning item its encrypted content, however it was streamed."""
+        if self.open_index is None or self.items[self.open_index]["type"] != "reasoning":
+            self.open(item)
+        self.items[self.open_index or 0]["encrypted_content"] = item["encrypted_content"]
+
+    def call(self, piece: Call) -> None:
+        """A function's arguments are sent as they come. Other calls wait to be whole."""
+        calling = self._calls.setdefault(piece.index, _Calling([]))
+        calling.pieces.append(piece)
+        if calling.index is not None:
+            self._call_event(calling.index, "delta", piece.arguments)
+        elif piece.name and (item := self._call_item(calling))["type"] == "function_call":
+            self._begin_call(calling, item)
+
+    def close_call(self, index: int, status: str) -> None:
+        calling = self._calls.pop(index)
+        item = self._call_item(calling)
+        at = self._begin_call(calling, item) if calling.index is None else calling.index
+        self._call_event(at, "done", item[PAYLOADS[item["type"]]])
+        self.done(at, item | {"status": status})
+
+    def close(self, status: str = "completed") -> None:
+        if self.open_index is None:
+            return
+        self._close_part()
+        native, ours = self.lent.pop(DONE, {}), self.items[self.open_index]
+        theirs = native.get("item") or ({"status": status} if "status" in ours else {})
+        slots = {slot: ours[slot] for slot in ("content", "summary") if slot in ours}
+        self.done(self.open_index, ours | theirs | slots, native)
+        self.open_index, self.lent = None, {}
+
+    def end(self, status: str) -> None:
+        self.close(status)
+        for index in list(self._calls):
+            self.close_call(index, status)
+
+    def abandon(self) -> None:
+        """Leave what was sent of the open item in it, with no closing events."""
+        if self._part:
+            self._part[_PARTS[self._part["type"]].field] = "".join(self._pieces)
+        for item in self.items:
+            if item.get("status") == "in_progress":
+                item["status"] = "incomplete"
+
+    def _close_part(self) -> None:
+        if (part := self._part) is None:
+            return
+        kind, text = _PARTS[part["type"]], "".join(self._pieces)
+        part |= self.lent.get(f"{kind.part_event}.done", {}).get("part", {}) | {
+            "type": part["type"],
+            kind.field: text,
+        }
+        self._send(self._event(kind, f"{kind.event}.done", **{kind.field: text}))
+        self._send(self._event(kind, f"{kind.part_event}.done", part=part))
+        self._part, self._pieces = None, []
+
+    def _event(self, kind: _Kind, name: str, **fields: object) -> Json:
+        item = self.items[self.open_index or 0]
+        usual: Json = {"logprobs": []} if name.startswith("response.output_text") else {}
+        place = {"output_index": self.open_index, f"{kind.slot}_index": len(item[kind.slot]) - 1}
+        return (
+            {"type": name}
+            | usual
+            | self.lent.pop(name, {})
+            | {"item_id": item["id"]}
+            | place
+            | fields
+        )
+
+    def _call_item(self, calling: _Calling) -> Json:
+        [call] = assemble(calling.pieces).calls
+        return write_call(call, self._tools.get(call.name))
+
+    def _begin_call(self, calling: _Calling, item: Json) -> int:
+        field = PAYLOADS[item["type"]]
+        blank = {field: ""} if item["type"] in _CALL_EVENTS else {}
+        calling.index = self.add(item | blank | {"status": "in_progress"})
+        self._call_event(calling.index, "delta", item[field])
+        return calling.index
+
+    def _call_event(self, index: int, end: str, payload: object) -> None:
+        item = self.items[index]
+        if (name := _CALL_EVENTS.get(item["type"])) and (payload or end == "done"):
+            whole = {"name": item.get("name"), PAYLOADS[item["type"]]: payload}
+            place = {"type": f"{name}.{end}", "item_id": item["id"], "output_index": index}
+            self._send(place | (whole if end == "done" else {"delta": payload}))
