@@ -21,10 +21,8 @@ def route(
     decision = Admin(url).call("POST", "/route", {"model": model, "messages": messages}, user=user)
     if as_json:
         return print_json(decision)
-    print(f"{inert(decision['model'])} ({inert(decision['tier'])}): {inert(decision['reason'])}")
-    print(
-        "Task {task}, confidence {confidence:.2f}, difficulty {difficulty:.2f}.\n".format(
-            **decision
-        )
-    )
+    chosen = f"{decision['model']} ({decision['tier']})" if decision["model"] else "No model"
+    print(inert(f"{chosen}: {decision['reason']}"))
+    figures = "Task {task}, confidence {confidence:.2f}, difficulty {difficulty:.2f}.\n"
+    print(figures.format(**decision))
     return print_table(decision["rejected"], ("model", "why")) if decision["rejected"] else None

@@ -1,7 +1,7 @@
 """Routes as requests see them."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import re2
 from msgspec import Struct
@@ -47,19 +47,44 @@ def resolve_route(name: str, spec: RouteSpec, models: Mapping[str, Model]) -> Ro
     if reserved := _NO_DEFAULT & spec.defaults.keys():
         raise ConfigError(f"{key}.defaults.{min(reserved)}", "cannot have a default")
 
-    by_task = name == AUTO or spec.tasks or spec.judge or spec.quality is not None
-    strategy = spec.strategy or ("weighted" if spec.weights else "task" if by_task else "ordered")
-    members = tuple(models[model] for model in names)
-    by_rank = tuple(tuple(m for m in members if m.rank == rank) for rank in range(len(TIERS)))
     rules = tuple(
         (rule, _searches(rule, f"{key}.rules[{at}]")) for at, rule in enumerate(spec.rules)
     )
-    return Route(name, spec, strategy, members, by_rank, rules)
+    members = tuple(models[model] for model in names)
+    return Route(name, spec, _strategy(name, spec), members, _by_rank(members), rules)
+
+
+def pool_of(models: Iterable[Model], within: Route | None, strategy: str = "task") -> Route:
+    """A route of just these models, which keeps the settings of the one that they came from."""
+    members = tuple(models)
+    name, spec = (within.name, within.spec) if within else ("", RouteSpec())
+    return Route(name, spec, strategy, members, _by_rank(members), ())
 
 
 def refer(key: str, what: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         raise ConfigError(key, f"there is no {what} named {name!r}{suggest(name, known)}")
+
+
+def _by_rank(models: tuple[Model, ...]) -> tuple[tuple[Model, ...], ...]:
+    return tuple(tuple(m for m in models if m.rank == rank) for rank in range(len(TIERS)))
+
+
+def _strategy(name: str, spec: RouteSpec) -> str:
+    """The one that is named or implied. A setting that it would ignore is an error."""
+    given = {
+        "weights": bool(spec.weights),
+        "tasks": bool(spec.tasks),
+        "judge": spec.judge is not None,
+        "quality": spec.quality is not None,
+    }
+    needed = {key: "weighted" if key == "weights" else "task" for key in given if given[key]}
+    implied = [*needed.values(), "task" if name == AUTO else "ordered"]
+    strategy = spec.strategy or implied[0]
+    for key, its in needed.items():
+        if its != strategy:
+            raise ConfigError(f"routes.{name}.{key}", f"needs the strategy `{its}`, not {strategy}")
+    return strategy
 
 
 def _searches(rule: Rule, key: str) -> tuple[Search, ...]:

@@ -5,7 +5,7 @@ import struct
 from functools import partial
 
 from gateway.core.conversation import Json, Message, Prompt, Text
-from gateway.core.errors import invalid
+from gateway.core.errors import BadAnswer, invalid
 from gateway.core.money import NANO
 from gateway.core.usage import Bill, Usage, count
 from gateway.dialects.base import Client, Dialect, Reply, Server, Target
@@ -47,22 +47,33 @@ def render(prompt: Prompt, target: Target) -> Json:
     return drop_costly(prompt.body | {"model": target.model.upstream}, target)
 
 
-def _read_usage(answer: Json) -> Usage | None:
+def _read(prompt: Prompt, answer: Json) -> Usage | None:
+    """Some providers ignore `encoding_format`, and a client that gets the other one misreads it."""
+    packed = prompt.body.get("encoding_format") == "base64"
+    try:
+        for item in answer["data"]:
+            item["embedding"] = _encoded(item.get("embedding"), packed)
+    except (ValueError, OverflowError, struct.error):
+        raise BadAnswer("its answer holds something that is no vector") from None
     reported = answer.get("usage") or {}
     tokens = count(reported.get("prompt_tokens") or reported.get("total_tokens"))
     return Usage(input=tokens) if tokens else None
 
 
+def _encoded(vector: object, packed: bool) -> object:
+    if vector and type(vector) is list:
+        if not packed:
+            return vector
+        return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
+    if not vector or type(vector) is not str:
+        raise ValueError(vector)
+    if packed:
+        return vector
+    raw = base64.b64decode(vector, validate=True)
+    return struct.unpack(f"<{len(raw) // 4}f", raw)
+
+
 def _complete(answer: Json, reply: Reply, bill: Bill) -> None:
-    """Some providers ignore `encoding_format`, and a client that gets the other one misreads it."""
-    packed = reply.prompt.body.get("encoding_format") == "base64"
-    for item in answer["data"]:
-        vector = item.get("embedding")
-        if packed and type(vector) is list:
-            item["embedding"] = base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
-        elif not packed and type(vector) is str:
-            raw = base64.b64decode(vector)
-            item["embedding"] = struct.unpack(f"<{len(raw) // 4}f", raw)
     tokens = bill.usage.all_input
     answer["usage"] = {"prompt_tokens": tokens, "total_tokens": tokens, "cost": bill.cost / NANO}
 
@@ -70,5 +81,5 @@ def _complete(answer: Json, reply: Reply, bill: Bill) -> None:
 EMBEDDINGS = Dialect(
     "chat",
     Server(parse, lambda body, _: body, partial(SingleWriter, complete=_complete), openai_error),
-    Client("/embeddings", render, lambda *_: SingleReader(_read_usage)),
+    Client("/embeddings", render, lambda prompt, _: SingleReader(partial(_read, prompt))),
 )

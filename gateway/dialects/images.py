@@ -3,6 +3,7 @@
 from functools import partial
 
 from gateway.core.conversation import Json, Message, Prompt, Text
+from gateway.core.errors import BadAnswer
 from gateway.core.money import NANO
 from gateway.core.usage import Bill, Usage, count, from_totals
 from gateway.dialects.base import Client, Dialect, Reply, Server, Target
@@ -35,7 +36,11 @@ def render(prompt: Prompt, target: Target) -> Json:
     return drop_costly(rest, target) | own | {"model": target.model.upstream}
 
 
-def _read_usage(answer: Json) -> Usage:
+def _read(answer: Json) -> Usage:
+    if any(
+        type(item.get("b64_json") or item.get("url") or 0) is not str for item in answer["data"]
+    ):
+        raise BadAnswer("its answer holds something that is no image")
     reported = answer.get("usage") or {}
     usage = from_totals(count(reported.get("input_tokens")), count(reported.get("output_tokens")))
     usage.images = len(answer["data"])
@@ -57,5 +62,5 @@ def _complete(answer: Json, reply: Reply, bill: Bill) -> None:
 IMAGES = Dialect(
     "chat",
     Server(parse, lambda body, _: body, partial(SingleWriter, complete=_complete), openai_error),
-    Client("/images/generations", render, lambda *_: SingleReader(_read_usage)),
+    Client("/images/generations", render, lambda *_: SingleReader(_read)),
 )

@@ -16,17 +16,19 @@ def refuse_streaming(body: Json) -> None:
 
 
 class SingleReader:
-    def __init__(self, read_usage: Callable[[Json], Usage | None]) -> None:
+    def __init__(self, read: Callable[[Json], Usage | None]) -> None:
+        """`read` checks an answer's data, puts it in the client's form, and gives its usage."""
         self.usage: Usage | None = None
         self.done = False
-        self._read_usage = read_usage
+        self._read = read
 
     def read_whole(self, answer: Json) -> Frame:
         if answer.get("error"):
             raise BadAnswer("it reported an error", answer)
-        if not answer.get("data") or any(type(item) is not dict for item in answer["data"]):
+        data = answer.get("data")
+        if not data or type(data) is not list or any(type(item) is not dict for item in data):
             raise BadAnswer("its answer has no data")
-        self.usage = self._read_usage(answer)
+        self.usage = self._read(answer)
         return Frame(answer, [Finish("stop")])
 
     def read(self, event: Json | None) -> Frame | None:

@@ -4,12 +4,13 @@ import hashlib
 
 import msgspec
 
+from gateway.config.models import Model
 from gateway.core import codec
 from gateway.core.usage import Bill, Usage
 from gateway.core.warnings import Warnings
 from gateway.dialects import spoken_to
 from gateway.pipeline.attempt import Attempt
-from gateway.pipeline.choosing import Choice
+from gateway.pipeline.choosing import Choice, route_named
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.relay import Relay, relay_for
 from gateway.routing.lineup import Lineup
@@ -19,8 +20,10 @@ MAX_ANSWER_BYTES = 2**20
 # A replay could not repeat these, or should not.
 _UNREPEATABLE = {
     *("output_capped", "fallback", "tool_call_repaired", "tool_call_invalid"),
-    *("json_repaired", "json_reformatted", "json_invalid"),
+    *("json_repaired", "json_reformatted", "json_invalid", "judge_failed"),
 }
+_NOT_OF_THE_ANSWER = {"usage_estimated", "ledger_delayed", "reasoning_not_kept"}
+_HEADERS = ("x-tallygate-task", "x-tallygate-compact")  # those that shape an answer
 
 
 class Cache:
@@ -28,15 +31,19 @@ class Cache:
         self._exchange = exchange
         self._query = choice.query
         self._seconds = seconds
-        prompt = choice.query.needs.prompt
+        caller = exchange.caller
+        routes = (route_named(exchange, exchange.report.requested_model), choice.route)
+        # The settings are part of the question, so a change to them is in force at once.
+        settings = [caller.plan.spec, *(route.spec for route in routes if route)]
+        headers = (*_HEADERS, *exchange.dialect.client.passed_headers)
         asked = [
-            exchange.caller.user,
+            caller.user,
             exchange.report.path,
-            exchange.headers.get("x-tallygate-task"),
-            prompt.body,
-            choice.route.spec.system if choice.route else None,
+            [spec.model_dump_json(exclude_unset=True) for spec in settings],
+            [exchange.headers.get(name) for name in headers],
+            sorted(choice.query.needs.prompt.body.items()),
         ]
-        self._key = hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()
+        self._key = hashlib.sha256(codec.encode(asked)).hexdigest()
 
     @classmethod
     def of(cls, exchange: Exchange, choice: Choice) -> "Cache | None":
@@ -51,10 +58,10 @@ class Cache:
         stored = await exchange.services.answers.get(self._key)
         if stored is None:
             return None
-        name, upstream, dialect, frames = msgspec.msgpack.decode(stored)
-        lineup = Lineup(msgspec.structs.replace(self._query, check_context=False))
+        name, origin, task, warnings, frames = msgspec.msgpack.decode(stored)
+        lineup = Lineup(self._query.by_access_alone())
         model = lineup.find(name)
-        if model is None or (model.upstream, model.dialect) != (upstream, dialect):
+        if model is None or _origin(model) != origin:
             return None
 
         reader = spoken_to(model, prompt).client.reader(prompt, Warnings())
@@ -66,7 +73,8 @@ class Cache:
         relay.end(reader.end() if prompt.stream else [])
         exchange.answered_by(model)
         exchange.bill = Bill(reader.usage or Usage(), 0)
-        exchange.report.reason = "an earlier answer to the same request"
+        exchange.report.task, exchange.report.reason = task, "an earlier answer to the same request"
+        exchange.warnings.update(codec.decode(warnings))
         exchange.warnings.add("cache_hit")
         return relay
 
@@ -77,5 +85,12 @@ class Cache:
         if "no-store" in exchange.headers.get("cache-control", ""):
             return
         if sum(map(len, frames)) <= MAX_ANSWER_BYTES:
-            stored = msgspec.msgpack.encode([model.name, model.upstream, model.dialect, frames])
+            details = exchange.warnings.details
+            warnings = {code: details[code] for code in details if code not in _NOT_OF_THE_ANSWER}
+            facts = [model.name, _origin(model), exchange.report.task, codec.encode(warnings)]
+            stored = msgspec.msgpack.encode([*facts, frames])
             await exchange.services.answers.put(self._key, stored, self._seconds)
+
+
+def _origin(model: Model) -> list[str]:
+    return [model.provider.base_url, model.upstream, model.dialect]

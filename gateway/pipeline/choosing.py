@@ -5,24 +5,27 @@ import re
 
 from msgspec import Struct, structs
 
-from gateway.config.routes import AUTO, Route
+from gateway.config.routes import Route, pool_of
 from gateway.core.conversation import Json, Message, Prompt, Text
 from gateway.core.errors import RequestError, invalid
-from gateway.core.tasks import TASKS, Task
-from gateway.pipeline.errands import ask, errand, query_for
+from gateway.core.tasks import HEAVY_TASKS, TASKS, Task
+from gateway.pipeline.errands import alone, ask, errand, query_for
 from gateway.pipeline.exchange import Exchange
-from gateway.routing.intent import first_rule, intent_of
+from gateway.routing.classifier.signs import DESTRUCTIVE
+from gateway.routing.intent import UNSURE_BELOW, dial, first_rule, heavy_doubt, intent_of
 from gateway.routing.lineup import Lineup, Query
+from gateway.routing.needs import why_incapable
 from gateway.routing.reading import Reading, read
 
 SESSION_SECONDS = 3_600
-UNSURE_BELOW = 0.6
+OPENING_CHARACTERS = 4_000  # of each end of a message that names a conversation
 JUDGED_CHARACTERS = 4_000
 
 _JUDGE = (
     "Name the kind of task that the user's message is. Do not carry it out. "
     f"Answer with one word of these: {', '.join(TASKS)}."
 )
+_JUDGEABLE = ("low confidence", "an unfamiliar language")  # other doubts are not about the task
 _STICKY = ("task", "weighted", "fastest")
 
 
@@ -35,6 +38,9 @@ class Choice(Struct):
     why: str = ""  # a rule or a judge that had a say
     reply: str | None = None  # a rule's fixed answer
     session: str | None = None  # the key of its conversation, where that sticks
+
+    def because(self, reason: str) -> str:
+        return f"{self.why}; {reason}" if self.why else reason
 
 
 def route_named(exchange: Exchange, name: object) -> Route | None:
@@ -50,27 +56,56 @@ def parse(exchange: Exchange, body: Json) -> Prompt:
     return server.parse(body)
 
 
-async def inspect(exchange: Exchange, prompt: Prompt, may_call: bool = True) -> Choice:
+async def inspect(exchange: Exchange, prompt: Prompt) -> Choice:
+    """Calls no model."""
     route = route_named(exchange, prompt.model)
     if prompt.endpoint != "conversation":
         exchange.report.task = "image_generation" if prompt.output == "image" else "embedding"
-        return Choice(query_for(exchange, prompt, prompt.model), route, Reading("chat", 1, 0, None))
+        query = query_for(exchange, prompt, prompt.model)
+        if route and prompt.endpoint == "embeddings":
+            _pin_vectors(exchange, query, route)
+        return Choice(query, route, Reading("chat", 1, 0, None))
 
     query = query_for(exchange, _instructed(prompt, route), prompt.model)
-    reading = read(query.needs.prompt.messages, exchange.services.classifier)
+    classifier, plan = exchange.services.classifier, exchange.caller.plan
+    reading = read(query.needs.prompt.messages, classifier)
     choice = Choice(query, route, reading)
-    if named := exchange.headers.get("x-tallygate-task"):
+    named = exchange.headers.get("x-tallygate-task")
+    if route and reading.task in HEAVY_TASKS and not reading.doubt:
+        spec = route.spec
+        if named or spec.tasks or spec.rules or spec.judge or dial(route, plan) is not None:
+            reading.doubt = heavy_doubt(reading, prompt.messages, classifier)
+    if named:
         _set_task(choice, _task(named))
     if route:
         _apply_rules(exchange, choice, route, prompt)
-    exchange.report.task = choice.reading.task
-    if choice.route and choice.reply is None:
-        if may_call and choice.route.spec.judge:
-            await _judge(exchange, choice, choice.route.spec.judge)
-        choice.query.intent = intent_of(choice.reading, choice.route, exchange.caller.plan)
-        if choice.route.strategy in _STICKY:
-            await _recall_session(exchange, choice, prompt)
+    _aim(exchange, choice)
+    if choice.route and choice.reply is None and choice.route.strategy in _STICKY:
+        await _recall_session(exchange, choice, prompt)
     return choice
+
+
+async def consult_judge(exchange: Exchange, choice: Choice) -> None:
+    judge = choice.route.spec.judge if choice.route else None
+    prompt, reading = choice.query.needs.prompt, choice.reading
+    unsure = reading.doubt in _JUDGEABLE if reading.doubt else reading.confidence < UNSURE_BELOW
+    if not judge or not unsure or prompt.in_tool_loop:
+        return
+    Lineup(choice.query.by_access_alone())  # nobody pays a judge for a route that is not theirs
+    said = next((turn.text for turn in reversed(prompt.messages) if turn.role == "user"), "")
+    turns = [Message("system", [Text(_JUDGE)]), Message("user", [Text(said[:JUDGED_CHARACTERS])])]
+    asking, model = errand(judge, turns, cap=256), exchange.snapshot.models[judge]
+    try:
+        verdict = await ask(exchange, "judge", alone(exchange, asking, model, choice.route))
+    except RequestError as error:
+        exchange.warnings.add("judge_failed", error.code)
+        return
+    if word := re.search(rf"\b({'|'.join(TASKS)})\b", verdict.lower()):
+        _set_task(choice, _task(word[1]))
+        choice.why = choice.because(f"judged by {judge}")
+        _aim(exchange, choice)
+    else:
+        exchange.warnings.add("judge_failed", "it named no task")
 
 
 async def stick(exchange: Exchange, choice: Choice, lineup: Lineup) -> None:
@@ -78,6 +113,25 @@ async def stick(exchange: Exchange, choice: Choice, lineup: Lineup) -> None:
     if choice.session and not lineup.downgraded_from:
         name = lineup.model.name.encode()
         await exchange.services.sessions.put(choice.session, name, SESSION_SECONDS)
+
+
+def _aim(exchange: Exchange, choice: Choice) -> None:
+    exchange.report.task = choice.reading.task
+    if choice.route and choice.route.strategy == "task":
+        choice.query.intent = intent_of(choice.reading, choice.route, exchange.caller.plan)
+
+
+def _pin_vectors(exchange: Exchange, query: Query, route: Route) -> None:
+    """Two models' vectors do not match, so no strategy, price or outage may choose between them."""
+    able = [model for model in route.models if not why_incapable(model, query.needs)]
+    if not route.spec.models:  # the catalog has no order of its own
+        able = [model for model in able if not query.access.why_forbidden(model, query.granted)]
+        able.sort(key=lambda model: (model.tariff.card(0).prices(0).input, model.name))
+    alike = [model for model in able if model.upstream == able[0].upstream]
+    if len(alike) < len(able):
+        query.pool = pool_of(alike, route, "ordered")
+        if not route.spec.models:
+            exchange.warnings.add("embedding_model_unnamed", "name one, or vectors may not match")
 
 
 def _instructed(prompt: Prompt, route: Route | None) -> Prompt:
@@ -95,7 +149,9 @@ def _task(word: str) -> Task:
 
 
 def _set_task(choice: Choice, task: Task) -> None:
-    choice.reading = Reading(task, 1.0, choice.reading.difficulty, None)
+    """Whoever names the task ends all doubt about it, but does not make an operation safe."""
+    doubt = DESTRUCTIVE if choice.reading.doubt == DESTRUCTIVE else None
+    choice.reading = Reading(task, 1.0, choice.reading.difficulty, doubt)
 
 
 def _apply_rules(exchange: Exchange, choice: Choice, route: Route, prompt: Prompt) -> None:
@@ -106,38 +162,18 @@ def _apply_rules(exchange: Exchange, choice: Choice, route: Route, prompt: Promp
     choice.why, choice.reply = f"rule {number} of {route.name}", rule.reply
     if rule.task:
         _set_task(choice, rule.task)
-    elif rule.route:
+    elif rule.route and rule.route != route.name:
         # The other route's own rules do not run, so rules cannot go round in a circle.
         choice.route = exchange.snapshot.routes[rule.route]
         if defaults := choice.route.spec.defaults:
             server = exchange.dialect.server
             again = server.parse(server.with_defaults(prompt.body, defaults))
-            prompt = structs.replace(again, messages=prompt.messages)
+            tools = prompt.tools if prompt.body.get("tools") else again.tools  # as the plan allows
+            prompt = structs.replace(again, messages=prompt.messages, tools=tools)
         prompt = structs.replace(
             _instructed(_instructed(prompt, route), choice.route), model=rule.route
         )
         choice.query = query_for(exchange, prompt, rule.route)
-
-
-async def _judge(exchange: Exchange, choice: Choice, judge: str) -> None:
-    prompt, reading = choice.query.needs.prompt, choice.reading
-    if prompt.in_tool_loop or (not reading.doubt and reading.confidence >= UNSURE_BELOW):
-        return
-    if reading.doubt and "destructive" in reading.doubt:
-        return  # that is no doubt about the task
-    said = next((turn.text for turn in reversed(prompt.messages) if turn.role == "user"), "")
-    turns = [Message("system", [Text(_JUDGE)]), Message("user", [Text(said[:JUDGED_CHARACTERS])])]
-    try:
-        lineup = Lineup(query_for(exchange, errand(judge, turns, cap=256), judge))
-        verdict = await ask(exchange, "judge", lineup)
-    except RequestError as error:
-        exchange.warnings.add("judge_failed", error.code)
-        return
-    if word := re.search(rf"\b({'|'.join(TASKS)})\b", verdict.lower()):
-        _set_task(choice, _task(word[1]))
-        choice.why, exchange.report.task = f"judged by {judge}", word[1]
-    else:
-        exchange.warnings.add("judge_failed", "it named no task")
 
 
 async def _recall_session(exchange: Exchange, choice: Choice, prompt: Prompt) -> None:
@@ -146,8 +182,9 @@ async def _recall_session(exchange: Exchange, choice: Choice, prompt: Prompt) ->
     for message in () if named else prompt.messages:
         if message.role == "assistant":
             break
-        opening.append(message.text)
-    parts = [exchange.caller.user, prompt.model or AUTO, named or "", *opening]
+        text = message.text
+        opening.append(text[:OPENING_CHARACTERS] + text[OPENING_CHARACTERS:][-OPENING_CHARACTERS:])
+    parts = [exchange.caller.user, prompt.model, named or "", *opening]
     choice.session = hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
     if named or len(opening) < len(prompt.messages):
         previous = await exchange.services.sessions.get(choice.session)

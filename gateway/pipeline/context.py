@@ -2,14 +2,14 @@
 
 from msgspec import structs
 
-from gateway.core.conversation import Message, Prompt, Text, leaves
+from gateway.config.routes import Route
+from gateway.core.conversation import Media, Message, Prompt, Text, leaves
 from gateway.core.errors import RequestError, invalid
-from gateway.pipeline.errands import ask_light, errand, light_lineup
+from gateway.pipeline.errands import ask_light, errand, light_lineup, measured
 from gateway.pipeline.exchange import Exchange
 from gateway.routing.lineup import Lineup, Query
-from gateway.routing.needs import needs_of
 from gateway.safeguards.compaction import Compacted, compact
-from gateway.safeguards.tokens import overhead_tokens, prompt_tokens
+from gateway.safeguards.tokens import overhead_tokens
 from gateway.store.vault import SUMMARIES
 from gateway.upstream.ocr import is_inline_image
 
@@ -27,20 +27,26 @@ async def counted_exactly(exchange: Exchange, lineup: Lineup) -> Lineup:
     if counts is None:
         return lineup
     needs.tokens = counts.total
-    needs.exact = needs.abilities.isdisjoint(("image", "audio", "file"))
+    needs.exact = True
     return Lineup(lineup.query)
 
 
-async def make_room(exchange: Exchange, query: Query, always: bool) -> None:
+def foreseen(exchange: Exchange, query: Query, route: Route | None) -> Query:
+    """The query much as OCR and compaction would leave it, without their work."""
+    query = _without_sight(query, route) or query
+    return structs.replace(query, check_context=not _may_compact(exchange, route))
+
+
+async def make_room(exchange: Exchange, query: Query, route: Route | None) -> None:
     """Compact a conversation that would not fit, if that was asked for."""
-    setting = exchange.headers.get("x-tallygate-compact")
-    if setting and setting.lower() != "auto":
-        raise invalid("x-tallygate-compact", "must be `auto`, or be left out")
-    if not (setting or always):
+    if not _may_compact(exchange, route):
         return
-    model = Lineup(structs.replace(query, check_context=False)).model
+    lineup = Lineup(structs.replace(query, check_context=False))
+    model = lineup.model
     if not query.needs.is_tight(model):
         return
+    while route and lineup.advance():  # none has room, so lose the least: aim for the largest
+        model = max(model, lineup.model, key=lambda one: one.facts.context_window or 0)
     prompt = query.needs.prompt
     target = int((model.facts.context_window or 0) * COMPACT_TO)
     result = await compacted(exchange, prompt, target)
@@ -75,17 +81,11 @@ async def compacted(exchange: Exchange, prompt: Prompt, target: int) -> Compacte
     return result
 
 
-async def read_images(exchange: Exchange, query: Query) -> None:
+async def read_images(exchange: Exchange, query: Query, route: Route | None) -> None:
     """Turn inline images into text, where that is all that keeps every allowed model out."""
+    if _without_sight(query, route) is None:
+        return
     needs, ocr = query.needs, exchange.services.ocr
-    if "image" not in needs.abilities or _has_model(query):
-        return
-    parts = (part for message in needs.prompt.messages for part in leaves(message.parts))
-    sighted = structs.replace(needs, abilities=needs.abilities - {"image"})
-    if not any(map(is_inline_image, parts)) or not _has_model(
-        structs.replace(query, needs=sighted)
-    ):
-        return
     if not ocr.available:
         message = "No allowed model can see images, and the gateway's `ocr` extra is not installed."
         raise RequestError(400, "no_capable_model", message, param="model")
@@ -96,6 +96,25 @@ async def read_images(exchange: Exchange, query: Query) -> None:
     except (TimeoutError, RuntimeError) as error:
         raise RequestError(503, "gateway_unavailable", f"OCR is not ready: {error}") from None
     exchange.warnings.add("ocr_used")
+
+
+def _may_compact(exchange: Exchange, route: Route | None) -> bool:
+    setting = exchange.headers.get("x-tallygate-compact")
+    if setting and setting.lower() != "auto":
+        raise invalid("x-tallygate-compact", "must be `auto`, or be left out")
+    return bool(setting or (route and route.spec.compact))
+
+
+def _without_sight(query: Query, route: Route | None) -> Query | None:
+    """The query with no need to see, if OCR is to stand in for that."""
+    needs = query.needs
+    if not (route and route.spec.ocr) or "image" not in needs.abilities or _has_model(query):
+        return None
+    parts = (part for message in needs.prompt.messages for part in leaves(message.parts))
+    images = (part for part in parts if type(part) is Media and part.kind == "image")
+    unseeing = structs.replace(needs, abilities=needs.abilities - {"image"})
+    blind = structs.replace(query, needs=unseeing)
+    return blind if all(map(is_inline_image, images)) and _has_model(blind) else None
 
 
 def _has_model(query: Query) -> bool:
@@ -109,5 +128,4 @@ def _has_model(query: Query) -> bool:
 
 
 def _replace_messages(query: Query, messages: list[Message]) -> None:
-    prompt = structs.replace(query.needs.prompt, messages=messages)
-    query.needs = needs_of(prompt, prompt_tokens(prompt))
+    query.needs = measured(structs.replace(query.needs.prompt, messages=messages))

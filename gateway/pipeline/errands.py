@@ -4,7 +4,8 @@ import time
 
 from msgspec import structs
 
-from gateway.config.routes import AUTO, Route
+from gateway.config.models import Model
+from gateway.config.routes import Route, pool_of
 from gateway.core.answer import assemble
 from gateway.core.conversation import JsonFormat, Message, Prompt
 from gateway.core.errors import RequestError
@@ -12,17 +13,23 @@ from gateway.core.records import Purpose
 from gateway.pipeline.dispatch import dispatch
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.job import Job
-from gateway.routing.intent import LIGHT, Intent
 from gateway.routing.lineup import Lineup, Query
-from gateway.routing.needs import needs_of
-from gateway.safeguards.tokens import prompt_tokens
+from gateway.routing.needs import Needs, needs_of
+from gateway.safeguards.tokens import guessed_tokens, prompt_tokens
+
+SMALL_PROMPT = 500  # tokens; no window is too small for it, so its guessed share is of no use
+
+
+def measured(prompt: Prompt) -> Needs:
+    tokens = prompt_tokens(prompt) + prompt.token_ids
+    return needs_of(prompt, tokens, guessed_tokens(prompt) if tokens > SMALL_PROMPT else 0)
 
 
 def query_for(exchange: Exchange, prompt: Prompt, name: str) -> Query:
     asked = exchange.report.requested_model
     return Query(
         name=name,
-        needs=needs_of(prompt, prompt_tokens(prompt) + prompt.token_ids),
+        needs=measured(prompt),
         access=exchange.caller.access,
         snapshot=exchange.snapshot,
         health=exchange.services.health,
@@ -31,17 +38,29 @@ def query_for(exchange: Exchange, prompt: Prompt, name: str) -> Query:
     )
 
 
-def by_task(route: Route) -> Route:
-    return structs.replace(route, strategy="task")
+def circle(query: Query) -> Route:
+    """The models that may see a conversation. What was sent to a route never leaves that route,
+    and what was sent to a model never leaves its provider."""
+    if own := query.access.own_models.get(query.name):
+        return pool_of([own], None)
+    if route := query.snapshot.routes.get(query.name):
+        return structs.replace(route, strategy="task")
+    models = query.snapshot.models
+    provider = models[query.name].provider
+    return pool_of((model for model in models.values() if model.provider is provider), None)
 
 
 def light_lineup(exchange: Exchange, prompt: Prompt) -> Lineup:
-    """The lightest model that can do it. What was sent to a route never leaves that route, and
-    what was sent to a user's own account never leaves that account."""
-    query, routes = query_for(exchange, prompt, prompt.model), exchange.snapshot.routes
-    if prompt.model not in query.access.own_models:
-        query.pool = by_task(routes.get(prompt.model) or routes[AUTO])
-        query.intent = Intent(LIGHT, "")
+    """The lightest model of the conversation's circle that can do it."""
+    query = query_for(exchange, prompt, prompt.model)
+    query.pool = circle(query)
+    return Lineup(query)
+
+
+def alone(exchange: Exchange, prompt: Prompt, model: Model, route: Route | None) -> Lineup:
+    """One model, with no fallback or downgrade to take the conversation elsewhere."""
+    query = query_for(exchange, prompt, model.name)
+    query.pool = pool_of([model], route)
     return Lineup(query)
 
 

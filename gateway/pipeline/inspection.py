@@ -8,16 +8,17 @@ from gateway.dialects.chat.history import as_written
 from gateway.dialects.fields import whole_number
 from gateway.pipeline import choosing, pictures
 from gateway.pipeline.admission import admit
-from gateway.pipeline.context import COMPACT_TO, UNKNOWN_WINDOW, compacted
+from gateway.pipeline.choosing import Choice
+from gateway.pipeline.context import COMPACT_TO, UNKNOWN_WINDOW, compacted, foreseen
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.job import Job
-from gateway.pipeline.preparing import guard_account
+from gateway.pipeline.preparing import vetted
 from gateway.routing.lineup import Lineup
 from gateway.safeguards.tokens import message_tokens, overhead_tokens
 
 
 async def explain(exchange: Exchange, prompt: Prompt) -> None:
-    choice = await choosing.inspect(exchange, guard_account(exchange, prompt), may_call=False)
+    choice = await choosing.inspect(exchange, vetted(exchange, prompt))
     reading = choice.reading
     decision: Json = {
         "model": None,
@@ -28,14 +29,13 @@ async def explain(exchange: Exchange, prompt: Prompt) -> None:
         "reason": f"a fixed reply, by {choice.why}",
         "rejected": [],
     }
-    drawn = pictures.wants_picture(exchange, choice)
-    lineup = pictures.painters(exchange, choice.query.name, "") if drawn else Lineup(choice.query)
+    lineup = _lineup(exchange, choice)
     if choice.reply is None:
         await admit(Job(exchange, lineup), dry=True)
         decision |= {
             "model": lineup.model.name,
             "tier": lineup.model.facts.tier,
-            "reason": f"{choice.why}; {lineup.reason}" if choice.why else lineup.reason,
+            "reason": choice.because(lineup.reason),
             "downgraded_from": lineup.downgraded_from and lineup.downgraded_from.name,
             "rejected": [{"model": model, "why": why} for model, why in lineup.rejected()],
         }
@@ -44,20 +44,8 @@ async def explain(exchange: Exchange, prompt: Prompt) -> None:
 
 async def measure(exchange: Exchange, prompt: Prompt) -> Json:
     """A prompt's size for the model that it would get, with a tokenizer where one applies."""
-    choice = await choosing.inspect(exchange, prompt, may_call=False)
-    model = Lineup(structs.replace(choice.query, check_context=False)).model
-    counts = await exchange.services.vocabulary.count(prompt) if model.quirks.tokenizer else None
-    each = counts.messages if counts else [message_tokens(turn) for turn in prompt.messages]
-    total = counts.total if counts else sum(each) + overhead_tokens(prompt)
-    window = model.facts.context_window
-    return {
-        "model": model.name,
-        "input_tokens": total,
-        "messages": each,
-        "context_window": window,
-        "context_used": round(total / window, 4) if window else None,
-        "estimated": counts is None,
-    }
+    prompt = pictures.without_pictures(exchange, prompt)
+    return await _size(exchange, prompt, await choosing.inspect(exchange, prompt))
 
 
 async def count_tokens(exchange: Exchange, prompt: Prompt) -> None:
@@ -65,11 +53,14 @@ async def count_tokens(exchange: Exchange, prompt: Prompt) -> None:
 
 
 async def compact(exchange: Exchange, prompt: Prompt) -> None:
-    size = await measure(exchange, prompt)
+    prompt = pictures.without_pictures(exchange, prompt)
+    choice = await choosing.inspect(exchange, prompt)
+    size = await _size(exchange, prompt, choice)
     # Asked for outright, it must do something even for a conversation that still fits.
     usual = min((size["context_window"] or UNKNOWN_WINDOW) * COMPACT_TO, size["input_tokens"] / 2)
     target = whole_number(prompt.body, "target_tokens") or int(usual)
-    result = await compacted(exchange, prompt, target)
+    # A rule may have picked another route, and the summary must be written inside that one.
+    result = await compacted(exchange, structs.replace(prompt, model=choice.query.name), target)
     overhead = overhead_tokens(prompt)
     outcome = {
         "messages": [as_written(message) for message in result.messages],
@@ -79,3 +70,29 @@ async def compact(exchange: Exchange, prompt: Prompt) -> None:
         "summarised": result.summarised,
     }
     await exchange.respond(200, codec.encode(outcome))
+
+
+def _lineup(exchange: Exchange, choice: Choice) -> Lineup:
+    if choice.reply is not None:
+        return Lineup(choice.query.by_access_alone())
+    if pictures.wants_picture(exchange, choice):
+        return pictures.painters(exchange, choice.query.name, "")
+    return Lineup(foreseen(exchange, choice.query, choice.route))
+
+
+async def _size(exchange: Exchange, written: Prompt, choice: Choice) -> Json:
+    """The total includes a route's instructions; the list has only the client's own messages."""
+    query = structs.replace(foreseen(exchange, choice.query, choice.route), check_context=False)
+    model, prompt = Lineup(query).model, query.needs.prompt
+    counts = await exchange.services.vocabulary.count(prompt) if model.quirks.tokenizer else None
+    each = counts.messages if counts else [message_tokens(turn) for turn in prompt.messages]
+    total = counts.total if counts else sum(each) + overhead_tokens(prompt)
+    window = model.facts.context_window
+    return {
+        "model": model.name,
+        "input_tokens": total,
+        "messages": each[len(each) - len(written.messages) :],
+        "context_window": window,
+        "context_used": round(total / window, 4) if window else None,
+        "estimated": counts is None,
+    }

@@ -24,7 +24,7 @@ from gateway.pipeline.caller import Caller, as_end_user, authenticate
 from gateway.pipeline.dispatch import dispatch
 from gateway.pipeline.exchange import Exchange, HungUp
 from gateway.pipeline.mending import mend
-from gateway.pipeline.preparing import guard_account, prepare
+from gateway.pipeline.preparing import prepare, vetted
 from gateway.pipeline.recollection import Recollection
 from gateway.pipeline.relay import say
 from gateway.routing.lineup import Lineup
@@ -74,21 +74,21 @@ async def serve(
 async def answer(exchange: Exchange, prompt: Prompt) -> None:
     exchange.report.stream = prompt.stream
     recollection = Recollection(exchange, prompt)
-    prompt = await recollection.restored()
-    prompt = pictures.without_pictures(exchange, guard_account(exchange, prompt))
+    prompt = vetted(exchange, await recollection.restored())
 
     choice = await choosing.inspect(exchange, prompt)
     if choice.reply is not None:
-        Lineup(choice.query)  # raises unless the caller may use the route
+        Lineup(choice.query.by_access_alone())  # raises unless the caller may use the route
         exchange.report.model, exchange.report.reason = prompt.model, f"fixed by {choice.why}"
         exchange.warnings.add("fixed_reply")
         return await say(exchange, prompt, prompt.model, choice.reply)
-    if pictures.wants_picture(exchange, choice):
-        picture = await pictures.draw(exchange, choice.query.needs.prompt)
-        return await say(exchange, prompt, exchange.report.model or prompt.model, picture)
     cache = Cache.of(exchange, choice)
     if cache and (replay := await cache.replay()):
         return await replay.deliver(exchange.bill)
+    await choosing.consult_judge(exchange, choice)
+    if pictures.wants_picture(exchange, choice):
+        picture = await pictures.draw(exchange, choice.query.needs.prompt)
+        return await say(exchange, prompt, exchange.report.model or prompt.model, picture)
 
     job = await prepare(exchange, choice)
     job.has_seals, job.keep_frames = recollection.found, cache is not None

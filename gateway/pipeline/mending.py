@@ -9,12 +9,11 @@ from gateway.core.conversation import Call, JsonFormat, Reasoning, Text
 from gateway.core.errors import RequestError
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.dispatch import dispatch
-from gateway.pipeline.errands import ask_light, errand, query_for
+from gateway.pipeline.errands import alone, ask_light, errand
 from gateway.pipeline.job import Job
 from gateway.pipeline.relay import mends_json
-from gateway.routing.lineup import Lineup
 from gateway.safeguards import json_answer
-from gateway.safeguards.arguments import problems, retry_turns
+from gateway.safeguards.arguments import canonical, problems, retry_turns
 from gateway.safeguards.tokens import estimate_text
 
 _INLINE_JSON = 2_000  # characters; mending more could hold up other streams
@@ -36,10 +35,9 @@ async def mend(job: Job, attempt: Attempt) -> list[Event]:
 
 
 def _check_prompt_count(job: Job, attempt: Attempt) -> None:
-    """Far fewer tokens than we sent means that the provider cut the prompt. Media is a guess."""
-    sent, counted = job.needs.tokens, attempt.usage.all_input
-    only_text = job.needs.abilities.isdisjoint(("image", "audio", "file"))
-    if only_text and attempt.safeguards.check_context and 0 < counted < min(sent / 2, sent - 500):
+    """Far fewer tokens than we sent means that the provider cut the prompt."""
+    sent, counted = job.needs.tokens - job.needs.guessed, attempt.usage.all_input
+    if attempt.safeguards.check_context and 0 < counted < min(sent / 2, sent - 500):
         detail = f"about {sent} tokens were sent, and {counted} were counted"
         job.exchange.warnings.add("prompt_truncated", detail)
 
@@ -51,16 +49,16 @@ async def _ask_again(job: Job, attempt: Attempt, wrong: dict[int, str]) -> list[
         turns = [*job.prompt.messages, *retry_turns(assemble(relay.events), wrong)]
         prompt = structs.replace(job.prompt, messages=turns, stream=False)
         try:
-            lineup = Lineup(query_for(exchange, prompt, attempt.model.name))
+            lineup = alone(exchange, prompt, attempt.model, job.lineup.route)
             second = await dispatch(structs.replace(job, lineup=lineup, purpose="repair"))
         except RequestError as error:
             exchange.warnings.add("tool_call_invalid", f"asking again failed with {error.code}")
             return []
-        calls = assemble(second.relay.events).calls
-        if calls and second.model is attempt.model and not problems(calls, prompt.tools):
-            old = [event for event in relay.held if type(event) is Call]
+        old = [event for event in relay.held if type(event) is Call]
+        calls = _with_sound_calls(assemble(second.relay.events).calls, old, wrong)
+        if calls and second.relay.reason != "length" and not problems(calls, prompt.tools):
             rest = [event for event in relay.held if not isinstance(event, Call | Finish)]
-            relay.held = [*rest, *_with_sound_calls(calls, old, wrong), Finish("tool_calls")]
+            relay.held = [*rest, *calls, Finish("tool_calls")]
             exchange.warnings.add("tool_call_repaired")
             return [event for event in second.relay.events if type(event) is Reasoning]
     exchange.warnings.add("tool_call_invalid")
@@ -68,10 +66,16 @@ async def _ask_again(job: Job, attempt: Attempt, wrong: dict[int, str]) -> list[
 
 
 def _with_sound_calls(new: list[Call], old: list[Call], wrong: dict[int, str]) -> list[Call]:
-    """A model that is asked again often sends only the calls that it got wrong."""
+    """A model that is asked again often sends only the calls that it got wrong.
+
+    Gives none if it only repeated the sound ones.
+    """
     if len(new) <= len(wrong) < len(old):
         sound = [call for call in old if call.index not in wrong]
-        again = [call for call in new if all(call.arguments != kept.arguments for kept in sound)]
+        known = {(call.name, canonical(call.arguments)) for call in sound}
+        again = [call for call in new if (call.name, canonical(call.arguments)) not in known]
+        if not again:
+            return []
         taken = {call.id for call in sound}
         new = sound + [
             structs.replace(call, id=f"{call.id}_2") if call.id in taken else call for call in again

@@ -4,9 +4,10 @@ import re
 
 from msgspec import structs
 
-from gateway.core.conversation import Part, Prompt, Text
+from gateway.core.conversation import Media, Part, Prompt, Text, leaves
 from gateway.core.errors import RequestError
 from gateway.dialects import images
+from gateway.pipeline.admission import admit
 from gateway.pipeline.choosing import Choice
 from gateway.pipeline.dispatch import dispatch
 from gateway.pipeline.errands import ask_light, errand, query_for
@@ -38,6 +39,10 @@ def wants_picture(exchange: Exchange, choice: Choice) -> bool:
 
 async def draw(exchange: Exchange, prompt: Prompt) -> str:
     """The picture as Markdown, which any chat client can show."""
+    # Nobody pays for a brief whose picture their plan would refuse.
+    await admit(Job(exchange, painters(exchange, prompt.model, "")), dry=True)
+    if any(type(part) is Media for turn in prompt.messages for part in leaves(turn.parts)):
+        exchange.warnings.add("content_dropped", "the image model is not shown attachments")
     asking = errand(prompt.model, brief_turns(prompt.messages), BRIEF_TOKENS, BRIEF_FORMAT)
     try:
         brief = read_brief(await ask_light(exchange, "brief", asking))
@@ -58,7 +63,7 @@ async def draw(exchange: Exchange, prompt: Prompt) -> str:
     if data := drawn.get("b64_json"):
         url = f"data:image/{_FORMATS.get(data[:4], 'png')};base64,{data}"
     else:
-        url = drawn.get("url", "")
+        url = drawn["url"]
     description = re.sub(r"[\[\]\\\s]+", " ", brief.prompt)[:300]
     return f"![{description}]({url})"
 
@@ -67,7 +72,7 @@ def without_pictures(exchange: Exchange, prompt: Prompt) -> Prompt:
     """A picture that comes back in history would be billed as a million tokens of text."""
     messages = prompt.messages
     for position, message in enumerate(prompt.messages):
-        if message.role == "assistant" and "](data:image/" in message.text:
+        if message.role == "assistant" and any(map(_is_picture, message.parts)):
             parts: list[Part] = [
                 Text(_INLINE.sub("](picture)", part.text)) if type(part) is Text else part
                 for part in message.parts
@@ -75,6 +80,11 @@ def without_pictures(exchange: Exchange, prompt: Prompt) -> Prompt:
             messages = [*messages[:position], message.with_parts(parts), *messages[position + 1 :]]
             exchange.warnings.add("history_cleaned", "an earlier picture was left out")
     return prompt if messages is prompt.messages else structs.replace(prompt, messages=messages)
+
+
+def _is_picture(part: Part) -> bool:
+    """One that `draw` wrote. A model's own text may hold an image that is part of the work."""
+    return type(part) is Text and part.text.startswith("![") and bool(_INLINE.search(part.text))
 
 
 def painters(exchange: Exchange, route: str, brief: str) -> Lineup:

@@ -8,15 +8,21 @@ from gateway.core.errors import RequestError
 from gateway.core.tasks import HEAVY_TASKS
 from gateway.pipeline.choosing import Choice
 from gateway.pipeline.context import counted_exactly, make_room, read_images
-from gateway.pipeline.errands import by_task
+from gateway.pipeline.errands import circle
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.job import Job
-from gateway.routing.intent import FLAGSHIP, Intent
+from gateway.pipeline.pictures import without_pictures
+from gateway.routing.intent import FLAGSHIP, LIGHT, Intent
 from gateway.routing.lineup import Lineup, Query
 from gateway.safeguards.loops import NUDGE, find_loop
 from gateway.safeguards.markup.history import clean_history
 
 FILE_IDS = "file_id"  # its name in a plan's `allow_fields`
+
+
+def vetted(exchange: Exchange, prompt: Prompt) -> Prompt:
+    """The prompt without what must not be routed, counted or sent."""
+    return without_pictures(exchange, guard_account(exchange, prompt))
 
 
 def guard_account(exchange: Exchange, prompt: Prompt) -> Prompt:
@@ -63,9 +69,8 @@ async def prepare(exchange: Exchange, choice: Choice) -> Job:
         return Job(exchange, Lineup(query))
 
     loop = find_loop(prompt.messages)
-    if route and route.spec.ocr:
-        await read_images(exchange, query)
-    await make_room(exchange, query, always=bool(route and route.spec.compact))
+    await read_images(exchange, query, route)
+    await make_room(exchange, query, route)
     lineup = await counted_exactly(exchange, Lineup(query))
 
     safeguards = lineup.safeguards(lineup.model)
@@ -76,12 +81,14 @@ async def prepare(exchange: Exchange, choice: Choice) -> Job:
     if loop and safeguards.loops != "off":
         exchange.warnings.add("loop_detected", loop)
         lineup = _break_loop(exchange, lineup, safeguards.loops, loop)
-    if choice.why:
-        lineup.reason = f"{choice.why}; {lineup.reason}"
+    lineup.reason = choice.because(lineup.reason)
+    if lineup.model is not lineup.first:
+        exchange.warnings.add("fallback", f"from {lineup.first.name}")
 
-    light = choice.reading.task not in HEAVY_TASKS and query.intent and query.intent.rank == 0
+    reading, rank = choice.reading, lineup.query.intent.rank if lineup.query.intent else LIGHT
+    light = reading.task not in HEAVY_TASKS and not reading.doubt and rank == LIGHT
     untouched = prompt.effort is None and not prompt.in_tool_loop
-    return Job(exchange, lineup, thinking_off=bool(query.name == AUTO and light and untouched))
+    return Job(exchange, lineup, thinking_off=query.name == AUTO and light and untouched)
 
 
 def _set_messages(query: Query, messages: list[Message]) -> None:
@@ -95,10 +102,9 @@ def _break_loop(exchange: Exchange, lineup: Lineup, action: str, loop: str) -> L
         raise RequestError(400, "loop_detected", message, headers={"x-should-retry": "false"})
     if action == "nudge":
         _set_messages(query, [*query.needs.prompt.messages, NUDGE])
-    elif action == "escalate" and not lineup.model.provider.owner:
-        pool = by_task(lineup.route or exchange.snapshot.routes[AUTO])
+    elif action == "escalate":
         intent = Intent(min(lineup.model.rank + 1, FLAGSHIP), "sent up to break a loop")
-        higher = Lineup(structs.replace(query, pool=pool, intent=intent, previous=None))
+        higher = Lineup(structs.replace(query, pool=circle(query), intent=intent, previous=None))
         if higher.model.rank > lineup.model.rank:
             return higher
     return lineup

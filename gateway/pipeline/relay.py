@@ -12,6 +12,7 @@ from gateway.core.usage import Bill
 from gateway.dialects.base import Reply, Writer
 from gateway.pipeline.exchange import Exchange
 from gateway.safeguards.screen import Screen
+from gateway.safeguards.think import likely_leaks
 
 # A provider that sends this many frames with no output is committed to, to bound what waits.
 MAX_WAITING_FRAMES = 1_000
@@ -112,12 +113,20 @@ def mends_json(prompt: Prompt, safeguards: Safeguards) -> bool:
     return wanted and prompt.format is not None
 
 
-def relay_for(exchange: Exchange, prompt: Prompt, model: Model, safeguards: Safeguards) -> Relay:
+def relay_for(
+    exchange: Exchange,
+    prompt: Prompt,
+    model: Model,
+    safeguards: Safeguards,
+    thinking_off: bool = False,
+) -> Relay:
     screen = None
     if prompt.endpoint == "conversation" and prompt.n == 1:
+        known = model.quirks.leaks_think
         screen = Screen(
             prompt,
-            think=safeguards.move_think_tags and model.quirks.leaks_think,
+            think=safeguards.move_think_tags and (known or likely_leaks(model, prompt)),
+            patient=known and not (thinking_off and model.quirks.thinking_off is not None),
             markup=safeguards.recover_calls,
             hold_calls=bool(prompt.tools)
             and (safeguards.check_arguments or safeguards.recover_calls),

@@ -6,14 +6,17 @@ from catalog.schema import TIERS
 from gateway.config.plans import Plan
 from gateway.config.routes import Route
 from gateway.config.schema import Rule
+from gateway.core.conversation import Message
 from gateway.core.tasks import HEAVY_TASKS
+from gateway.routing.classifier import Classifier, signs
 from gateway.routing.needs import Needs
 from gateway.routing.reading import Reading
 
 LIGHT, STANDARD, FLAGSHIP = range(len(TIERS))
 
-# Rules read this much from each end of the latest user message.
-RULE_TEXT = 16_000
+UNSURE_BELOW = 0.6
+RULE_TEXT = 16_000  # characters that a rule reads from each end of its text
+RECENT = 8  # messages searched for a reason to keep a heavy task off the light tier
 
 
 class Intent(Struct):
@@ -26,11 +29,11 @@ def first_rule(route: Route, needs: Needs, plan: Plan) -> tuple[int, Rule] | Non
     """The first rule that applies, with its number."""
     if not route.rules:
         return None
-    said = (message.text for message in reversed(needs.prompt.messages) if message.role == "user")
-    text = next(said, "")
-    if len(text) > 2 * RULE_TEXT:
-        text = f"{text[:RULE_TEXT]}\n{text[-RULE_TEXT:]}"
+    said = [message.text for message in needs.prompt.messages if message.role == "user"]
+    latest, all_said = _ends(said[-1] if said else ""), _ends("\n".join(said))
     for number, (rule, searches) in enumerate(route.rules, 1):
+        # History travels with every turn, so what sent a conversation to a route keeps it there.
+        text = all_said if rule.route else latest
         if (
             (rule.min_tokens or 0) <= needs.tokens <= (rule.max_tokens or needs.tokens)
             and (not rule.plans or plan.name in rule.plans)
@@ -40,12 +43,28 @@ def first_rule(route: Route, needs: Needs, plan: Plan) -> tuple[int, Rule] | Non
     return None
 
 
+def heavy_doubt(reading: Reading, messages: list[Message], classifier: Classifier) -> str | None:
+    """A heavy reading names no doubt. This finds it, for when something may send it lower."""
+    recent = messages[-RECENT:]
+    if any(signs.destructive_tool(call.name) for message in recent for call in message.calls):
+        return signs.DESTRUCTIVE
+    asked = [message for message in messages if message.role == "user"][-RECENT // 2 :]
+    found = [signs.warning(classifier.judge(_ends(message.text)).sketch) for message in asked]
+    if signs.DESTRUCTIVE in found:
+        return signs.DESTRUCTIVE
+    unsure = "low confidence" if reading.confidence < UNSURE_BELOW else None
+    return next(filter(None, found), unsure)
+
+
+def dial(route: Route, plan: Plan) -> float | None:
+    return route.spec.quality if route.spec.quality is not None else plan.spec.quality
+
+
 def intent_of(reading: Reading, route: Route, plan: Plan) -> Intent:
     task = reading.task
     rank = FLAGSHIP if task in HEAVY_TASKS else LIGHT
     if (named := route.spec.tasks.get(task)) is None:
-        quality = route.spec.quality if route.spec.quality is not None else plan.spec.quality
-        intent = _dialled(Intent(rank, f"task {task}"), reading.difficulty, quality)
+        intent = _dialled(Intent(rank, f"task {task}"), reading.difficulty, dial(route, plan))
     elif named in TIERS:
         intent = Intent(TIERS.index(named), f"task {task}, by the route's table")
     else:
@@ -65,3 +84,9 @@ def _dialled(intent: Intent, difficulty: float, quality: float | None) -> Intent
     if quality > 0.5:
         return Intent(FLAGSHIP, why) if difficulty >= 1 - reach else intent
     return Intent(LIGHT, why) if difficulty <= reach else intent
+
+
+def _ends(text: str) -> str:
+    if len(text) > 2 * RULE_TEXT:
+        text = f"{text[:RULE_TEXT]}\n{text[-RULE_TEXT:]}"
+    return text.encode(errors="replace").decode()  # RE2 refuses half of a surrogate pair

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from catalog.schema import TIERS
 from gateway.config.models import Model, overlay
@@ -49,6 +49,10 @@ class Query(Struct, kw_only=True):
     check_context: bool = True
     chance: Callable[[], float] = random.random
 
+    def by_access_alone(self) -> "Query":
+        """For an answer that no model has to write now, whatever the prompt would need of one."""
+        return structs.replace(self, needs=Needs(self.needs.prompt, 0, frozenset()))
+
 
 class Lineup:
     def __init__(self, query: Query) -> None:
@@ -68,6 +72,8 @@ class Lineup:
         self.first: Model = self._named or first
         if self.route:
             self.reason = self._explain(self.route)
+        elif first is not self.first and (why := self._why_out(self.first)):
+            self.reason = f"fallback from {self.first.name}, which {why}"
 
     def advance(self, suits: Callable[[Model], bool] = lambda model: True) -> bool:
         """Move on from a model that failed. False if none is left."""
@@ -156,10 +162,12 @@ class Lineup:
         named = intent.model if intent else None
         if not named and not previous:
             return []
-        least = intent.rank if intent and not self.query.needs.prompt.in_tool_loop else LIGHT
+        in_loop, least = self.query.needs.prompt.in_tool_loop, intent.rank if intent else LIGHT
+        if in_loop:  # a switch costs it much, so only work that must not go light forces one
+            least = min(least, STANDARD)
         tabled = [model for model in route.models if model.name == named]
         kept = [model for model in route.models if model.name == previous and model.rank >= least]
-        return kept + tabled if self.query.needs.prompt.in_tool_loop else tabled + kept
+        return kept + tabled if in_loop else tabled + kept
 
     def _draw(self, model: Model) -> float:
         """Sorting by this is a weighted draw without replacement."""

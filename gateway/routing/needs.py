@@ -12,6 +12,7 @@ TYPICAL_OUTPUT = 1_024
 
 # Our count is an estimate, so only a prompt this far past a window plainly cannot fit.
 _PLAINLY_OVER = 1.15
+_OVER_BY_COUNT = 1.02  # even a tokenizer does not know the provider's template
 
 
 class Needs(Struct):
@@ -19,6 +20,7 @@ class Needs(Struct):
     tokens: int
     abilities: frozenset[str]
     exact: bool = False  # the count is a tokenizer's
+    guessed: int = 0  # the part of it that a provider may not count: media, and old reasoning
 
     @property
     def typical_output(self) -> int:
@@ -39,7 +41,7 @@ class Needs(Struct):
         return self.tokens + min(self.typical_output, window // 10) > window
 
 
-def needs_of(prompt: Prompt, tokens: int) -> Needs:
+def needs_of(prompt: Prompt, tokens: int, guessed: int = 0) -> Needs:
     abilities: set[str] = {
         part.kind
         for message in prompt.messages
@@ -51,7 +53,7 @@ def needs_of(prompt: Prompt, tokens: int) -> Needs:
         abilities.add("tools")
     if prompt.format:
         abilities.add("json")
-    return Needs(prompt, tokens, frozenset(abilities))
+    return Needs(prompt, tokens, frozenset(abilities), guessed=guessed)
 
 
 def why_incapable(model: Model, needs: Needs) -> str | None:
@@ -77,8 +79,9 @@ def why_too_small(model: Model, needs: Needs) -> str | None:
     if window is None or needs.tokens <= window or needs.prompt.endpoint != "conversation":
         return None
     # A borderline prompt is left to the provider, unless it would cut the prompt without a word.
-    certain = model.quirks.truncates_prompts or (needs.exact and model.quirks.tokenizer)
-    if certain or needs.tokens > window * _PLAINLY_OVER:
+    exact = needs.exact and model.quirks.tokenizer and not needs.guessed
+    margin = _OVER_BY_COUNT if exact else _PLAINLY_OVER
+    if model.quirks.truncates_prompts or needs.tokens - needs.guessed > window * margin:
         return f"holds {window} tokens, and the prompt has about {needs.tokens}"
     return None
 

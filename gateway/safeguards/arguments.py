@@ -3,6 +3,7 @@
 A problem may quote the arguments, so it belongs in a prompt and not in a log.
 """
 
+import msgspec
 from msgspec import structs
 
 from gateway.core import codec
@@ -32,6 +33,14 @@ def retry_turns(answer: Message, problems: dict[int, str]) -> list[Message]:
             results.append(Result(part.id, [Text(words)], failed=True))
         parts.append(part)
     return [answer.with_parts(parts), Message("tool", results)]
+
+
+def canonical(arguments: str) -> str:
+    """One spelling for arguments, which clients and models write again in their own way."""
+    try:
+        return msgspec.json.encode(codec.decode(arguments or "{}"), order="sorted").decode()
+    except (ValueError, RecursionError):
+        return arguments
 
 
 def _problem(call: Call, tools: dict[str, Tool]) -> str | None:

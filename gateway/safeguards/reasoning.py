@@ -13,9 +13,9 @@ import msgspec
 from msgspec import structs
 
 from gateway.config.models import Model
-from gateway.core import codec
 from gateway.core.conversation import Call, Message, Part, Reasoning, Result, Text
 from gateway.core.warnings import Warnings
+from gateway.safeguards.arguments import canonical
 
 
 class Turns:
@@ -35,7 +35,7 @@ class Turns:
 
     def name(self, answer: Message) -> list[str]:
         """The names of a turn that follows all the messages so far."""
-        calls = [f"{call.id} {_canonical(call.arguments)}" for call in answer.calls]
+        calls = [f"{call.id} {canonical(call.arguments)}" for call in answer.calls]
         own = _digest(calls or [answer.text.strip()])
         exact = (self._history.digest() + own).hex()
         return [exact, (self._asked + self._before + own).hex()] if calls else [exact]
@@ -100,7 +100,9 @@ def _fit_turn(message: Message, model: Model, may_restore: bool, warnings: Warni
         demanded = model.quirks.reasoning_placeholder is not None and not any(
             part.text for part in theirs
         )
-        if ours[0].issuer == model.provider.id or (demanded and any(part.text for part in ours)):
+        readable = _takes_text(model) or any(part.seal for part in ours)
+        issued = ours[0].issuer == model.provider.id and readable
+        if issued or (demanded and any(part.text for part in ours)):
             warnings.add("reasoning_restored")
             theirs = ours
 
@@ -143,11 +145,3 @@ def _gist(parts: list[Part]) -> list[str]:
 
 def _digest(texts: list[str]) -> bytes:
     return sha1("".join(texts).encode(errors="replace"), usedforsecurity=False).digest()
-
-
-def _canonical(arguments: str) -> str:
-    """Clients parse arguments and write them again in their own way."""
-    try:
-        return msgspec.json.encode(codec.decode(arguments or "{}"), order="sorted").decode()
-    except ValueError:
-        return arguments

@@ -21,13 +21,20 @@ from gateway.safeguards.think import Piece, Think
 
 class Screen:
     def __init__(
-        self, prompt: Prompt, *, think: bool, markup: bool, hold_calls: bool, hold_text: bool
+        self,
+        prompt: Prompt,
+        *,
+        think: bool,
+        markup: bool,
+        hold_calls: bool,
+        hold_text: bool,
+        patient: bool = True,  # a stream may wait for a lone `</think>`
     ) -> None:
         self.fired: dict[str, str] = {}  # complete after `end`
         self._prompt = prompt
         self._hold_calls = hold_calls
         self._hold_text = hold_text
-        self._think = Think(prompt, buffered=hold_text) if think else None
+        self._think = Think(prompt, buffered=hold_text, patient=patient) if think else None
         self._sieve: Sieve | None = None
         if markup and (prompt.tools or not asks_for_markup(prompt.messages)):
             self._sieve = Sieve({tool.name for tool in prompt.tools}, json=bool(prompt.format))

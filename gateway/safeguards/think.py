@@ -7,8 +7,8 @@ before it was reasoning. Text that has been sent cannot be taken back, so it wai
 
 - in an answer that is not streamed anyway, to its end (or MAX_BLOCK characters);
 - when JSON was asked for, until it is seen to begin like JSON, or for JSON_PATIENCE characters;
-- otherwise for PATIENCE characters, but not at all when thinking is off or the provider has sent
-  reasoning in its own field.
+- otherwise for PATIENCE characters, but only if the operator or the catalog says that the model
+  leaks, its thinking is not off, and the provider has sent no reasoning in its own field.
 
 A closer that comes later stays in the text. So does a tag that is quoted or spoken of.
 """
@@ -16,6 +16,7 @@ A closer that comes later stays in the text. So does a tag that is quoted or spo
 import re
 from enum import Enum, auto
 
+from gateway.config.models import Model
 from gateway.core.conversation import Prompt, Reasoning, Text
 from gateway.safeguards.markup.quotes import Quotes
 from gateway.safeguards.markup.scanner import MAX_BLOCK, Scanner
@@ -30,7 +31,19 @@ _MAX_LEAD = 64  # whitespace before the opener
 _OPENING_QUOTE = re.compile(r"""(?:\A|[\s(])[`"'“‘]\Z""")
 _MID_SENTENCE = re.compile(r"\w \Z")
 
+# These servers split reasoning off only when they are set up to, and these families write tags.
+_SELF_HOSTED = ("ollama", "vllm", "llamacpp")
+_FAMILIES = re.compile(r"deepseek-r1|r1-distill|qwq|qwen-?3|minimax-m|think", re.IGNORECASE)
+
 Piece = Text | Reasoning
+
+
+def likely_leaks(model: Model, prompt: Prompt) -> bool:
+    """Whether tags would be a leak. They are not where the prompt asks for them."""
+    if model.provider.spec.preset not in _SELF_HOSTED and not _FAMILIES.search(model.upstream):
+        return False
+    asked = (message.text for message in prompt.messages if message.role in ("system", "user"))
+    return prompt.body.get("reasoning_format") != "raw" and not any(_OPENER in t for t in asked)
 
 
 class _State(Enum):
@@ -42,11 +55,12 @@ class _State(Enum):
 
 
 class Think:
-    def __init__(self, prompt: Prompt, *, buffered: bool) -> None:
+    def __init__(self, prompt: Prompt, *, buffered: bool, patient: bool) -> None:
         self.moved = False
         self.provider_splits = False  # it has sent reasoning in its own field
         self._prompt = prompt
         self._buffered = buffered or not prompt.stream
+        self._patient = patient and prompt.effort != "none"
         self._state = _State.START
         self._tail = ""  # what could begin a tag
         self._last = ""  # the two characters of reasoning before it
@@ -135,7 +149,7 @@ class Think:
             return MAX_BLOCK
         if self._prompt.format:
             return 0 if self._looks_like_json else JSON_PATIENCE
-        return 0 if self.provider_splits or self._prompt.effort == "none" else PATIENCE
+        return PATIENCE if self._patient and not self.provider_splits else 0
 
     def _put_by(self, text: str) -> None:
         if text:

@@ -22,6 +22,7 @@ from gateway.core.conversation import (
     Reasoning,
     Result,
     Text,
+    leaves,
 )
 from gateway.safeguards.media import UNSEEN, media_tokens
 
@@ -103,6 +104,17 @@ def prompt_tokens(prompt: Prompt, count: Counter = estimate_text) -> int:
     parts = [part for message in prompt.messages for part in message.parts]
     frames = MESSAGE_FRAME * len(prompt.messages) + _gather(parts, texts)
     return frames + count(" ".join(texts)) + overhead_tokens(prompt, count)
+
+
+def guessed_tokens(prompt: Prompt) -> int:
+    """What a provider may not count: media is a guess, and many leave old reasoning out."""
+    tokens, thoughts = 0, []
+    for part in leaves([part for message in prompt.messages for part in message.parts]):
+        if type(part) is Reasoning:
+            thoughts.append(part.text)
+        elif type(part) is Media:
+            tokens += media_tokens(part)
+    return tokens + estimate_text(" ".join(thoughts)) if thoughts else tokens
 
 
 def overhead_tokens(prompt: Prompt, count: Counter = estimate_text) -> int:
