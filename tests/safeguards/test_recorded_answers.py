@@ -1,8 +1,6 @@
 """Real answers, which no safeguard should touch unless they are known to be faulty."""
 
 import json
-import os
-from pathlib import Path
 
 import pytest
 
@@ -22,11 +20,9 @@ from tests.safeguards.screening import run
 FAULTY = {"test_tool_search_eval[anthropic]#4"}
 
 
-def exchanges(dialect):
+def exchanges(folder, dialect):
     """Each successful exchange, with the JSON values that its answer was made of."""
-    if not (folder := os.environ.get("TALLYGATE_TEST_DATA")):
-        pytest.skip("TALLYGATE_TEST_DATA is not set")
-    for line in Path(folder, "recordings", f"{dialect}.jsonl").read_bytes().splitlines():
+    for line in (folder / "recordings" / f"{dialect}.jsonl").read_bytes().splitlines():
         record = json.loads(line)
         body = record["body"]
         if record["status"] == 200 and (record["stream"] or body.lstrip().startswith("{")):
@@ -35,9 +31,9 @@ def exchanges(dialect):
 
 
 @pytest.fixture(scope="module")
-def chats():
+def chats(test_data):
     answers = []
-    for record, values in exchanges("chat"):
+    for record, values in exchanges(test_data, "chat"):
         try:
             prompt = parse({"model": "m"} | record["request"])
             reader = ChatReader(prompt, Warnings())
@@ -79,8 +75,8 @@ def test_recorded_calls_and_json_answers_raise_no_problem(chats):
 
 
 @pytest.mark.parametrize("dialect", ["messages", "responses"])
-def test_the_other_dialects_text_and_calls_are_untouched(dialect):
-    for record, values in exchanges(dialect):
+def test_the_other_dialects_text_and_calls_are_untouched(test_data, dialect):
+    for record, values in exchanges(test_data, dialect):
         found = list(objects_in(values))
         texts = [item.get(key) for item in found for key in ("text", "thinking", "delta")]
         texts = [text for text in texts if isinstance(text, str)]
