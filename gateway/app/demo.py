@@ -1,4 +1,4 @@
-"""`--demo`: a simulated provider that the gateway serves to itself, and a tiny plan."""
+"""`--demo`: a simulated provider that the gateway serves to itself, and a few small plans."""
 
 import asyncio
 import secrets
@@ -21,6 +21,8 @@ from gateway.safeguards.tokens import prompt_tokens
 
 USER = "demo"
 
+# The console's sample traffic is sent as the others, which leaves USER's allowance whole.
+_PLANS = {USER: "tiny", "linus": "tiny", "ada": "team", "agent": "team"}
 _PATH = "/simulated/v1"
 _WORD_SECONDS = 0.01
 _THOUGHT = "A real model would think the question through here, before it answers."
@@ -60,8 +62,12 @@ class Demo:
                     "flagship", (30, 150), features=["tools", "json", "reasoning"]
                 ),
             },
-            "plans": {"tiny": {"limits": limits}},
-            "users": {USER: {"plan": "tiny"}},
+            "routes": {"support": {"models": ["demo-standard", "demo-light"]}},
+            "plans": {
+                "tiny": {"limits": limits, "capture": True},
+                "team": {"limits": [{"window": "month", "usd": 5}], "markup": 1.2, "capture": True},
+            },
+            "users": {name: {"plan": plan} for name, plan in _PLANS.items()},
         }
         return from_document(document, API)
 
@@ -88,6 +94,7 @@ class Demo:
         finish = {"index": 0, "finish_reason": "stop" if sent == words else "length"}
         envelope = {"id": f"demo-{secrets.token_hex(6)}", "created": int(time.time())}
         if not prompt.stream:
+            await asyncio.sleep(_WORD_SECONDS * len(sent) / 2)
             message = {field: "".join(w for f, w in sent if f == field).strip() for field in said}
             choices = [finish | {"message": {"role": "assistant"} | message}]
             return reply(

@@ -10,12 +10,13 @@ from gateway.api.calls import Calls
 from gateway.api.cors import Cors
 from gateway.api.replies import ERROR_HANDLERS
 from gateway.config.environment import variable
+from gateway.console import routes as console
 from gateway.pipeline.caller import digest
 from gateway.pipeline.services import Services
 
 
 def application(services: Services, admin_digest: str, extra: list[BaseRoute]) -> ASGIApp:
-    routes = [*models.ROUTES, *me.ROUTES, *probes.ROUTES, *admin.ROUTES, *extra]
+    routes = [*models.ROUTES, *me.ROUTES, *probes.ROUTES, *admin.ROUTES, *console.ROUTES, *extra]
     app = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
     app.router.redirect_slashes = False
     app.state.services = services

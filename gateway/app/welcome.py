@@ -9,6 +9,7 @@ from gateway.config.entries import Entry, new_entry
 from gateway.config.environment import variable
 from gateway.config.schema import KeyRequest
 from gateway.config.snapshot import Entries
+from gateway.console import routes as console
 from gateway.pipeline.caller import digest, new_key
 from gateway.pipeline.services import Services
 from gateway.store.database import get_fact, set_fact
@@ -63,7 +64,13 @@ def banner(services: Services, url: str, keys: Keys, demo: bool) -> str:
     providers = f"{', '.join(snapshot.providers)} ({len(snapshot.models)} models)"
     if not snapshot.providers:
         providers = "none yet: set a key such as OPENAI_API_KEY, write a config, or try --demo"
-    lines = ["Tallygate is serving.", "", f"  Base URL   {url}/v1", f"  Providers  {providers}"]
+    lines = [
+        "Tallygate is serving.",
+        "",
+        f"  Base URL   {url}/v1",
+        f"  Console    {url}{console.PATH}",
+        f"  Providers  {providers}",
+    ]
     if keys.client:
         lines.append(f"  API key    {keys.client}")
     if keys.admin:

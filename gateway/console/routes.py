@@ -1,0 +1,47 @@
+"""The console's files. They hold no data and need no key: the page calls the admin API."""
+
+from pathlib import Path
+
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
+
+PATH = "/console"
+
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",  # with no policy, the browser refuses to parse any string as markup
+)
+_HEADERS = {
+    "content-security-policy": "; ".join(_POLICY),
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "referrer-policy": "no-referrer",
+    "x-content-type-options": "nosniff",
+    "cache-control": "no-cache",  # an upgrade must not mix old modules with new ones
+}
+
+
+class _Files(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(_HEADERS)
+        if path.endswith(".js"):  # Windows may map it to text/plain, which no browser runs
+            response.headers["content-type"] = "text/javascript; charset=utf-8"
+        return response
+
+
+ROUTES: list[BaseRoute] = [
+    # Relative, as are the page's own links, so that it works under a proxy's prefix.
+    Route(PATH, RedirectResponse(f".{PATH}/")),
+    Mount(PATH, _Files(directory=Path(__file__).with_name("static"), html=True)),
+]

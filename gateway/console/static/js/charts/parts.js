@@ -1,0 +1,30 @@
+// What charts share: round ticks, colours, the legend and the tooltip.
+
+import { h } from "../lib/dom.js";
+
+export const COLOURS = 6;
+
+export const colour = (index) => `series-${index % COLOURS}`;
+
+/** Round values from 0 to the first that is at least `most`, a step of `finest` or more apart. */
+export function ticks(most, finest) {
+  const rough = Math.max(most / 5, finest);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = [1, 2, 5, 10].map((times) => times * power).find((size) => size >= rough);
+  return Array.from({ length: Math.max(Math.ceil(most / step), 1) + 1 }, (_, at) => at * step);
+}
+
+export const swatch = (look) => h("span.swatch", { class: look });
+
+/** Each series is { name, look }. */
+export const legend = (series) =>
+  h(
+    "ul.legend",
+    series.map(({ name, look }) => h("li", swatch(look), name)),
+  );
+
+/** A title over lines of [label, value]. */
+export const tip = (title, lines) => [
+  h("strong", title),
+  lines.map(([label, value]) => h("div", h("span", label), h("b", value))),
+];

@@ -1,0 +1,89 @@
+// One request: why it got its model, each attempt, and what it cost.
+
+import { waterfall } from "../charts/waterfall.js";
+import { at, find } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, duration, moment, plural, usd } from "../lib/format.js";
+import { table } from "../lib/table.js";
+import * as ui from "../lib/widgets.js";
+import { captureCard } from "./capture.js";
+
+const tokens = (title, kind) => [title, (row) => count(row[`${kind}_tokens`]), "number"];
+
+const LEDGER = [
+  ["Model", (row) => h("div.named", row.model, row.estimated && ui.badge("estimated", "warn"))],
+  ["Purpose", (row) => row.purpose, "wide"],
+  tokens("Input", "input"),
+  tokens("Cached", "cached"),
+  tokens("Cache write", "cache_write"),
+  tokens("Output", "output"),
+  tokens("Reasoning", "reasoning"),
+  ["You paid", (row) => usd(row.provider_cost_usd), "number"],
+  ["Charged", (row) => usd(row.cost_usd), "number"],
+];
+
+export async function requestPage({ name }) {
+  const request = await find(at`/requests/${name}`);
+  const back = ui.linkButton("All requests", "requests");
+  if (!request) {
+    const advice = "It may still be running, or be older than the history that is kept.";
+    return [ui.heading("Request", name, back), ui.empty("requests", "No such request", advice)];
+  }
+  const { attempts, ledger } = request;
+  return [
+    ui.heading("Request", [h("code", name), ` · ${moment(request.started_at)}`], back),
+    headlines(request),
+    h("div.grid.even", routingCard(request), callerCard(request), safeguardsCard(request)),
+    ui.card(
+      "Attempts",
+      attempts.length ? waterfall("Attempts", attempts) : ui.quiet("No provider was called."),
+    ),
+    ledger.length > 0 && ui.card("Tokens and cost", table("Ledger rows", LEDGER, ledger)),
+    captureCard(request.capture),
+  ];
+}
+
+function headlines(request) {
+  const { input_tokens: input, output_tokens: output, first_output_ms: first } = request;
+  const payer = request.own_key
+    ? "on the user's own key"
+    : plural(request.ledger.length, "billed call");
+  return ui.stats(
+    ["Status", ui.status(request.status), request.error ?? `HTTP ${request.http_status}`],
+    ["Cost", usd(request.cost_usd), payer],
+    ["Tokens", count(input + output), `${count(input)} in, ${count(output)} out`],
+    ["Time", duration(request.duration_ms), first != null && `first output at ${duration(first)}`],
+    ["In the gateway", duration(request.overhead_ms), request.stream ? "streamed" : "not streamed"],
+  );
+}
+
+const routingCard = (request) =>
+  ui.card(
+    "Routing",
+    ui.facts({
+      "Asked for": request.requested_model,
+      Task: request.task,
+      "Downgraded from": request.downgraded_from && ui.badge(request.downgraded_from, "warn"),
+      "Answered by": h("strong", request.model ?? "no model"),
+      Why: request.reason,
+    }),
+  );
+
+const callerCard = ({ user, plan, key_id, path, trace_id }) =>
+  ui.card(
+    "Caller",
+    ui.facts({
+      User: user && ui.link(user, "users", user),
+      Plan: plan,
+      Key: key_id && h("code", key_id),
+      Path: h("code", path),
+      "Agent task": trace_id && ui.link(trace_id, "tasks", trace_id, { user }),
+    }),
+  );
+
+function safeguardsCard({ warnings }) {
+  const warning = ([code, detail]) => h("div", ui.badge(code, "warn"), h("p.muted", detail));
+  const noted = Object.entries(warnings).map(warning);
+  const none = ui.quiet("Nothing had to be mended, cut or dropped.");
+  return ui.card("Safeguards", noted.length ? h("div.stack.tight", noted) : none);
+}

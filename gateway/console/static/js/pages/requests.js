@@ -1,0 +1,96 @@
+import { field } from "../forms/field.js";
+import { select, suggesting, text } from "../forms/inputs.js";
+import { namesOf } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, duration, moment, usd } from "../lib/format.js";
+import { remember } from "../lib/navigation.js";
+import { pagedTable } from "../lib/table.js";
+import * as ui from "../lib/widgets.js";
+import { sinceOf, SPANS } from "./spans.js";
+
+const TYPING_MS = 250;
+const STATUSES = ["ok", "error", "refused", "cancelled", "interrupted"];
+const KINDS = ["downgraded", "captured"];
+
+function modelOf({ requested_model: asked, model }) {
+  if (!model) return h("span.muted", asked);
+  return [asked !== model && h("span.muted", `${asked} → `), model];
+}
+
+function notesOf({ downgraded_from, error, warnings }) {
+  const codes = Object.keys(warnings).map((code) => ui.badge(code));
+  const downgrade = downgraded_from && ui.badge("downgraded", "warn");
+  return h("div.badges", error && ui.badge(error, "bad"), downgrade, codes);
+}
+
+const COLUMNS = [
+  ["When", (request) => ui.link(moment(request.started_at), "requests", request.request_id)],
+  ["Status", (request) => ui.status(request.status)],
+  ["User", (request) => request.user],
+  ["Model", modelOf],
+  ["Task", (request) => request.task],
+  ["Notes", notesOf, "wide"],
+  ["Tokens", (request) => count(request.input_tokens + request.output_tokens), "number"],
+  ["Time", (request) => duration(request.duration_ms), "number"],
+  ["Cost", (request) => usd(request.cost_usd), "number"],
+];
+
+export async function requestsPage({ query }) {
+  const [users, models] = await Promise.all(["users", "models"].map(namesOf));
+  const search = {
+    type: "search",
+    maxlength: 200,
+    placeholder: "Id, user, model, error or reason",
+  };
+  const fields = Object.entries({
+    q: field("Search", text(query.q, search)),
+    user: field("User", suggesting(query.user, users, { placeholder: "anyone" })),
+    model: field("Model", select(query.model, models, "any")),
+    status: field("Status", select(query.status, STATUSES, "any")),
+    only: field("Only", select(query.only, KINDS, "all")),
+    span: field("In the last", select(query.span, Object.entries(SPANS), "any time")),
+  });
+  const results = ui.slot();
+  let typing;
+
+  function load() {
+    clearTimeout(typing);
+    const filters = Object.fromEntries(fields.map(([key, each]) => [key, each.read()]));
+    if (form.isConnected) remember(filters);
+    return results.show(() => listOf(filters));
+  }
+
+  function oninput() {
+    clearTimeout(typing);
+    typing = setTimeout(load, TYPING_MS);
+  }
+
+  const controls = fields.map(([, each]) => each.element);
+  const form = h("div.filters", { role: "search", oninput }, controls);
+  await load();
+  const lead = "Which model each request got, why, and what it cost.";
+  return [
+    ui.heading("Requests", lead, ui.iconButton("refresh", "Refresh", load)),
+    form,
+    results.element,
+  ];
+}
+
+async function listOf(filters) {
+  const { only, span, ...query } = filters;
+  if (KINDS.includes(only)) query[only] = true;
+  const listed = await pagedTable("Requests", COLUMNS, "/requests", {
+    ...query,
+    since: sinceOf(span),
+  });
+  if (listed) return listed;
+  if (Object.values(filters).some(Boolean)) {
+    return ui.empty(
+      "requests",
+      "No request matches",
+      "Try fewer filters, or a longer span of time.",
+    );
+  }
+  const advice = "Every request appears here, with the reason for its model.";
+  return ui.empty("requests", "No requests yet", advice, ui.linkButton("Send one", "playground"));
+}

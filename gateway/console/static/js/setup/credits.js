@@ -1,0 +1,34 @@
+import { openForm } from "../forms/form.js";
+import { at, call, find, randomId } from "../lib/api.js";
+import { date, usd } from "../lib/format.js";
+import { refresh } from "../lib/navigation.js";
+import { table } from "../lib/table.js";
+import { button, card, quiet } from "../lib/widgets.js";
+
+const COLUMNS = [
+  ["Given", (credit) => date(credit.created_at)],
+  ["Window", (credit) => credit.window],
+  ["Note", (credit) => credit.note, "wide"],
+  ["Amount", (credit) => usd(credit.usd), "number"],
+];
+
+const FIELDS = {
+  usd: ["Amount", "USD."],
+  window: ["Window", "Whose dollar limits it raises, until that window ends."],
+  note: ["Note"],
+};
+
+export async function creditsCard(user) {
+  const { data } = (await find(at`/users/${user}/credits`, { limit: 1000 })) ?? { data: [] };
+  const none = quiet("Credit raises one user's limits, without a change of plan.");
+  return card("Credit", data.length ? table("Credit", COLUMNS, data) : none);
+}
+
+export const creditButton = (user) =>
+  button("Add credit", () => {
+    // One id for the form, so that saving again after a lost answer cannot give it twice.
+    const path = at`/users/${user}/credits/console-${randomId()}`;
+    const save = (body) => call("PUT", path, { body }).then(refresh);
+    const title = `Credit for ${user}`;
+    return openForm({ title, shape: "CreditRequest", sections: { Credit: FIELDS }, save });
+  });

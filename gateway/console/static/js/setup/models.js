@@ -1,0 +1,70 @@
+import { select } from "../forms/inputs.js";
+import { nameList } from "../forms/lists.js";
+import { namesOf } from "../lib/api.js";
+import { compact, usd } from "../lib/format.js";
+import { badges, FITTING, SAFEGUARDS, tier, TIMEOUTS } from "./common.js";
+import { entriesPage } from "./entries.js";
+
+const abilities = ({ features, input, output }) =>
+  [...features, ...input, ...output.map((kind) => `${kind} out`)].filter((a) => !/^text/.test(a));
+
+async function sections(model) {
+  const [providers, models] = await Promise.all(["providers", "models"].map(namesOf));
+  const others = models.filter((name) => name !== model?.name);
+  return {
+    Model: {
+      provider: ["Provider", "", (value) => select(value, providers, "Choose…")],
+      upstream: ["Provider's id for it", "The name by default. A known id fills in the rest."],
+      tier: ["Tier"],
+      speed: ["Speed"],
+    },
+    "Price, in USD per million tokens": {
+      "price.input": ["Input", "Write 0 for a free model."],
+      "price.output": ["Output"],
+      "price.cached_input": ["Cached input", "As input, if blank."],
+      "price.cache_write": ["Cache write", "As input, if blank."],
+    },
+    Abilities: {
+      context_window: ["Context window", "Tokens."],
+      max_output: ["Longest output", "Tokens."],
+      input: ["Takes"],
+      output: ["Gives"],
+      features: ["Features"],
+    },
+    "Other prices": {
+      "price.reasoning": ["Reasoning", "As output, if blank."],
+      "price.cache_write_1h": ["Cache write for an hour"],
+      "price.audio_input": ["Audio input"],
+      "price.audio_output": ["Audio output"],
+      "price.image": ["Each image drawn", "USD."],
+      "price.search": ["Each hosted search", "USD."],
+    },
+    Fallbacks: {
+      fallbacks: ["When it fails, try", "", (value) => nameList(value, "fallback", others)],
+    },
+    Safeguards: SAFEGUARDS,
+    "Timeouts, in seconds": TIMEOUTS,
+    Advanced: FITTING,
+  };
+}
+
+const MODELS = {
+  kind: "models",
+  noun: "model",
+  shape: "ModelSpec",
+  lead: "What clients can ask for, and what each costs per million tokens.",
+  advice: "Add a provider first. For a model that the catalog knows, its id is all that you need.",
+  nameHint: "What clients ask for.",
+  unfolded: 3,
+  columns: [
+    ["Tier", (model) => tier(model.tier)],
+    ["Provider", (model) => model.provider],
+    ["Abilities", (model) => badges(abilities(model)), "wide"],
+    ["Window", (model) => (model.context_window ? compact(model.context_window) : "–"), "number"],
+    ["Input", (model) => usd(model.price.input), "number"],
+    ["Output", (model) => usd(model.price.output), "number"],
+  ],
+  sections,
+};
+
+export const modelsPage = () => entriesPage(MODELS);

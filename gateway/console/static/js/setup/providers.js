@@ -1,0 +1,63 @@
+import { secret } from "../forms/inputs.js";
+import { list } from "../forms/lists.js";
+import { at, call } from "../lib/api.js";
+import { openDialog } from "../lib/dialog.js";
+import { h } from "../lib/dom.js";
+import { count, plural } from "../lib/format.js";
+import { button, facts, notice } from "../lib/widgets.js";
+import { badges, FITTING, TIMEOUTS } from "./common.js";
+import { entriesPage } from "./entries.js";
+
+async function test({ name }) {
+  const { keys, models, not_listed } = await call("POST", at`/providers/${name}/test`);
+  const verdict = ({ ok, error }, index) =>
+    notice(ok ? "good" : "bad", keys.length > 1 && `Key ${index + 1}: `, error ?? "It answers.");
+  const found = {
+    Offers: models.length > 0 && badges(models),
+    "Set up here, but not offered": not_listed.length > 0 && badges(not_listed),
+  };
+  openDialog("small", `Test of ${name}`, () => h("div.body", keys.map(verdict), facts(found)));
+}
+
+const keyPool = () =>
+  list([], "key", () => {
+    const control = secret();
+    control.element.ariaLabel = "Key of the pool";
+    return control;
+  });
+
+const PROVIDERS = {
+  kind: "providers",
+  noun: "provider",
+  shape: "ProviderSpec",
+  lead: "The accounts and servers that answer requests.",
+  advice: "Add one with a preset and a key, or the address of any OpenAI-compatible server.",
+  columns: [
+    ["Preset", (provider) => provider.preset],
+    ["Base URL", (provider) => h("code", provider.base_url), "wide"],
+    ["Keys", (provider) => count(provider.keys), "number"],
+    ["Check", (provider) => button("Test", () => test(provider), "small"), "number"],
+  ],
+  sections: async (provider) => ({
+    Connection: {
+      preset: ["Preset", "Gives the address, the quirks and the catalog."],
+      base_url: ["Base URL", "With any /v1. Optional with a preset."],
+      api_key: [
+        "API key",
+        provider?.keys
+          ? `It has ${plural(provider.keys, "key")}. Leave this blank to change nothing.`
+          : "Stored encrypted, and never shown again.",
+      ],
+      api_key_env: ["Or a variable that holds it", "Its name, in the gateway's environment."],
+    },
+    Capacity: {
+      max_concurrency: ["Calls at once", "On each worker. Blank is no limit."],
+      max_queue: ["Calls that may wait"],
+      api_keys: ["Pool of keys", "Replaces every key that it has.", keyPool],
+    },
+    "Timeouts, in seconds": TIMEOUTS,
+    Advanced: FITTING,
+  }),
+};
+
+export const providersPage = () => entriesPage(PROVIDERS);

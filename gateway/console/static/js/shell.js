@@ -1,0 +1,101 @@
+// The frame around every page: navigation, the theme, and which page is drawn.
+
+import { signOut } from "./lib/api.js";
+import { closeDialogs } from "./lib/dialog.js";
+import { fill, h } from "./lib/dom.js";
+import { icon } from "./lib/icons.js";
+import { here, href } from "./lib/navigation.js";
+import { button, empty, iconButton, linkButton, slot, toasts } from "./lib/widgets.js";
+import { overviewPage } from "./pages/overview.js";
+import { requestPage } from "./pages/request.js";
+import { requestsPage } from "./pages/requests.js";
+import { brand } from "./pages/sign-in.js";
+import { taskPage, tasksPage } from "./pages/tasks.js";
+import { playgroundPage } from "./playground/page.js";
+import { keysPage } from "./setup/keys.js";
+import { modelsPage } from "./setup/models.js";
+import { plansPage } from "./setup/plans.js";
+import { providersPage } from "./setup/providers.js";
+import { routesPage } from "./setup/routes.js";
+import { userPage, usersPage } from "./setup/users.js";
+
+const THEME = "tallygate-theme";
+
+// Each has a title, its page, and perhaps a page for one of the things that it lists.
+const MENU = {
+  Traffic: {
+    overview: ["Overview", overviewPage],
+    requests: ["Requests", requestsPage, requestPage],
+    tasks: ["Agent tasks", tasksPage, taskPage],
+    playground: ["Playground", playgroundPage],
+  },
+  Routing: {
+    providers: ["Providers", providersPage],
+    models: ["Models", modelsPage],
+    routes: ["Routes", routesPage],
+  },
+  Access: {
+    plans: ["Plans", plansPage],
+    users: ["Users", usersPage, userPage],
+    keys: ["Keys", keysPage],
+  },
+};
+const PAGES = new Map(Object.values(MENU).flatMap(Object.entries));
+
+const lostPage = async () =>
+  empty(
+    "alert",
+    "No such page",
+    "The address may be mistyped.",
+    linkButton("Overview", "overview"),
+  );
+
+export function showShell() {
+  const main = slot(h("main.stack"));
+  const sidebar = sidebarOf();
+  const focusTitle = () => main.element.querySelector("h1")?.focus();
+
+  async function draw() {
+    const place = here();
+    const [title, list, one] = PAGES.get(place.page) ?? ["Not found", lostPage];
+    document.title = `${title} · Tallygate`;
+    for (const item of sidebar.querySelectorAll("nav a")) {
+      item.ariaCurrent = item.hash === href(place.page) ? "page" : null;
+    }
+    if (await main.show(() => ((place.name && one) || list)(place))) focusTitle();
+  }
+
+  fill(document.body, button("Skip to content", focusTitle, "skip"), sidebar, main.element, toasts);
+  addEventListener("refresh", draw);
+  addEventListener("hashchange", () => {
+    closeDialogs();
+    draw();
+  });
+  draw();
+}
+
+function sidebarOf() {
+  const item = ([page, [title]]) => h("a", { href: href(page) }, icon(page), title);
+  const group = ([name, pages]) => [h("p", name), Object.entries(pages).map(item)];
+  return h(
+    "header.sidebar",
+    brand(),
+    h("nav", { "aria-label": "Pages" }, Object.entries(MENU).map(group)),
+    h(
+      "div.actions",
+      button([icon("leave"), "Sign out"], signOut, "bare"),
+      iconButton("theme", "Switch between light and dark", switchTheme),
+    ),
+  );
+}
+
+export function restoreTheme() {
+  document.documentElement.style.colorScheme = localStorage.getItem(THEME) ?? "";
+}
+
+function switchTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  if ((localStorage.getItem(THEME) ?? system) !== system) localStorage.removeItem(THEME);
+  else localStorage.setItem(THEME, system === "dark" ? "light" : "dark");
+  restoreTheme();
+}
