@@ -55,6 +55,9 @@ async def rotate(call: AdminCall) -> Json:
 
 
 async def retire(call: AdminCall) -> Json:
+    # After an interrupted rotation the newest key may be one that was never saved.
+    if (master := call.services.keyring.master).file:
+        await call.services.registry.rotate_master_key(master, call.actor)
     return {"retired": await call.services.registry.retire_master_keys(call.actor)}
 
 

@@ -48,11 +48,14 @@ class Attempt:
         exchange, paid = self._exchange, self._exchange.bill
         try:
             await self._call(self._prepare())
+        except Failure as failure:
+            await self._settle("error", failure)  # the next candidate needs the room that it held
+            raise
         except asyncio.CancelledError:
             self._settle("cancelled" if exchange.hung_up else "interrupted")
             raise
-        except Exception as error:
-            await self._settle("error", error if isinstance(error, Failure) else None)
+        except Exception:
+            self._settle("error")
             raise
         if self._job.purpose == "answer":
             exchange.warnings.update(self._transfer.warnings.details)
