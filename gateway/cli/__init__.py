@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gateway.cli import catalog, entries, evaluate, keys, local, route, train, usage
+from gateway.cli import catalog, entries, evaluate, keys, local, replay, route, top, train, usage
 from gateway.config.environment import load_dotenv
 from gateway.core.errors import SetupError, StoreDown
 
@@ -21,6 +21,8 @@ app.command()(route.route)
 app.command()(usage.usage)
 app.command()(usage.trace)
 app.command()(usage.audit)
+app.command()(top.top)
+app.command()(replay.replay)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 for group in (*entries.GROUPS, keys.keys, keys.master_key, catalog.catalog):

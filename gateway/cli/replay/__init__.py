@@ -1,0 +1,113 @@
+"""`tallygate replay`: is another model good enough, and what would it cost?"""
+
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gateway.cli.remote import DEFAULT_URL, Admin, AsJson, Url, inert, print_json
+from gateway.cli.usage import Moment
+from gateway.core.errors import SetupError
+
+if TYPE_CHECKING:
+    from gateway.cli.replay.cases import Cases
+
+CAPTURED_BY_DEFAULT = 100
+MAX_BUDGET = 1_000_000_000
+
+
+def _dollars(text: str) -> Decimal:
+    try:
+        if 0 < (amount := Decimal(text.strip().removeprefix("$"))) <= MAX_BUDGET:
+            return amount
+    except InvalidOperation:
+        pass
+    raise typer.BadParameter("must be dollars above zero, such as 2.50")
+
+
+Filter = Annotated[str | None, typer.Option(help="Only the captured requests that had this.")]
+
+
+def replay(
+    to: Annotated[list[str], typer.Option(help="The model or route to try; may be repeated.")],
+    file: Annotated[
+        Path | None, typer.Argument(help="JSON Lines. Default: captured requests.")
+    ] = None,
+    user: Filter = None,
+    trace: Filter = None,
+    model: Filter = None,
+    since: Moment = None,
+    until: Moment = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, help=f"Default: a whole file, or {CAPTURED_BY_DEFAULT} captures."),
+    ] = None,
+    budget: Annotated[
+        Decimal | None, typer.Option(parser=_dollars, metavar="USD", help="The most to spend.")
+    ] = None,
+    parallel: Annotated[int, typer.Option(min=1, max=100, help="Calls at once.")] = 4,
+    contains: Annotated[
+        bool, typer.Option("--contains", help="An answer agrees if it holds the expected words.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before spending.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only state the cost.")] = False,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Run captured requests or a file's against other models, and compare the answers."""
+    from gateway.cli.replay import captures, estimate, jsonl, report, running
+
+    admin, targets = Admin(url), list(dict.fromkeys(to))
+    filters = {"user": user, "trace_id": trace, "model": model, "since": since, "until": until}
+    if file is None:
+        found = captures.fetch(admin, filters, limit or CAPTURED_BY_DEFAULT)
+    elif any(filters.values()):
+        raise SetupError(
+            "--user, --trace, --model, --since and --until choose among captured requests, "
+            "not a file's. The model to try is --to."
+        )
+    else:
+        found = jsonl.read(file, limit)
+    _introduce(found)
+
+    likely = estimate.likely_costs(admin, found.cases, targets)
+    _tell(estimate.in_words(found.cases, likely, budget))
+    plan = report.plan(found, likely, budget)
+    if dry_run:
+        return print_json(plan) if as_json else None
+    if not yes:
+        _ask()
+
+    with running.account(admin, budget) as account:
+        run = running.Run(admin.url, account, found.cases, targets)
+        run.go(parallel)
+        findings = report.findings(run, contains)
+        if as_json:
+            print_json(plan | findings)
+        else:
+            report.show(findings)
+    raise typer.Exit(running.EXIT_CODES[run.stopped])
+
+
+def _introduce(found: "Cases") -> None:
+    for note in found.notes:
+        _tell(note)
+    for why, ids in found.skipped.items():
+        _tell(f"Skipped {len(ids)}, as {why}: {', '.join(ids[:3])}{', …' if ids[3:] else ''}")
+    if not found.cases:
+        raise SetupError("There is nothing to replay.")
+
+
+def _ask() -> None:
+    try:
+        agreed = typer.confirm("Go on?", err=True)
+    except typer.Abort:
+        agreed = False
+    if not agreed:
+        _tell("Nothing was sent. --yes goes on without asking.")
+        raise typer.Exit(1)
+
+
+def _tell(text: str) -> None:
+    typer.echo(inert(text), err=True)

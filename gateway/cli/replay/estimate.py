@@ -1,0 +1,90 @@
+"""What a replay is likely to cost, worked out without calling a provider."""
+
+import math
+import time
+from decimal import Decimal
+
+import httpx
+
+from catalog.schema import Price
+from gateway.cli.figures import counted, dollars
+from gateway.cli.remote import Admin, fail
+from gateway.cli.replay.cases import CHAT_PATH, Case
+from gateway.config.problems import suggest
+from gateway.core import codec
+from gateway.core.conversation import Json
+from gateway.core.errors import SetupError, quoted
+from gateway.core.money import format_usd, to_nano
+from gateway.core.tariff import Card, Tariff, charge
+from gateway.core.usage import Usage
+from gateway.safeguards.tokens import prompt_tokens
+
+ASSUMED_OUTPUT = 400  # tokens, where no captured answer gives a length
+ROUTED_SAMPLE = 20
+
+
+def likely_costs(admin: Admin, cases: list[Case], targets: list[str]) -> dict[str, int]:
+    """Nano-dollars for each target."""
+    prices = {model["name"]: model["price"] for model in admin.every("/models")["data"]}
+    routes = {"auto", *(route["name"] for route in admin.every("/routes")["data"])}
+    usages, likely = list(map(_usage, cases)), {}
+    for target in targets:
+        if target not in prices and target not in routes:
+            hint = suggest(target, [*prices, *routes])
+            raise SetupError(f"--to: there is no model or route {quoted(target)}{hint}")
+        models = [target] if target in prices else _routed(admin, cases, target)
+        cards = [_card(prices[model]) for model in models if model in prices]
+        total = sum(card.cost(usage) for card in cards for usage in usages)
+        likely[target] = charge(total // len(models))
+    return likely
+
+
+def in_words(cases: list[Case], likely: dict[str, int], budget: Decimal | None) -> str:
+    costs = " and ".join(f"{dollars(format_usd(cost))} on {to}" for to, cost in likely.items())
+    length = "as long as the captured ones" if cases[0].captured else f"of {ASSUMED_OUTPUT} tokens"
+    if budget is None:
+        bound = "No --budget bounds it."
+    elif to_nano(budget) < sum(likely.values()):
+        bound = f"The budget of {dollars(budget)} will likely stop it early."
+    else:
+        bound = f"The budget is {dollars(budget)}."
+    return (
+        f"{counted(len(cases), 'request')} will likely cost {costs}, with answers {length}. {bound}"
+    )
+
+
+def _usage(case: Case) -> Usage:
+    output = (case.captured and case.captured.output_tokens) or ASSUMED_OUTPUT * case.prompt.n
+    cap = (case.prompt.max_output or output) * case.prompt.n
+    return Usage(input=prompt_tokens(case.prompt), output=min(output, cap))
+
+
+def _card(price: Json) -> Card:
+    return Tariff(Price.model_validate(price)).card(time.time())
+
+
+def _routed(admin: Admin, cases: list[Case], route: str) -> list[str | None]:
+    """The models that the route picks for a spread of the cases. None is a fixed reply."""
+    models, refusal = [], ""
+    with httpx.Client(headers=admin.headers, timeout=60) as http:
+        for case in cases[:: math.ceil(len(cases) / ROUTED_SAMPLE)]:
+            body = codec.encode(_as_chat(case) | {"model": route})
+            try:
+                reply = http.post(f"{admin.url}/admin/v1/route", content=body, headers=case.headers)
+                if reply.is_success:
+                    models.append(reply.json()["model"])
+                else:
+                    refusal = reply.json()["error"]["message"]
+            except (httpx.HTTPError, ValueError):
+                raise fail(f"No answer from {admin.url}.") from None
+    if not models:
+        raise fail(f"The route {route} takes none of these requests. {refusal}")
+    return models
+
+
+def _as_chat(case: Case) -> Json:
+    """A route is asked in chat's dialect only. The words are enough for an estimate."""
+    if case.path == CHAT_PATH:
+        return case.prompt.body
+    turns = [turn for turn in case.prompt.messages if turn.role != "tool"]
+    return {"messages": [{"role": turn.role, "content": turn.text} for turn in turns]}

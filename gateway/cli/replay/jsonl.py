@@ -1,0 +1,120 @@
+"""Cases from JSON Lines: bare prompts, chat requests, and batch, fine-tuning or eval files."""
+
+from pathlib import Path
+from typing import Any
+
+from gateway.cli.replay.cases import CHAT_PATH, Case, Cases, Unfit, prompt_of
+from gateway.core import codec
+from gateway.core.conversation import Json, Message, Text
+from gateway.core.errors import RequestError, SetupError
+
+_BODY = ("body", "request")
+_PROMPT = ("messages", "prompt", "input", "question", "text")
+_EXPECTED = ("expected", "expected_output", "ideal", "answer", "completion", "output")
+_ID = ("id", "custom_id")
+_TRACE = ("trace", "trace_id")
+# Rows often have columns of their own, which a provider would refuse, so only these are sent.
+_SENT = {
+    *("tools", "tool_choice", "parallel_tool_calls", "response_format", "reasoning_effort"),
+    *("temperature", "top_p", "stop", "seed", "frequency_penalty", "presence_penalty"),
+    *("max_tokens", "max_completion_tokens"),
+}
+_KNOWN = {
+    *(*_BODY, *_PROMPT, *_EXPECTED, *_ID, *_TRACE, *_SENT),
+    *("system", "url", "method", "model", "stream"),
+}
+
+
+def read(path: Path, limit: int | None) -> Cases:
+    """The first bad row is a SetupError that names it, before anything is spent."""
+    found, ignored = Cases(), set[str]()
+    for number, line in _lines(path)[:limit]:
+        where = f"line {number}"
+        try:
+            row = _row(line)
+            ignored |= row.keys() - _KNOWN
+            found.cases.append(_case(row, where))
+        except Unfit as why:
+            found.skip(where, str(why))
+        except (ValueError, RequestError) as error:
+            raise SetupError(f"{path}, {where}: {error}") from None
+    if ignored:
+        found.notes.append(f"These keys are ignored: {', '.join(sorted(ignored)[:20])}.")
+    return found
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return [(number, line) for number, line in enumerate(file, 1) if line.strip()]
+    except OSError as error:
+        raise SetupError(f"{path}: {error.strerror}") from None
+    except UnicodeError:
+        raise SetupError(f"{path}: is not UTF-8; save it with that encoding") from None
+
+
+def _row(line: str) -> Json:
+    try:
+        row = codec.decode(line)
+    except ValueError as error:
+        cause = getattr(error, "msg", error)
+        raise ValueError(f"is not JSON ({cause}); write one whole object on each line") from None
+    if type(row) is dict:
+        return {key.strip().lower(): value for key, value in row.items() if value is not None}
+    if type(row) is str or (type(row) is list and all(_is_message(item) for item in row)):
+        return {"prompt": row}
+    raise ValueError("must be one object, or a prompt in quotes; write one on each line")
+
+
+def _case(row: Json, where: str) -> Case:
+    wrapped = _one_of(row, _BODY)
+    if wrapped is not None and type(wrapped) is not dict:
+        raise ValueError("`body` or `request` must be an object")
+    path = str(row.get("url", CHAT_PATH)) if wrapped else CHAT_PATH
+    body, expected = wrapped or _chat_body(row), _expected(row)
+    prompt = prompt_of(path, body)
+    if not wrapped and len(prompt.messages) > 1 and prompt.messages[-1].role == "assistant":
+        last = prompt.messages[-1]  # a saved conversation ends with its answer
+        prompt = prompt_of(path, body | {"messages": body["messages"][:-1]})
+        expected = expected or [last]
+    id, trace = (
+        next((str(row[key]) for key in keys if key in row), None) for keys in (_ID, _TRACE)
+    )
+    return Case(id=id or where, path=path, prompt=prompt, trace=trace, expected=expected)
+
+
+def _chat_body(row: Json) -> Json:
+    said = _one_of(row, _PROMPT)
+    if type(said) is str and said.strip():
+        said = [{"role": "user", "content": said}]
+    if type(said) is not list or not said:
+        raise ValueError("needs `prompt` with some text, `messages`, or a whole request in `body`")
+    system = [{"role": "system", "content": row["system"]}] if row.get("system") else []
+    return {"messages": system + said} | {key: row[key] for key in row if key in _SENT}
+
+
+def _expected(row: Json) -> list[Message]:
+    given = _one_of(row, _EXPECTED)
+    # OpenAI's evals list the right answers in `ideal`. Elsewhere an array is the answer itself.
+    answers = given if type(row.get("ideal")) is list else [given]
+    return [_answer(answer) for answer in answers if answer not in (None, "")]
+
+
+def _answer(given: Any) -> Message:
+    if type(given) is dict and (given.get("role") == "assistant" or "tool_calls" in given):
+        try:
+            return prompt_of(CHAT_PATH, {"messages": [given | {"role": "assistant"}]}).messages[0]
+        except RequestError as error:
+            raise ValueError(error.message.replace("messages[0]", "expected")) from None
+    return Message("assistant", [Text(given if type(given) is str else codec.encode_text(given))])
+
+
+def _one_of(row: Json, names: tuple[str, ...]) -> Any:
+    present = [name for name in names if name in row]
+    if len(present) > 1:
+        raise ValueError(f"has both `{present[0]}` and `{present[1]}`; keep one of them")
+    return row[present[0]] if present else None
+
+
+def _is_message(item: Any) -> bool:
+    return type(item) is dict and "role" in item

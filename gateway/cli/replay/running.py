@@ -1,0 +1,178 @@
+"""Sending the cases, as a user made for the purpose.
+
+The budget is that user's block limit. So the gateway's own reservations enforce it, over calls in
+parallel, fallbacks and repairs, none of which a client could foresee.
+"""
+
+import asyncio
+import secrets
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from decimal import Decimal
+from typing import Literal
+from urllib.parse import quote, unquote
+
+import httpx
+from msgspec import Struct
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from gateway.cli.figures import dollars
+from gateway.cli.remote import Admin
+from gateway.cli.replay.cases import BY_PATH, Case, Outcome
+from gateway.core import codec
+from gateway.core.answer import Finish, assemble
+from gateway.core.errors import BadAnswer
+from gateway.core.money import format_usd, to_nano
+from gateway.core.warnings import Warnings
+
+Stop = Literal["budget", "interrupted", "unreachable"]
+
+EXIT_CODES: dict[Stop | None, int] = {None: 0, "unreachable": 1, "budget": 3, "interrupted": 130}
+MAX_TRACE = 200
+
+# A downgraded or cached answer would not be the target's.
+_HEADERS = {"x-tallygate-downgrade": "never", "cache-control": "no-cache, no-store"}
+
+
+class Account(Struct):
+    user: str
+    key: str
+
+
+@contextmanager
+def account(admin: Admin, budget: Decimal | None) -> Iterator[Account]:
+    name = f"replay-{time.strftime('%Y%m%d', time.gmtime())}-{secrets.token_hex(4)}"
+    limits = [{"window": "total", "usd": str(budget)}] if budget else []
+    with ExitStack() as made:
+        for kind, body in (("plans", {"limits": limits}), ("users", {"plan": name})):
+            admin.call("PUT", f"/{kind}/{name}", body)
+            made.callback(_remove, admin, kind, name)
+        yield Account(name, admin.call("POST", f"/users/{name}/keys", {"label": "replay"})["key"])
+
+
+def _remove(admin: Admin, kind: str, name: str) -> None:
+    url = f"{admin.url}/admin/v1/{kind}/{name}"
+    try:
+        httpx.delete(url, headers=admin.headers, timeout=10).raise_for_status()
+    except httpx.HTTPError:
+        Console(stderr=True).out(f"Left behind. To remove it: tallygate {kind} delete {name}")
+
+
+class Run:
+    def __init__(self, url: str, account: Account, cases: list[Case], targets: list[str]) -> None:
+        self.account, self.cases, self.targets = account, cases, targets
+        self.outcomes: list[dict[str, Outcome]] = [{} for _ in cases]  # by target
+        self.stopped: Stop | None = None
+        self.spent = 0
+        self.unanswered = 0  # calls that were sent, and whose cost only the ledger knows
+        self._url = url
+        # Case by case, so that a run that stops early has tried the same ones on every target.
+        self._waiting = ((at, target) for at in range(len(cases)) for target in targets)
+        self._workers: list[asyncio.Task[None]] = []
+        console = Console(stderr=True)
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        self._progress = Progress(*columns, console=console, transient=True)
+        self._bar = self._progress.add_task("Replaying", total=len(cases) * len(targets))
+
+    def go(self, parallel: int) -> None:
+        with ExitStack() as stack:
+            if self._progress.console.is_terminal:
+                stack.enter_context(self._progress)
+            runner = stack.enter_context(asyncio.Runner())
+            soon = runner.get_loop().call_soon_threadsafe
+            for number in (signal.SIGINT, signal.SIGTERM):
+                before = signal.signal(number, lambda *_: soon(self._interrupt))
+                stack.callback(signal.signal, number, before)
+            runner.run(self._work_in_parallel(parallel))
+
+    def _interrupt(self) -> None:
+        if self.stopped == "interrupted":
+            for worker in self._workers:
+                worker.cancel()
+        else:
+            self.stopped = "interrupted"
+            self._say("Waiting for the calls that are paid for already. Ctrl-C again drops them.")
+
+    async def _work_in_parallel(self, parallel: int) -> None:
+        async with (
+            httpx.AsyncClient(
+                base_url=self._url,
+                headers=_HEADERS | {"authorization": f"Bearer {self.account.key}"},
+                timeout=httpx.Timeout(60, read=None),  # the gateway times its providers out
+            ) as http,
+            asyncio.TaskGroup() as group,
+        ):
+            self._workers = [group.create_task(self._work(http)) for _ in range(parallel)]
+
+    async def _work(self, http: httpx.AsyncClient) -> None:
+        for at, target in self._waiting:
+            if outcome := await self._try(http, self.cases[at], target):
+                self.outcomes[at][target] = outcome
+                self._advance()
+            if self.stopped:
+                return
+
+    async def _try(self, http: httpx.AsyncClient, case: Case, target: str) -> Outcome | None:
+        body, headers = codec.encode(case.prompt.body | {"model": target}), dict(case.headers)
+        if case.trace:  # under its own id, a replayed step would join the original task
+            trace = f"{self.account.user}:{self.targets.index(target) + 1}:{case.trace}"
+            headers["x-tallygate-trace"] = quote(trace, ":", errors="replace")[:MAX_TRACE]
+        while not self.stopped:
+            self.unanswered += 1
+            try:
+                response = await http.post(case.path, content=body, headers=headers)
+            except httpx.HTTPError:
+                self.stopped = "unreachable"
+                break
+            self.unanswered -= 1
+            outcome, cut = _read(case, response)
+            self.spent += outcome.cost
+            # Providers' own limits reach us as 5xx, so a 429 is always about the budget.
+            if response.status_code == 429 and "retry-after" in response.headers:
+                await asyncio.sleep(0.1)  # running calls hold the rest of it
+            elif response.status_code == 429 or cut:
+                self.stopped = self.stopped or "budget"
+            else:
+                return outcome
+        return None
+
+    def _advance(self) -> None:
+        spent = f"{dollars(format_usd(self.spent))} spent"
+        self._progress.update(self._bar, advance=1, description=spent)
+        done, total = int(self._progress.tasks[0].completed), len(self.cases) * len(self.targets)
+        if not self._progress.console.is_terminal and done % max(total // 10, 10) == 0:
+            self._say(f"{done} of {total} done, {spent}.")
+
+    def _say(self, text: str) -> None:
+        self._progress.console.out(text, highlight=False)
+
+
+def _read(case: Case, response: httpx.Response) -> tuple[Outcome, bool]:
+    """Also whether the answer was cut by the cap that the budget could pay for."""
+    headers = response.headers
+    codes = list(filter(None, headers.get("x-tallygate-warning", "").split(",")))
+    # The same code tells of a cap that is the model's own maximum.
+    held_back = "tokens for the limit" in headers.get("x-tallygate-warning-detail", "")
+    outcome = Outcome(
+        request_id=headers.get("x-request-id"),
+        model=unquote(headers.get("x-tallygate-model", "")) or None,
+        cost=to_nano(Decimal(headers.get("x-tallygate-cost-usd", 0))),
+        duration_ms=round(response.elapsed.total_seconds() * 1000, 2),
+        warnings=[code for code in codes if not (held_back and code == "output_capped")],
+    )
+    reader = BY_PATH[case.path].client.reader(case.prompt, Warnings())
+    try:
+        said = codec.decode(response.content)
+        if not response.is_success:
+            outcome.error = str(said["error"]["message"])
+            return outcome, False
+        events = reader.read_whole(said).events
+    except (ValueError, LookupError, TypeError, BadAnswer):
+        outcome.error = f"HTTP {response.status_code}, with a body that could not be read."
+        return outcome, False
+    outcome.answer = assemble(events)
+    outcome.output_tokens = reader.usage.all_output if reader.usage else 0
+    return outcome, held_back and Finish("length") in events
