@@ -1,6 +1,8 @@
 """`/v1/models`: what a caller may ask for, in fields that suit OpenAI and Anthropic SDKs."""
 
 import time
+from collections.abc import Awaitable, Callable
+from functools import wraps
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -12,15 +14,33 @@ from gateway.api.replies import reply, services_of
 from gateway.config.models import Model
 from gateway.core.conversation import Json
 from gateway.core.errors import RequestError, quoted
+from gateway.dialects.messages.errors import anthropic_error
 from gateway.pipeline.caller import Caller
 
+Endpoint = Callable[[Request], Awaitable[Response]]
 
+
+def _in_callers_dialect(endpoint: Endpoint) -> Endpoint:
+    @wraps(endpoint)
+    async def shaped(request: Request) -> Response:
+        try:
+            return await endpoint(request)
+        except RequestError as error:
+            if "anthropic-version" not in request.headers:
+                raise
+            return reply(anthropic_error(error), error.status, error.headers)
+
+    return shaped
+
+
+@_in_callers_dialect
 async def list_models(request: Request) -> Response:
     offered = await _offered(request)
     ends = {"first_id": next(iter(offered), None), "last_id": next(reversed(offered), None)}
     return reply({"object": "list", "data": list(offered.values()), "has_more": False} | ends)
 
 
+@_in_callers_dialect
 async def get_model(request: Request) -> Response:
     name = request.path_params["name"]
     if found := (await _offered(request)).get(name):

@@ -116,7 +116,7 @@ class History:
     def _new_id(self, call_id: str) -> str:
         """Other providers' ids may repeat in a conversation, or hold marks that are refused."""
         sent = call_id
-        if sent in self._taken or not _CALL_ID.fullmatch(sent):
+        if (sent in self._taken and not self._native) or not _CALL_ID.fullmatch(sent):
             sent = f"toolu_{sha256(codec.encode([call_id, len(self._taken)])).hexdigest()[:24]}"
         self._taken.add(sent)
         self._ids[call_id] = sent

@@ -1,6 +1,7 @@
 """The blocks of one streamed message, numbered as they are sent.
 
 A block stays open until the next begins, so that text which a safeguard held can still join it.
+A text block is announced only once it has something to say, since an empty one cannot be sent back.
 """
 
 from collections.abc import Callable
@@ -15,6 +16,7 @@ class Blocks:
         self.stop_event: Json = {}  # the provider's own for the open block
         self._send = send
         self._open = ""
+        self._unannounced: Json | None = None
         self._unsigned = False
         self._calls: dict[int, int] = {}
 
@@ -27,9 +29,18 @@ class Blocks:
         self.index += 1
         self._open, self._unsigned = block["type"], native is None and block["type"] == "thinking"
         fields = {"type": "content_block_start", "index": self.index, "content_block": block}
-        self._send((native or {}) | fields)
+        self._unannounced = (native or {}) | fields
+        if block["type"] != "text":
+            self._announce()
+
+    def send(self, event: Json, index: int) -> None:
+        if index == self.index:
+            self._announce()
+        self._send(event | {"index": index})
 
     def stop(self) -> None:
+        if self._unannounced:
+            self.index, self._open, self._unannounced = self.index - 1, "", None
         if self._unsigned:
             self._delta(self.index, {"type": "signature_delta", "signature": UNSIGNED}, {})
         if self._open:
@@ -54,6 +65,11 @@ class Blocks:
 
     def _delta(self, index: int, delta: Json, native: Json) -> None:
         if native.get("type") == "content_block_delta" and native["delta"]["type"] == delta["type"]:
-            self._send(native | {"index": index, "delta": native["delta"] | delta})
+            self.send(native | {"delta": native["delta"] | delta}, index)
         else:
-            self._send({"type": "content_block_delta", "index": index, "delta": delta})
+            self.send({"type": "content_block_delta", "delta": delta}, index)
+
+    def _announce(self) -> None:
+        if self._unannounced:
+            self._send(self._unannounced)
+            self._unannounced = None

@@ -84,7 +84,7 @@ class MessagesWriter:
         elif kind == "content_block_stop":
             self._blocks.stop_event = event if place == self._blocks.index else {}
         elif kind != "content_block_delta" or event["delta"]["type"] not in _SAID:
-            self._send(event | {"index": place})
+            self._blocks.send(event, place)
 
     def _say(self, events: list[Event], native: Json) -> None:
         for event in events:

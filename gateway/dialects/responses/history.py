@@ -41,7 +41,9 @@ class History:
         self._tools = {tool.name: tool for tool in prompt.tools}
         self._kinds: dict[str, str] = {}  # of the item that made each call
         written = [item for message in prompt.messages for item in self._items(message)]
-        self.items = [self._private(item) for item in written if self._may_send(item)]
+        self.items = [
+            self._private(item, at) for at, item in enumerate(filter(self._may_send, written))
+        ]
 
     def _items(self, message: Message) -> list[Json]:
         source = message.source if self._native else None
@@ -119,7 +121,7 @@ class History:
             return False
         return True
 
-    def _private(self, item: Json) -> Json:
+    def _private(self, item: Json, position: int) -> Json:
         item = {field: value for field, value in item.items() if field != "pinned"}
         kind = item.get("type") or "message"
         if kind in DECLARING and item.get("tools"):
@@ -128,6 +130,8 @@ class History:
             item["call_id"] = _masked(call_id)
         if kind in ("reasoning", "compaction") and item.get("encrypted_content"):
             return item
+        if item.get("role") == "assistant" and item.get("id"):
+            return item | {"id": f"msg_{position}"}  # its long form must have one
         if kind in _NEED_NO_ID:
             item.pop("id", None)
         elif kind == "local_shell_call_output":

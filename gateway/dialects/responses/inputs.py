@@ -49,7 +49,7 @@ class Inputs:
                 if tool.kind == "hosted" or tool.name not in self._names:
                     self.tools.append(tool)
                 self._names.add(tool.name)
-                names.append(tool.name)
+                names += [tool.name] if tool.kind != "hosted" else []
             bounded(self.tools, field, MAX_TOOLS)
             if item["type"] in COMPUTERS:
                 self.foreign.append(f"{field}[{at}]")

@@ -31,6 +31,7 @@ _PARTS = {
         "response.reasoning_summary_part",
     ),
 }  # fmt: skip
+_SLOTS = ("content", "summary")
 _CALL_EVENTS = {
     "function_call": "response.function_call_arguments",
     "custom_tool_call": "response.custom_tool_call_input",
@@ -74,6 +75,12 @@ class Output:
     def done(self, index: int, item: Json, native: Json | None = None) -> None:
         self.items[index] = item = item | {"id": self.items[index]["id"]}
         self._send((native or {}) | {"type": DONE, "output_index": index, "item": item})
+
+    def put(self, item: Json) -> None:
+        """A finished item, which the provider may have added and then never closed."""
+        known = (at for at, other in enumerate(self.items) if other["id"] == item.get("id"))
+        index = next(known, None)
+        self.done(self.add(item) if index is None else index, item)
 
     def open(self, item: Json, native: Json | None = None) -> int:
         slots = (
@@ -136,7 +143,7 @@ class Output:
         self._close_part()
         native, ours = self.lent.pop(DONE, {}), self.items[self.open_index]
         theirs = native.get("item") or ({"status": status} if "status" in ours else {})
-        slots = {slot: ours[slot] for slot in ("content", "summary") if slot in ours}
+        slots = {slot: _merged(ours[slot], theirs.get(slot)) for slot in _SLOTS if slot in ours}
         self.done(self.open_index, ours | theirs | slots, native)
         self.open_index, self.lent = None, {}
 
@@ -195,3 +202,15 @@ class Output:
             whole = {"name": item.get("name"), PAYLOADS[item["type"]]: payload}
             place = {"type": f"{name}.{end}", "item_id": item["id"], "output_index": index}
             self._send(place | (whole if end == "done" else {"delta": payload}))
+
+
+def _merged(ours: list[Json], theirs: object) -> list[Json]:
+    """The provider's finished parts, which may say more than its events did, with our text."""
+    parts = [part for part in theirs if type(part) is dict] if type(theirs) is list else []
+    known = [part for part in parts if str(part.get("type")) in _PARTS]
+    if [part["type"] for part in known] != [part["type"] for part in ours]:
+        return ours + [part for part in parts if str(part.get("type")) not in _PARTS]
+    for part, sent in zip(known, ours, strict=True):
+        field = _PARTS[part["type"]].field
+        part.update(sent | part | {field: sent[field]})
+    return parts

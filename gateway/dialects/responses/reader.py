@@ -19,6 +19,7 @@ from gateway.dialects.responses.usage import read_usage
 
 ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 PART_EVENTS = ("response.content_part.", "response.reasoning_summary_part.")
+_UNFINISHED = ("queued", "in_progress", "failed", "cancelled")
 _THOUGHTS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 
 
@@ -84,14 +85,14 @@ class ResponsesReader:
         status = given(response, "status", str) or "completed"
         if response.get("error"):
             raise BadAnswer("it reported an error", {"error": response["error"]})
-        if status not in ("completed", "incomplete"):
+        if status in _UNFINISHED:
             raise BadAnswer(f"its response is {status[:40]}")
         events: list[Event] = []
         for index, written in enumerate(given(response, "output", list)):
             if given(written, "id", str) not in self._done_ids:
                 events += self._rest(self._item(index), written, whole=True)
         self._finished = True
-        if status == "completed":
+        if status != "incomplete":
             return [*events, Finish("tool_calls" if self._calls else "stop")]
         reason = given(response, "incomplete_details", dict).get("reason")
         return [*events, Finish("content_filter" if reason == "content_filter" else "length")]

@@ -125,7 +125,7 @@ class ResponsesWriter:
             elif isinstance(event, Call):
                 output.call(event)
             elif isinstance(event, Foreign) and self._reply.native:
-                output.done(output.add(event.source), event.source)
+                output.put(event.source)
             elif isinstance(event, Foreign):
                 self._reply.warnings.add("content_dropped", event.field)
             elif isinstance(event, Text):
