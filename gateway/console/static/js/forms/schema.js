@@ -30,7 +30,7 @@ export const choicesAt = (path) => schemaAt(path).enum;
 export function controlAt(path, value) {
   const node = schemaAt(path);
   const placeholder = node.default;
-  const isDecimal = node.anyOf?.some((kind) => kind.type === "number") && node.anyOf[1].pattern;
+  const isDecimal = node.type === "number" && node.anyOf?.[1].type === "string";
   const isInherited = path.split(".").length > 2; // unset there does not mean off
   if (node.writeOnly) return inputs.secret();
   if (node.enum) return inputs.select(value, node.enum, "default");

@@ -1,0 +1,90 @@
+"""The console in a browser tab, driven by the labels and roles that a person meets."""
+
+import re
+
+from tests.harness.gateway import ADMIN_KEY
+
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+
+# Chromium logs every refusal by the API, and the tests provoke these.
+_REFUSAL = re.compile(r"Failed to load resource: .* status of (4\d\d|502)")
+
+
+class Tab:
+    def __init__(self, page, gateway):
+        self.page, self.gateway = page, gateway
+        self.complaints, self.writes = [], []
+        page.set_default_timeout(15_000)
+        page.on("console", self._on_console)
+        page.on("pageerror", lambda error: self.complaints.append(error.stack))
+        page.on("request", self._on_request)
+        page.goto(f"{gateway.url}/console")
+
+    def _on_console(self, message):
+        is_refusal = _REFUSAL.match(message.text) and "/admin/v1/" in message.location["url"]
+        if message.type in ("error", "warning") and not is_refusal:
+            self.complaints.append(message.text)
+
+    def _on_request(self, request):
+        if not request.url.startswith(self.gateway.url):
+            self.complaints.append(f"asked for {request.url}")
+        if request.method in ("PUT", "PATCH"):
+            self.writes.append(request.post_data_json)
+
+    def close(self):
+        if self.page.locator("main img[src=x], dialog img").count():
+            self.complaints.append("text became markup")
+        self.page.context.close()
+
+    @property
+    def front(self):
+        """The dialog on top, or else the page."""
+        return self.page.locator("body, dialog[open]").last
+
+    def sign_in(self, key=ADMIN_KEY):
+        self.field("Admin key").fill(key)
+        self.page.keyboard.press("Enter")
+        return self
+
+    def go(self, title):
+        self.page.get_by_role("navigation").get_by_role("link", name=title).click()
+        self.page.get_by_role("heading", name=title, level=1).wait_for()
+
+    def field(self, label):
+        return self.front.get_by_label(label, exact=True).last
+
+    def enter(self, values):
+        for label, value in values.items():
+            field = self.field(label)
+            if field.evaluate("field => field.tagName") == "SELECT":
+                field.select_option(label=value)
+            else:
+                field.fill(value)
+
+    def press(self, name, role="button"):
+        self.front.get_by_role(role, name=name, exact=True).first.click()
+
+    def open(self, name):
+        """Presses a button that opens a dialog."""
+        dialogs = self.page.locator("dialog[open]")
+        before = dialogs.count()
+        self.press(name)
+        dialogs.nth(before).wait_for()
+
+    def save(self):
+        self.press("Save")
+        self.page.locator("dialog form").wait_for(state="detached")
+
+    def sees(self, text, within=None):
+        place = self.page.get_by_role("region", name=within, exact=True) if within else self.page
+        place.get_by_text(text).filter(visible=True).first.wait_for()
+
+    def error(self):
+        """The label of the field that is blamed, which has the focus, and what is said of it."""
+        blamed = self.page.locator("[aria-invalid]:focus")
+        label = blamed.evaluate("field => field.labels[0].textContent")
+        return label, self.front.locator(".error:not(:empty)").inner_text()
+
+    def ask(self, text):
+        self.field("Message").fill(text)
+        self.page.keyboard.press("Enter")
