@@ -4,20 +4,19 @@ import pytest
 from tests.harness.callers import CITY, WEATHER, anthropic_of, final_message, message
 from tests.harness.gateway import sse_events, warnings_of
 from tests.harness.provider import events
-from tests.harness.speakers import DIALECTS, Said, message_events, model_of, scripted
+from tests.harness.speakers import (
+    DIALECTS,
+    Said,
+    gate_of_dialects,  # noqa: F401
+    message_events,
+    scripted,
+)
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 TOOLS = [WEATHER["messages"]]
 CACHED = {"cache_control": {"type": "ephemeral"}}
 BUDGET = {"type": "enabled", "budget_tokens": 2000}
 HELLO = [{"role": "user", "content": "Hello!"}]
-
-
-@pytest.fixture
-def user(gate, provider):
-    gate.configure("".join(map(model_of, DIALECTS)))
-    provider.always(Said())
-    return gate.user()
 
 
 @pytest.fixture

@@ -6,7 +6,14 @@ import pytest
 
 from tests.harness.callers import CALLERS, PIXEL
 from tests.harness.provider import status
-from tests.harness.speakers import COST, DIALECTS, SIGNATURE, Said, model_of
+from tests.harness.speakers import (
+    COST,
+    DIALECTS,
+    SIGNATURE,
+    Said,
+    gate_of_dialects,  # noqa: F401
+    model_of,
+)
 
 CALLS = [("call_1", "weather", {"city": "Oslo"}), ("call_2", "weather", {"city": "Bern"})]
 COUNTS = {"input_tokens": 100, "cached_tokens": 40, "output_tokens": 20, "reasoning_tokens": 5}
@@ -16,12 +23,6 @@ pytestmark = [
     pytest.mark.parametrize("dialect", DIALECTS),
 ]
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
-
-
-@pytest.fixture
-def user(gate, dialect):
-    gate.configure(model_of(dialect))
-    return gate.user()
 
 
 def loop_in(body, dialect):

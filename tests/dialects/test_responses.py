@@ -4,19 +4,17 @@ import pytest
 
 from tests.harness.callers import CITY, WEATHER, final_response, respond
 from tests.harness.gateway import error_of, sse_events, warnings_of
-from tests.harness.speakers import DIALECTS, Said, model_of, scripted
+from tests.harness.speakers import (
+    DIALECTS,
+    Said,
+    gate_of_dialects,  # noqa: F401
+    scripted,
+)
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 TOOLS = [WEATHER["responses"]]
 SEARCH = {"type": "web_search"}
 LEAK = 'Checking.\n<tool_call>\n{"name": "weather", "arguments": {"city": "Oslo"}}\n</tool_call>'
-
-
-@pytest.fixture
-def user(gate, provider):
-    gate.configure("".join(map(model_of, DIALECTS)))
-    provider.always(Said())
-    return gate.user()
 
 
 def assert_consistent(reply):

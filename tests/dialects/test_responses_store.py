@@ -3,14 +3,12 @@ import pytest
 
 from tests.harness.callers import WEATHER, final_response, respond
 from tests.harness.gateway import error_of, warnings_of
-from tests.harness.speakers import DIALECTS, SIGNATURE, Said, model_of
-
-
-@pytest.fixture
-def user(gate, provider):
-    gate.configure("".join(map(model_of, DIALECTS)))
-    provider.always(Said())
-    return gate.user()
+from tests.harness.speakers import (
+    DIALECTS,
+    SIGNATURE,
+    Said,
+    gate_of_dialects,  # noqa: F401
+    )
 
 
 def reference(item):

@@ -3,9 +3,11 @@
 import json
 from dataclasses import dataclass, field
 
+import pytest
 from aiohttp import web
 
 from tests.harness import provider as chat
+from tests.harness.gateway import MODELS
 
 DIALECTS = ("chat", "responses", "messages")
 SIGNATURE = "c2lnbmVk"
@@ -32,6 +34,29 @@ _PRESETS = {"chat": "deepseek", "responses": "openai", "messages": "anthropic"}
 def model_of(dialect, name=None, preset=None):
     """The TOML of a model on a provider of its own. By default both are named by their dialect."""
     return _MODEL.format(name=name or dialect, dialect=dialect, preset=preset or _PRESETS[dialect])
+
+
+_configured = []
+
+
+@pytest.fixture(name="gate")
+def gate_of_dialects(shared_gateway, provider):
+    """Import this for a `gate` that also has a model of each dialect, named by it.
+
+    Configuring is most of a test's time, so it is done again only if something changed.
+    """
+
+    def entries():
+        return [shared_gateway.get(f"/{kind}") for kind in ("providers", "models", "routes")]
+
+    if entries() != _configured:
+        shared_gateway.clear()
+        shared_gateway.configure(MODELS + "".join(map(model_of, DIALECTS)))
+        _configured[:] = entries()
+    provider.always(Said())
+    logged = len(shared_gateway.log)
+    yield shared_gateway
+    assert "Traceback" not in shared_gateway.log[logged:]
 
 
 @dataclass
