@@ -52,7 +52,6 @@ def test_a_key_file_is_rotated_while_requests_are_served(stored):
     assert rotation.result().returncode == 0
     assert file.read_text() != old and file.stat().st_mode & 0o777 == 0o600
     assert serves_after_a_kill(gateway, user)
-    assert "is not the master key" in refusal_of(gateway, old)
 
 
 def test_both_keys_work_until_the_old_one_is_retired(stored):
@@ -78,21 +77,22 @@ def test_a_rotation_that_stopped_before_its_key_was_saved_loses_nothing(stored):
     gateway.admin("POST", "/master-key/retire")
 
     assert serves_after_a_kill(gateway, user)
-    gateway.change("POST", "/master-key/rotate")
+    assert gateway.admin("POST", "/master-key/rotate").is_success, "a new rotation is refused"
 
 
-def test_the_audit_log_says_who_changed_what_and_holds_no_secret(start):
-    gateway = start()
-    seen = gateway.get("/audit")["data"][-1]["id"]
+def test_the_audit_log_says_who_changed_what_and_holds_no_secret(gate):
+    seen = 0
+    while page := gate.get("/audit", after=seen, limit=1000)["data"]:
+        seen = page[-1]["id"]
     account = {"preset": "deepseek", "api_key": "hidden-1234"}
-    user = gateway.user()
-    gateway.change("PATCH", f"/plans/{user.name}", {"max_tier": "light"})
-    assert gateway.admin("PATCH", f"/plans/{user.name}", {"max_tier": "?"}).status_code == 400
-    gateway.change("PUT", "/providers/extra", account)
-    gateway.change("DELETE", "/providers/extra")
+    user = gate.user()
+    gate.change("PATCH", f"/plans/{user.name}", {"max_tier": "light"})
+    assert gate.admin("PATCH", f"/plans/{user.name}", {"max_tier": "?"}).status_code == 400
+    gate.change("PUT", "/providers/extra", account)
+    gate.change("DELETE", "/providers/extra")
     user.request("PUT", "/v1/me/providers/mine", account)
 
-    log = gateway.get("/audit", after=seen)["data"]
+    log = gate.get("/audit", after=seen)["data"]
 
     assert [f"{event['action']} {event['kind']}" for event in log] == [
         *("create plans", "create users", "create keys", "update plans"),

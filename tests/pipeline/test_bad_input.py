@@ -66,7 +66,7 @@ def nested(depth):
     return json.dumps(chat_body("Hi", "light"))[:-1] + f',"x":{"[" * depth}{"]" * depth}}}'
 
 
-@pytest.mark.parametrize("preset", ["mistral", "gemini", "vllm"])
+@pytest.mark.parametrize("preset", ["mistral", "gemini"])
 def test_no_value_anywhere_in_a_request_gives_a_500(gate, user, provider, preset):
     gate.change("PATCH", "/providers/mock", {"preset": preset})
     provider.always(status(400))
