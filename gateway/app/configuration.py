@@ -22,6 +22,11 @@ class Configuration:
             return cls(sources.from_file(file), str(file))
         return cls(sources.from_environment(os.environ))
 
+    @classmethod
+    async def stored(cls, registry: Registry) -> "Configuration":
+        await registry.refresh()
+        return cls(list(registry.snapshot.entries["settings"].values()))
+
     def classifier(self) -> Classifier:
         named = (entry.spec.classifier for entry in self.entries if entry.kind == "settings")
         weights = next(named, None)
@@ -38,6 +43,11 @@ class Configuration:
             )
         except ConfigError as error:
             raise self.blame(error) from None
+        # Another node may have stored the same entries, with a variable that this one lacks.
+        ours = {(entry.kind, entry.name) for entry in self.entries}
+        for entry, problem in registry.unresolved:
+            if (entry.kind, entry.name) in ours:
+                raise self.blame(problem)
 
     def blame(self, error: ConfigError) -> ConfigError:
         return error.within(self.file) if self.file else error

@@ -2,24 +2,20 @@
 
 import asyncio
 import logging
-import os
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-import msgspec
-from sqlalchemy import Connection
-
 from gateway.app.configuration import Configuration
 from gateway.app.storage import Storage
 from gateway.config.environment import variable
-from gateway.core import codec
 from gateway.core.errors import StoreDown
-from gateway.core.records import LedgerRow
 from gateway.pipeline.services import Services
-from gateway.store.journal import Batch, Journal
-from gateway.store.keyring import KEY_FILE, Keyring, MasterKey
-from gateway.store.registry import Registry
+from gateway.store.journal import Journal
+from gateway.store.ledger import Ledger
+from gateway.store.recovery import recover, set_aside
+from gateway.store.retention import prune
 from gateway.store.vault import Vault
 from gateway.telemetry.logs import Log
 from gateway.telemetry.metrics import Metrics
@@ -31,34 +27,33 @@ from gateway.upstream.vocabulary import Vocabulary
 ROLL_UP_SECONDS = 5
 SWEEP_SECONDS = 30
 LAST_COMMIT_SECONDS = 10
-UNSAVED_FILE = "unsaved.jsonl"
 
 log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
 async def running(
-    storage: Storage, data_dir: Path, configuration: Configuration, requests_log: Log
+    storage: Storage, data_dir: Path, configuration: Configuration | None, requests_log: Log
 ) -> AsyncIterator[Services]:
-    def unlock(connection: Connection) -> Keyring:
-        keyring = Keyring(MasterKey.find(variable("MASTER_KEY"), data_dir / KEY_FILE, connection))
-        keyring.load(connection)
-        return keyring
-
-    classifier = configuration.classifier()
-    keyring = await storage.database.write(unlock)
-    registry = Registry(storage.database, keyring, os.environ)
-    await configuration.apply(registry)
+    """A worker that joins running ones brings no configuration, and recovers nothing."""
+    keyring, registry, node = storage.keyring, storage.registry, storage.node
+    classifier = (configuration or await Configuration.stored(registry)).classifier()
+    if configuration:
+        await configuration.apply(registry)
 
     metrics = Metrics(lambda: registry.snapshot.settings.metrics_users)
     journal = Journal(
-        storage.writer, storage.counters, lambda: registry.snapshot.calendar, [metrics.row]
+        storage.writer,
+        storage.counters,
+        lambda: registry.snapshot.calendar,
+        [metrics.row],
+        node.trouble if node else None,
     )
     services = Services(
         database=storage.database,
         keyring=keyring,
         registry=registry,
-        ledger=storage.ledger,
+        ledger=Ledger(storage.database),
         journal=journal,
         counters=storage.counters,
         vault=Vault(storage.database, keyring, journal),
@@ -72,11 +67,23 @@ async def running(
         metrics=metrics,
         observers=[metrics.request, requests_log.request],
     )
-    await _recover(storage, services, data_dir / UNSAVED_FILE)
+
+    async def retain() -> None:
+        snapshot = registry.snapshot
+        days = snapshot.settings.retention_days
+        await prune(storage.database, days, snapshot.calendar, time.time())
+
+    if configuration:
+        calendar = registry.snapshot.calendar
+        journal.announce(await recover(storage.writer, storage.orphans, data_dir, calendar))
+    if node:
+        await node.join(journal.announce)
     chores = [
         asyncio.create_task(journal.run()),
-        asyncio.create_task(every(ROLL_UP_SECONDS, storage.ledger.roll_up)),
+        asyncio.create_task(every(ROLL_UP_SECONDS, services.ledger.roll_up)),
         asyncio.create_task(every(SWEEP_SECONDS, services.vault.sweep)),
+        asyncio.create_task(every(SWEEP_SECONDS, retain)),
+        *([asyncio.create_task(node.run())] if node else []),
     ]
     try:
         yield services
@@ -86,7 +93,7 @@ async def running(
         for chore in chores:
             chore.cancel()
         await asyncio.wait(chores)
-        _set_aside(journal.unsaved, data_dir / UNSAVED_FILE)
+        set_aside(journal.unsaved, data_dir)
         await services.upstream.close()
 
 
@@ -99,28 +106,3 @@ async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
             log.warning("A chore waits for the database: %s", error)
         except Exception:
             log.exception("A chore failed, and will be tried again.")
-
-
-async def _recover(storage: Storage, services: Services, unsaved: Path) -> None:
-    """Settle what the last process left. A row that it set aside is truer than its hold."""
-    lines = unsaved.read_bytes().split(b"\n")[:-1] if unsaved.exists() else []
-    left = [*storage.orphans, *(msgspec.json.decode(line, type=LedgerRow) for line in lines)]
-    if rows := {row.call_id: row for row in left}:
-        batch = Batch(rows=list(rows.values()), released=list(rows))
-        await storage.writer.commit(batch, services.registry.snapshot.calendar)
-        for row in batch.rows:
-            services.metrics.row(row)
-        log.warning("Settled %d calls that the last process left open.", len(rows))
-    unsaved.unlink(missing_ok=True)
-
-
-def _set_aside(rows: list[LedgerRow], unsaved: Path) -> None:
-    if not rows:
-        return
-    lines = b"".join(codec.encode(row) + b"\n" for row in rows)
-    try:
-        with unsaved.open("ab") as file:
-            file.write(lines)
-        log.error("%d ledger rows wait in %s for the next start.", len(rows), unsaved)
-    except OSError:
-        log.error("These ledger rows could not be saved anywhere: %s", lines.decode())

@@ -7,15 +7,15 @@ import os
 import signal
 import socket
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp
 
-from gateway.app import demo, storage, web, welcome
+from gateway.app import demo, storage, web, welcome, workers
 from gateway.app.configuration import Configuration
 from gateway.app.gateway import running
 from gateway.core.errors import SetupError, StoreDown
@@ -24,6 +24,8 @@ from gateway.telemetry.logs import Log
 
 BACKLOG = 8_192
 IDLE_CONNECTION_SECONDS = 75  # longer than load balancers keep theirs
+
+OpenStores = Callable[[Path], AbstractAsyncContextManager[storage.Storage]]
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,12 @@ class Options:
 
 
 def serve(options: Options) -> None:
-    if options.workers > 1:
+    open_stores: OpenStores = storage.embedded
+    if not options.demo and storage.is_shared():
+        from gateway.app import cluster
+
+        open_stores = cluster.shared
+    elif options.workers > 1:
         raise SetupError(
             "--workers needs Postgres and Redis: set TALLYGATE_DATABASE_URL and "
             "TALLYGATE_REDIS_URL. Workers with counters of their own would multiply every limit."
@@ -51,30 +58,44 @@ def serve(options: Options) -> None:
         if options.demo:
             folder = tempfile.TemporaryDirectory(prefix="tallygate-demo-")
             options.data_dir = Path(stack.enter_context(folder))
-        lines = Log()
-        stack.callback(lines.close)
-        logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[lines])
-        factory = uvicorn.Config("", log_config=None).get_loop_factory()
-        stack.enter_context(asyncio.Runner(loop_factory=factory)).run(
-            _run(options, listener, lines)
-        )
+
+        def work(worker: workers.Worker) -> None:
+            factory = uvicorn.Config("", log_config=None).get_loop_factory()
+            with closing(Log()) as lines, asyncio.Runner(loop_factory=factory) as runner:
+                logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[lines])
+                runner.run(_run(options, listener, lines, open_stores, worker))
+
+        if options.workers > 1:
+            workers.supervise(options.workers, listener, work)
+        else:
+            work(workers.Worker(first=True, ready=lambda: None))
 
 
-async def _run(options: Options, listener: socket.socket, lines: Log) -> None:
+async def _run(
+    options: Options,
+    listener: socket.socket,
+    lines: Log,
+    open_stores: OpenStores,
+    worker: workers.Worker,
+) -> None:
     url = _url_of(listener)
     simulated = demo.Demo(url) if options.demo else None
-    configuration = (
-        Configuration(simulated.entries()) if simulated else Configuration.read(options.config)
-    )
+    configuration = None
+    if simulated:
+        configuration = Configuration(simulated.entries())
+    elif worker.first:
+        configuration = Configuration.read(options.config)
     async with (
-        storage.embedded(options.data_dir) as stores,
+        open_stores(options.data_dir) as stores,
         running(stores, options.data_dir, configuration, lines) as services,
     ):
         keys = await welcome.make_keys(services, demo.USER if simulated else None)
         app = web.application(services, keys.admin_digest, simulated.routes() if simulated else [])
         server = _Server(app, services, options)
         server.handle_signals()
-        print(welcome.banner(services, url, keys, options.demo), flush=True)
+        worker.ready()
+        if worker.first:
+            print(welcome.banner(services, url, keys, options.demo), flush=True)
         gc.freeze()  # what is alive now stays alive, so collections need not look at it
         await server.serve([listener])
         if cut_short := server.server_state.tasks:
@@ -107,6 +128,9 @@ class _Server(uvicorn.Server):
     def handle_signals(self) -> None:
         loop = asyncio.get_running_loop()
         handlers = {"SIGINT": self._stop, "SIGTERM": self._stop, "SIGHUP": self._begin_reload}
+        if self._options.workers > 1:
+            # A worker may hear of one stop twice: from its parent, and as one of a process group.
+            handlers = {"SIGTERM": self._drain, "SIGQUIT": self._stop, "SIGHUP": self._begin_reload}
         for name, handler in handlers.items():
             if number := getattr(signal, name, None):
                 signal.signal(number, lambda *_, act=handler: loop.call_soon_threadsafe(act))
@@ -115,6 +139,9 @@ class _Server(uvicorn.Server):
         if self.should_exit:  # asked twice: running requests are settled as they stand
             for task in self.server_state.tasks:
                 task.cancel()
+        self._drain()
+
+    def _drain(self) -> None:
         drain = self._services.registry.snapshot.settings.drain_seconds
         self.config.timeout_graceful_shutdown = drain  # type: ignore[assignment]
         self.should_exit = self._services.draining = True

@@ -1,42 +1,85 @@
 """Where a gateway keeps things. On one node: SQLite in the data directory, and memory."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
+from sqlalchemy import Connection
 
+from gateway.config.environment import variable
 from gateway.core.errors import SetupError
 from gateway.core.records import LedgerRow
 from gateway.quota.counters import Counters
 from gateway.quota.memory import MemoryCounters
 from gateway.store.database import DATABASE_FILE, Database
 from gateway.store.journal import LedgerWriter
+from gateway.store.keyring import KEY_FILE, Keyring, MasterKey
 from gateway.store.ledger import Ledger
+from gateway.store.registry import Registry
 from gateway.store.scratch import MemoryScratch, Scratch
 from gateway.store.sqlite import SqliteWriter
+
+if TYPE_CHECKING:
+    from gateway.store.shared.node import Node
 
 SESSION_BYTES = 16 * 2**20
 CACHE_BYTES = 64 * 2**20
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Storage:
     database: Database
-    ledger: Ledger
+    keyring: Keyring
+    registry: Registry
     writer: LedgerWriter
     counters: Counters
     sessions: Scratch
     answers: Scratch
-    orphans: list[LedgerRow]  # calls that were running when the last process died
+    orphans: list[LedgerRow] = field(default_factory=list)  # calls that a dead process left
+    node: "Node | None" = None  # where the stores are shared
+
+
+def is_shared() -> bool:
+    """Whether the environment asks for Postgres and Redis. Raises if it asks for half of that."""
+    urls = ("DATABASE_URL", "REDIS_URL")
+    if not any(map(variable, urls)):
+        return False
+    needed = (*urls, "MASTER_KEY", "ADMIN_KEY")
+    if missing := [f"TALLYGATE_{name}" for name in needed if not variable(name)]:
+        raise SetupError(
+            f"Set {' and '.join(missing)} too. Postgres and Redis go together, and every node "
+            "that shares them needs the same master key and admin key."
+        )
+    return True
 
 
 @asynccontextmanager
 async def embedded(data_dir: Path) -> AsyncIterator[Storage]:
+    with exclusive(data_dir) as database, closing(SqliteWriter(data_dir / DATABASE_FILE)) as writer:
+        keyring = await unlock(database, data_dir)
+        yield Storage(
+            database=database,
+            keyring=keyring,
+            registry=Registry(database, keyring, os.environ),
+            writer=writer,
+            counters=MemoryCounters(Ledger(database).totals),
+            sessions=MemoryScratch(SESSION_BYTES),
+            answers=MemoryScratch(CACHE_BYTES),
+            orphans=writer.orphans(),
+        )
+
+
+@contextmanager
+def exclusive(data_dir: Path) -> Iterator[Database]:
+    """A data directory's database, which no other Tallygate may use meanwhile."""
     try:
         data_dir.mkdir(0o700, parents=True, exist_ok=True)
         lock = FileLock(data_dir / "lock", blocking=False).acquire()
+        database = Database.sqlite(data_dir / DATABASE_FILE)
     except Timeout:
         raise SetupError(
             f"Another Tallygate is using the data directory {data_dir}; two would double limits."
@@ -45,14 +88,15 @@ async def embedded(data_dir: Path) -> AsyncIterator[Storage]:
         raise SetupError(
             f"The data directory {data_dir} cannot be used: {error.strerror}"
         ) from None
-    with lock:
-        database = Database.sqlite(data_dir / DATABASE_FILE)
+    with lock, closing(database):
         database.migrate()
-        ledger, writer = Ledger(database), SqliteWriter(data_dir / DATABASE_FILE)
-        counters = MemoryCounters(ledger.totals)
-        scratches = MemoryScratch(SESSION_BYTES), MemoryScratch(CACHE_BYTES)
-        try:
-            yield Storage(database, ledger, writer, counters, *scratches, writer.orphans())
-        finally:
-            database.close()
-            writer.close()
+        yield database
+
+
+async def unlock(database: Database, data_dir: Path) -> Keyring:
+    def load(connection: Connection) -> Keyring:
+        keyring = Keyring(MasterKey.find(variable("MASTER_KEY"), data_dir / KEY_FILE, connection))
+        keyring.load(connection)
+        return keyring
+
+    return await database.write(load)

@@ -7,7 +7,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, select, text
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    Select,
+    Table,
+    create_engine,
+    event,
+    inspect,
+    select,
+    text,
+)
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.core.errors import SetupError, StoreDown
@@ -48,12 +59,17 @@ class Database:
         """A read sees one moment throughout. Writers take turns."""
         try:
             with self.engine.connect() as connection:
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                self._begin(connection, write)
                 yield connection
                 connection.commit()
         except SQLAlchemyError as error:
             # The driver's own message has no parameters in it, so no secrets.
-            raise StoreDown(str(getattr(error, "orig", None) or type(error).__name__)) from None
+            raise self.down(
+                getattr(error, "orig", None) or Exception(type(error).__name__)
+            ) from None
+
+    def down(self, error: BaseException) -> StoreDown:
+        return StoreDown(str(error))
 
     def migrate(self) -> None:
         head = max(path.name[:4] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
@@ -75,12 +91,16 @@ class Database:
         self._threads.shutdown()
         self.engine.dispose()
 
-    async def _run(self, work: Callable[[Connection], Result], write: bool) -> Result:
-        def run() -> Result:
-            with self.transaction(write) as connection:
-                return work(connection)
+    def _begin(self, connection: Connection, write: bool) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
-        return await asyncio.get_running_loop().run_in_executor(self._threads, run)
+    def _transact(self, work: Callable[[Connection], Result], write: bool) -> Result:
+        with self.transaction(write) as connection:
+            return work(connection)
+
+    async def _run(self, work: Callable[[Connection], Result], write: bool) -> Result:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads, self._transact, work, write)
 
 
 def prepare_sqlite(connection: Any) -> None:
@@ -106,6 +126,15 @@ def upsert(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> 
     statement = statement.on_conflict_do_update(index_elements=table.primary_key, set_=changed)
     if rows:
         connection.execute(statement, rows)
+
+
+def add_into(connection: Connection, table: Table, sums: Select[*tuple[Any, ...]]) -> None:
+    """Add rows, which have the table's columns in its order, to those with the same keys."""
+    statement = insert_into(connection, table).from_select(table.columns.keys(), sums)
+    added = {c.name: c + statement.excluded[c.name] for c in table.columns if not c.primary_key}
+    connection.execute(
+        statement.on_conflict_do_update(index_elements=table.primary_key, set_=added)
+    )
 
 
 def get_fact(connection: Connection, name: str) -> str | None:

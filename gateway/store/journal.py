@@ -21,6 +21,7 @@ from gateway.quota.counters import Counters, Hold
 PATIENCE_SECONDS = 4  # how long a request waits on a failing database
 RETRY_SECONDS = 0.2
 MAX_WAITING = 50_000
+MAX_BATCH = 1_000  # so that no backlog makes a transaction too long ever to commit
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,11 @@ class Batch(Struct):
 
 class LedgerWriter(Protocol):
     async def commit(self, batch: Batch, calendar: Calendar) -> None:
-        """Stamp the rows and commit, or raise StoreDown. A row already there is left as it is."""
+        """Stamp the rows and commit, or raise StoreDown. A row already there is left as it is.
+
+        A writer that shares its ledger also gives each new row its id, and leaves only those in
+        `batch.rows`.
+        """
 
     def close(self) -> None: ...
 
@@ -62,8 +67,10 @@ class Journal:
         counters: Counters,
         calendar: Callable[[], Calendar],
         observers: list[Callable[[LedgerRow], None]],
+        trouble_elsewhere: Callable[[], str | None] | None = None,
     ) -> None:
-        self.trouble: str | None = None  # why new work must be refused
+        self._trouble: str | None = None
+        self._trouble_elsewhere = trouble_elsewhere or (lambda: None)
         self._writer = writer
         self._counters = counters
         self._calendar = calendar
@@ -71,6 +78,11 @@ class Journal:
         self._queue: list[_Item] = []
         self._wake = asyncio.Event()
         self._idle = asyncio.Event()
+
+    @property
+    def trouble(self) -> str | None:
+        """Why new work must be refused. It clears by itself."""
+        return self._trouble or self._trouble_elsewhere()
 
     def settle(self, settlement: Settlement) -> "asyncio.Future[bool]":
         return self._add(settlement)
@@ -87,6 +99,15 @@ class Journal:
         works = (item.work for item in self._queue)
         return [work.row for work in works if isinstance(work, Settlement) and work.row]
 
+    def announce(self, rows: list[LedgerRow]) -> None:
+        """Tell the observers of rows that this process has committed."""
+        for row in rows:
+            for observe in self._observers:
+                try:
+                    observe(row)
+                except Exception:  # it must not end the ledger's only writer
+                    log.exception("An observer of the ledger failed.")
+
     async def drained(self) -> None:
         while self._queue:
             self._idle.clear()
@@ -97,7 +118,7 @@ class Journal:
             await self._wake.wait()
             self._wake.clear()
             while self._queue:
-                await self._commit(self._queue[:])
+                await self._commit(self._queue[:MAX_BATCH])
             self._idle.set()
 
     def _add(self, work: Settlement | LedgerRow | list[Note]) -> "asyncio.Future[bool]":
@@ -105,7 +126,7 @@ class Journal:
         item = _Item(work, asyncio.get_running_loop().create_future(), time.monotonic())
         self._queue.append(item)
         if len(self._queue) > MAX_WAITING:
-            self.trouble = "the ledger is behind"
+            self._trouble = "the ledger is behind"
         self._wake.set()
         return item.committed
 
@@ -117,25 +138,23 @@ class Journal:
             self._fail(error)
             await asyncio.sleep(RETRY_SECONDS)
             return
-        if self.trouble:
+        if self._trouble and len(self._queue) - len(items) <= MAX_WAITING:
             log.warning("The ledger is being written again.")
-            self.trouble = None
+            self._trouble = None
         settled = [(i.work.hold, i.work.row) for i in items if isinstance(i.work, Settlement)]
         if settled:
             await self._counters.settle(settled, calendar.periods(time.time()))
         del self._queue[: len(items)]
-        for row in batch.rows:
-            for observe in self._observers:
-                observe(row)
+        self.announce(batch.rows)
         for item in items:
             if not item.committed.done():
                 item.committed.set_result(True)
 
     def _fail(self, error: Exception) -> None:
-        if not self.trouble:
+        if not self._trouble:
             expected = isinstance(error, StoreDown)
             log.error("The ledger cannot be written: %s", error, exc_info=not expected)
-        self.trouble = "its ledger cannot be written"
+        self._trouble = "its ledger cannot be written"
         overdue = time.monotonic() - PATIENCE_SECONDS
         for item in self._queue:
             if item.since < overdue and not item.committed.done():

@@ -1,5 +1,6 @@
 """Reading the ledger. Sums come from the daily totals, plus the few rows not yet rolled up."""
 
+import operator
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -19,16 +20,17 @@ from sqlalchemy import (
     true,
 )
 
+from gateway.core.errors import invalid
 from gateway.core.periods import Calendar, Window
 from gateway.core.records import LedgerRow
 from gateway.quota.counters import Account, Periods, Spend, Totals
-from gateway.store.database import Database, get_fact, insert_into, set_fact
-from gateway.store.tables import GROUPED, SUMMED, ledger, totals
+from gateway.store.database import Database, add_into, get_fact, set_fact
+from gateway.store.tables import GROUPED, SPEND, SUMMED, ledger, pruned_traces, totals
 
 ROLL_UP_ROWS = 5_000  # in one transaction, so that the ledger's writer never waits long
 MEASURES = ("calls", "downgrades", *SUMMED)
+PRUNED_BEFORE = "pruned_before"  # a fact: earlier rows may have been deleted
 
-_SPEND = ("cost", "counted_tokens", "counted_requests")
 _Condition = ColumnElement[bool]
 
 
@@ -58,13 +60,15 @@ class Ledger:
         self, selection: Selection, by: Sequence[str], calendar: Calendar
     ) -> list[dict[str, Any]]:
         def query(connection: Connection) -> list[dict[str, Any]]:
-            sums: dict[tuple[Any, ...], list[int]] = {}
+            _refuse_pruned(connection, selection, calendar)
+            sums: dict[tuple[Any, ...], Sequence[int]] = {}
             for table, chosen in _sources(connection, selection, calendar):
                 groups = [table.c[name] for name in by]
                 grouped = select(*groups, *_measures(table)).where(chosen).group_by(*groups)
-                for row in connection.execute(grouped):
-                    known = sums.get(group := tuple(row[: len(by)]), [0] * len(MEASURES))
-                    sums[group] = [a + (b or 0) for a, b in zip(known, row[len(by) :], strict=True)]
+                for row in connection.execute(grouped).all():
+                    group, more = row[: len(by)], row[len(by) :]
+                    known = sums.get(group)
+                    sums[group] = list(map(operator.add, known, more)) if known else more
             names = (*by, *MEASURES)
             return [dict(zip(names, (*key, *sums[key]), strict=True)) for key in sorted(sums)]
 
@@ -75,40 +79,40 @@ class Ledger:
 
     async def roll_up(self) -> None:
         def behind(connection: Connection) -> bool:
-            return _last_id(connection) > _rolled_up_to(connection)
+            return last_id(connection) > rolled_up_to(connection)
 
         while await self._database.read(behind):
             if await self._database.write(_roll_up) < ROLL_UP_ROWS:
                 return
 
 
-def _rolled_up_to(connection: Connection) -> int:
+def rolled_up_to(connection: Connection) -> int:
     return int(get_fact(connection, "rolled_up_to") or 0)
 
 
-def _last_id(connection: Connection) -> int:
+def last_id(connection: Connection) -> int:
     return connection.scalar(select(func.max(ledger.c.id))) or 0
 
 
-def _first_id_from(connection: Connection, moment: float) -> int:
+def first_id_from(connection: Connection, moment: float) -> int:
     """Time and id rise together, so a span of time is a span of ids."""
     later = ledger.c.created_at >= round(moment * 1e6)
     order = (ledger.c.created_at, ledger.c.id)
     first: int | None = connection.scalar(
         select(ledger.c.id).where(later).order_by(*order).limit(1)
     )
-    return _last_id(connection) + 1 if first is None else first
+    return last_id(connection) + 1 if first is None else first
 
 
-def _sum(table: Table, name: str) -> ColumnElement[int]:
-    return cast(func.sum(table.c[name]), BigInteger)
+def sum_of(table: Table, name: str) -> ColumnElement[int]:
+    return cast(func.coalesce(func.sum(table.c[name]), 0), BigInteger)
 
 
 def _measures(table: Table) -> list[ColumnElement[int]]:
     if table is totals:
-        return [_sum(table, name) for name in MEASURES]
+        return [sum_of(table, name) for name in MEASURES]
     counts = [func.count(), func.count(ledger.c.downgraded_from)]
-    return [*counts, *(_sum(table, name) for name in SUMMED)]
+    return [*counts, *(sum_of(table, name) for name in SUMMED)]
 
 
 def _details(connection: Connection, selection: Selection) -> _Condition:
@@ -118,10 +122,34 @@ def _details(connection: Connection, selection: Selection) -> _Condition:
         if (value := getattr(selection, name)) is not None
     ]
     if selection.since is not None:
-        conditions.append(ledger.c.id >= _first_id_from(connection, selection.since))
+        conditions.append(ledger.c.id >= first_id_from(connection, selection.since))
     if selection.until is not None:
-        conditions.append(ledger.c.id < _first_id_from(connection, selection.until))
+        conditions.append(ledger.c.id < first_id_from(connection, selection.until))
     return and_(true(), *conditions)
+
+
+def _refuse_pruned(connection: Connection, selection: Selection, calendar: Calendar) -> None:
+    """A sum that needs deleted rows would be too small."""
+
+    def has(table: Table, condition: _Condition) -> bool:
+        if selection.user is not None:
+            condition &= table.c.user == selection.user
+        return connection.execute(select(table).where(condition).limit(1)).first() is not None
+
+    if not (pruned_before := int(get_fact(connection, PRUNED_BEFORE) or 0)):
+        return
+    if selection.trace_id is not None:
+        pruned = has(pruned_traces, pruned_traces.c.trace_id == selection.trace_id)
+        if pruned and (selection.since or 0) < pruned_before:
+            raise invalid("trace_id", "has rows that `retention_days` has deleted")
+    elif selection.request_id is None:
+        for name, moment in (("since", selection.since), ("until", selection.until)):
+            if moment is None:
+                continue
+            day = calendar.day(moment)
+            cuts = calendar.midnight(day) < min(moment, pruned_before)
+            if cuts and has(totals, totals.c.day == day.isoformat()):
+                raise invalid(name, f"must be a midnight, as only the totals of {day} are kept")
 
 
 def _sources(
@@ -132,16 +160,16 @@ def _sources(
     if selection.request_id is not None or selection.trace_id is not None:
         return [(ledger, details)]
     days: _Condition = true() if selection.user is None else totals.c.user == selection.user
-    first_id, end_id = 0, _rolled_up_to(connection) + 1
+    first_id, end_id = 0, rolled_up_to(connection) + 1
     if selection.since is not None:
         first = calendar.day(selection.since)
         first += timedelta(calendar.midnight(first) < selection.since)
         days &= totals.c.day >= first.isoformat()
-        first_id = _first_id_from(connection, calendar.midnight(first))
+        first_id = first_id_from(connection, calendar.midnight(first))
     if selection.until is not None:
         end = calendar.day(selection.until)
         days &= totals.c.day < end.isoformat()
-        end_id = min(end_id, _first_id_from(connection, calendar.midnight(end)))
+        end_id = min(end_id, first_id_from(connection, calendar.midnight(end)))
     before, after = ledger.c.id < first_id, ledger.c.id >= max(first_id, end_id)
     return [(totals, days), (ledger, details & before), (ledger, details & after)]
 
@@ -151,22 +179,22 @@ def _totals(connection: Connection, account: Account, periods: Periods) -> Total
         return [table.c.user == account.user, table.c.owner == account.user]
 
     by_window = dict.fromkeys(periods, Spend())
-    last_id = _last_id(connection)
+    newest = last_id(connection)
 
-    def add(windows: Sequence[Window], sums: Sequence[int | None]) -> None:
+    def add(windows: Sequence[Window], sums: Sequence[int]) -> None:
         for window in windows:
-            pairs = zip(by_window[window], sums, strict=True)
-            by_window[window] = Spend(*(known + (more or 0) for known, more in pairs))
+            by_window[window] = Spend(*map(operator.add, by_window[window], sums))
 
     def spend(table: Table, *conditions: _Condition) -> Select[*tuple[Any, ...]]:
-        return select(*(_sum(table, name) for name in _SPEND)).where(*conditions)
+        return select(*(sum_of(table, name) for name in SPEND)).where(*conditions)
 
     if account.trace is not None:
-        traced = spend(ledger, ledger.c.trace_id == account.trace, or_(*theirs(ledger)))
-        add(["trace"], connection.execute(traced).one())
-        return Totals(by_window, last_id)
+        for table in (ledger, pruned_traces):
+            traced = spend(table, table.c.trace_id == account.trace, or_(*theirs(table)))
+            add(["trace"], connection.execute(traced).one())
+        return Totals(by_window, newest)
 
-    recent = ledger.c.id > _rolled_up_to(connection)
+    recent = ledger.c.id > rolled_up_to(connection)
     long: tuple[Window, ...] = ("day", "week", "month", "total")
     for table, span in ((totals, true()), (ledger, recent)):
         for who in theirs(table):
@@ -175,25 +203,21 @@ def _totals(connection: Connection, account: Account, periods: Periods) -> Total
                 add([window for window in long if day >= periods[window].first_day], sums)
     short: tuple[Window, ...] = ("minute", "hour")
     for window in short:
-        span = ledger.c.id >= _first_id_from(connection, periods[window].start)
+        span = ledger.c.id >= first_id_from(connection, periods[window].start)
         for who in theirs(ledger):
             add([window], connection.execute(spend(ledger, who, span)).one())
-    return Totals(by_window, last_id)
+    return Totals(by_window, newest)
 
 
 def _roll_up(connection: Connection) -> int:
-    start = _rolled_up_to(connection)
-    end = max(start, min(_last_id(connection), start + ROLL_UP_ROWS))
+    start = rolled_up_to(connection)
+    end = max(start, min(last_id(connection), start + ROLL_UP_ROWS))
     groups = [*(ledger.c[name] for name in GROUPED), ledger.c.owner]
     summed = (
         select(*groups[:-1], func.coalesce(ledger.c.owner, ""), *_measures(ledger))
         .where(ledger.c.id > start, ledger.c.id <= end)
         .group_by(*groups)
     )
-    statement = insert_into(connection, totals).from_select([*GROUPED, "owner", *MEASURES], summed)
-    added = {name: totals.c[name] + statement.excluded[name] for name in MEASURES}
-    connection.execute(
-        statement.on_conflict_do_update(index_elements=totals.primary_key, set_=added)
-    )
+    add_into(connection, totals, summed)
     set_fact(connection, "rolled_up_to", end)
     return end - start

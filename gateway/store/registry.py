@@ -4,65 +4,110 @@ A change is checked, written and audited in one transaction, or not at all.
 """
 
 import asyncio
+import logging
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from copy import copy
+from typing import Any, NoReturn
 
 from sqlalchemy import Connection, insert, select
 
 from gateway.config.entries import SECRET_FIELDS, SECRET_KINDS, SHAPES, Entry
 from gateway.config.snapshot import Entries, Snapshot, merge
 from gateway.core import codec
+from gateway.core.errors import SetupError, StoreDown
 from gateway.store import tables
 from gateway.store.database import Database, get_fact, set_fact, upsert
 from gateway.store.keyring import Keyring, MasterKey, retire_old_masters
+from gateway.store.partial import Unresolved, apply_what_resolves, without
 
 Edit = Callable[[Entries], list[Entry]]
 
+log = logging.getLogger(__name__)
+
+
+class _UnconfirmedKeys(dict[str, Entry]):
+    def get(self, *_: object) -> NoReturn:
+        raise StoreDown("keys cannot be checked, as one may have been revoked meanwhile")
+
 
 class Registry:
-    def __init__(self, database: Database, keyring: Keyring, environment: Mapping[str, str]):
-        self.snapshot = Snapshot(environment)
+    def __init__(
+        self,
+        database: Database,
+        keyring: Keyring,
+        environment: Mapping[str, str],
+        shared: bool = False,
+    ) -> None:
+        self.snapshot = self._snapshot = Snapshot(environment)
+        self.revision = 0
+        self.trusted = True
+        self.unresolved: list[Unresolved] = []  # stored by another node, and not in force here
+        self.spread: Callable[[int], Awaitable[None]] | None = None  # waits for the other nodes
         self._database = database
         self._keyring = keyring
-        self._revision = 0
+        self._shared = shared
         self._lock = asyncio.Lock()
 
     async def change(self, edit: Edit, actor: str) -> list[Entry]:
         """Apply what `edit` makes of the latest entries. It may raise to change nothing."""
 
-        def transact(connection: Connection) -> tuple[Snapshot, int, list[Entry]]:
-            revision = int(get_fact(connection, "revision") or 0)
-            missed = self._load(connection) if revision != self._revision else []
-            stored = merge(self.snapshot.entries, missed)
+        def transact(connection: Connection) -> tuple[Snapshot, list[Unresolved], int, list[Entry]]:
+            revision, missed = self._missed(connection)
+            stored = merge(self._snapshot.entries, missed)
             changes = edit(stored)
-            snapshot = self.snapshot.apply(missed + changes)
+            snapshot, unresolved = self._resolve(without(missed, changes), changes)
             if changes:
                 revision += 1
                 self._save(connection, changes, revision, self._keyring)
                 _audit(connection, actor, [_describe(change, stored) for change in changes])
-            return snapshot, revision, changes
+            return snapshot, unresolved, revision, changes
 
         async with self._lock:
-            self.snapshot, self._revision, changes = await self._database.write(transact)
+            users = self._snapshot.entries["users"]
+            snapshot, unresolved, revision, changes = await self._database.write(transact)
+            self._adopt(snapshot, unresolved, revision)
+        # A node that has not heard of a new end user looks in the database, so nobody need wait.
+        if self.spread and not all(_is_new_end_user(change, users) for change in changes):
+            await self.spread(revision)
         return changes
+
+    async def refresh(self) -> None:
+        """Take up what other nodes have changed."""
+
+        def query(connection: Connection) -> tuple[Snapshot, list[Unresolved], int]:
+            revision, missed = self._missed(connection)
+            return *self._resolve(missed, []), revision
+
+        async with self._lock:
+            self._adopt(*await self._database.read(query))
+
+    def trust(self, trusted: bool) -> None:
+        """While the snapshot may be out of date, looking up a key in it raises StoreDown."""
+        self.trusted, self.snapshot = trusted, self._snapshot
+        if not trusted:
+            self.snapshot = copy(self._snapshot)
+            self.snapshot.keys_by_digest = _UnconfirmedKeys(self._snapshot.keys_by_digest)
 
     async def rotate_master_key(self, new: MasterKey, actor: str) -> None:
         """Each step leaves a database that the key in the file or the variable still opens."""
 
-        def reencrypt(connection: Connection) -> None:
-            stored = merge(self.snapshot.entries, self._load(connection))
+        def reencrypt(connection: Connection) -> int:
+            stored = merge(self._snapshot.entries, self._missed(connection)[1])
             secret = [entry for kind in SECRET_KINDS for entry in stored[kind].values()]
             revision = int(get_fact(connection, "revision") or 0) + 1
             self._save(connection, secret, revision, self._keyring.rotate(connection, new))
             _audit(connection, actor, [("rotate", "master_key", new.id, {})])
+            return revision
 
         async with self._lock:
-            await self._database.write(reencrypt)
+            revision = await self._database.write(reencrypt)
             await self._database.read(self._keyring.load)
             if new.file:
                 await asyncio.to_thread(new.save)
                 self._keyring.master = new
+        if self.spread:  # every node needs the new data key before the old master key can go
+            await self.spread(revision)
 
     async def retire_master_keys(self, actor: str) -> int:
         def retire(connection: Connection) -> int:
@@ -71,16 +116,50 @@ class Registry:
 
         return await self._database.write(retire)
 
+    def _adopt(self, snapshot: Snapshot, unresolved: list[Unresolved], revision: int) -> None:
+        known = {str(error) for _, error in self.unresolved}
+        for problem in {str(error) for _, error in unresolved} - known:
+            log.error("A stored entry is not in force on this node: %s", problem)
+        self._snapshot, self.unresolved, self.revision = snapshot, unresolved, revision
+        self.trust(self.trusted)
+
+    def _resolve(
+        self, missed: list[Entry], changes: list[Entry]
+    ) -> tuple[Snapshot, list[Unresolved]]:
+        try:
+            return self._snapshot.apply(missed + changes), []
+        except SetupError:
+            if not (self._shared and missed):
+                raise
+        return apply_what_resolves(self._snapshot, missed, changes)
+
+    def _missed(self, connection: Connection) -> tuple[int, list[Entry]]:
+        """The stored revision, and the entries of it that are not in the snapshot."""
+        revision = int(get_fact(connection, "revision") or 0)
+        loaded = self._load(connection) if revision != self.revision else []
+        return revision, without([entry for entry, _ in self.unresolved], loaded) + loaded
+
     def _load(self, connection: Connection) -> list[Entry]:
         self._keyring.load(connection)
         table = tables.entries
-        newer = select(table).where(table.c.revision > self._revision).order_by(table.c.revision)
+        newer = select(table).where(table.c.revision > self.revision).order_by(table.c.revision)
         loaded = []
         for kind, name, body, origin, _ in connection.execute(newer):
-            if body and kind in SECRET_KINDS:
-                body = self._keyring.open(body, f"{kind}.{name}")
-            spec = SHAPES[kind].model_validate_json(body) if body else None
-            loaded.append(Entry(kind, name, spec, origin))
+            try:
+                shape = SHAPES[kind]
+                if body and kind in SECRET_KINDS:
+                    body = self._keyring.open(body, f"{kind}.{name}")
+                loaded.append(
+                    Entry(kind, name, shape.model_validate_json(body) if body else None, origin)
+                )
+            except (SetupError, LookupError, ValueError):
+                # Not the error's own words, which could quote a secret.
+                problem = f"The stored {kind}.{name} needs a newer Tallygate or master key."
+                if not (self._shared and self.revision):
+                    raise SetupError(problem) from None
+                log.error("%s This node goes on without the change.", problem)
+                if kind == "keys":  # the change may be its revocation
+                    loaded.append(Entry(kind, name, None))
         return loaded
 
     @staticmethod
@@ -94,6 +173,11 @@ class Registry:
             rows[entry.kind, entry.name] = names | {"body": body, "revision": revision}
         upsert(connection, tables.entries, list(rows.values()))
         set_fact(connection, "revision", revision)
+
+
+def _is_new_end_user(change: Entry, users: dict[str, Entry]) -> bool:
+    is_new = change.kind == "users" and change.name not in users
+    return bool(is_new and change.spec and change.spec.owner)
 
 
 def _describe(change: Entry, stored: Entries) -> tuple[str, str, str, dict[str, Any]]:

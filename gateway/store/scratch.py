@@ -5,7 +5,7 @@ from typing import Protocol
 
 from cachetools import LRUCache
 
-_OVERHEAD = 300  # bytes that an item takes besides its value
+OVERHEAD = 300  # bytes that an item takes besides its value
 
 
 class Scratch(Protocol):
@@ -17,7 +17,7 @@ class Scratch(Protocol):
 class MemoryScratch:
     def __init__(self, max_bytes: int) -> None:
         self._items: LRUCache[str, tuple[float, bytes]] = LRUCache(
-            max_bytes, lambda item: len(item[1]) + _OVERHEAD
+            max_bytes, lambda item: len(item[1]) + OVERHEAD
         )
 
     async def get(self, key: str) -> bytes | None:

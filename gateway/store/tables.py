@@ -29,6 +29,7 @@ SUMMED = (
     "counted_tokens",
     "counted_requests",
 )
+SPEND = ("cost", "counted_tokens", "counted_requests")  # what limits count
 GROUPED = ("day", "user", "model", "provider", "plan")
 
 facts = Table(
@@ -105,6 +106,16 @@ holds = Table(
     Column("row", Text, nullable=False),
 )
 
+# The processes that share a Postgres.
+nodes = Table(
+    "nodes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("seen_at", BigInteger, nullable=False),  # milliseconds since the epoch
+    Column("revision", BigInteger, nullable=False),  # of the configuration in force there
+    Column("counting", Boolean, nullable=False),  # it may have holds in Redis
+)
+
 # The ledger summed by day, up to the row that the fact `rolled_up_to` names.
 totals = Table(
     "totals",
@@ -114,6 +125,15 @@ totals = Table(
     *(Column(name, BigInteger, nullable=False) for name in ("calls", "downgrades", *SUMMED)),
     Index("totals_user", "user"),
     Index("totals_owner", "owner"),
+    sqlite_with_rowid=False,
+)
+
+# What agent tasks spent in rows that retention has deleted, since their limits never reset.
+pruned_traces = Table(
+    "pruned_traces",
+    metadata,
+    *(Column(name, Text, primary_key=True) for name in ("trace_id", "user", "owner")),
+    *(Column(name, BigInteger, nullable=False) for name in SPEND),
     sqlite_with_rowid=False,
 )
 

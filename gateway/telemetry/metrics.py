@@ -1,11 +1,13 @@
 """Prometheus metrics. A label's value comes from the configuration or the code, never a client."""
 
+import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, values
 from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.metrics_core import Metric
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from gateway.core.money import NANO
 from gateway.core.records import LedgerRow, RequestReport
@@ -13,8 +15,15 @@ from gateway.core.records import LedgerRow, RequestReport
 OTHER = "other"
 OWN = "own"  # any model of a user's own account
 
+_SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
 _OVERHEAD = (0.0002, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+
+
+def share_between_workers(folder: str, slot: int) -> None:
+    """Keep this process's values in files that every worker reads. Its successor takes them on."""
+    os.environ[_SHARED_FOLDER] = folder
+    values.ValueClass = values.MultiProcessValue(lambda: slot)  # type: ignore[no-untyped-call]
 
 
 class _Series(dict[tuple[str, ...], Any]):
@@ -83,7 +92,10 @@ class Metrics:
 
     def collect(self) -> Iterable[Metric]:
         """Money is counted in nano-dollars, which floats add exactly, and shown in dollars."""
-        for metric in self._registry.collect():
+        source: Any = self._registry
+        if _SHARED_FOLDER in os.environ:
+            source = MultiProcessCollector(None)  # type: ignore[no-untyped-call]
+        for metric in source.collect():
             samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
             if metric.name.endswith("_usd"):
                 samples = [sample._replace(value=sample.value / NANO) for sample in samples]

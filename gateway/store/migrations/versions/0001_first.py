@@ -105,6 +105,23 @@ def upgrade() -> None:
     )
     op.create_index("ledger_user", "ledger", ["user", "id"], unique=False)
     op.create_table(
+        "nodes",
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("seen_at", sa.BigInteger(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("counting", sa.Boolean(), nullable=False),
+    )
+    op.create_table(
+        "pruned_traces",
+        sa.Column("trace_id", sa.Text(), primary_key=True),
+        sa.Column("user", sa.Text(), primary_key=True),
+        sa.Column("owner", sa.Text(), primary_key=True),
+        sa.Column("cost", sa.BigInteger(), nullable=False),
+        sa.Column("counted_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("counted_requests", sa.BigInteger(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "notes",
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("space", sa.Text(), nullable=False),

@@ -1,0 +1,72 @@
+"""Where many nodes keep things: Postgres and Redis."""
+
+import os
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from gateway.app.storage import CACHE_BYTES, SESSION_BYTES, Storage, unlock
+from gateway.config.environment import variable
+from gateway.core.errors import SetupError
+from gateway.store.database import get_fact, set_fact
+from gateway.store.ledger import Ledger
+from gateway.store.registry import Registry
+from gateway.store.shared.counters import RedisCounters
+from gateway.store.shared.members import Members
+from gateway.store.shared.node import Node
+from gateway.store.shared.postgres import Link, PostgresDatabase, postgres_address
+from gateway.store.shared.scratch import RedisScratch
+from gateway.store.shared.script import redis_address
+from gateway.store.shared.writer import PostgresWriter
+
+LEASE_SECONDS = 10
+
+
+@asynccontextmanager
+async def shared(data_dir: Path) -> AsyncIterator[Storage]:
+    postgres = postgres_address(variable("DATABASE_URL") or "")
+    redis, lease = redis_address(variable("REDIS_URL") or ""), _lease()
+    name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
+    async with AsyncExitStack() as stack:
+        database = stack.enter_context(closing(PostgresDatabase(postgres)))
+        database.migrate()
+        keyring = await unlock(database, data_dir)
+        prefix = f"tallygate:{await database.write(_installation)}"
+        registry = Registry(database, keyring, os.environ, shared=True)
+        writer = stack.enter_context(closing(PostgresWriter(Link(postgres), name)))
+        members = Members(stack.enter_context(closing(Link(postgres))), name)
+        totals = Ledger(database).totals
+        counters = RedisCounters(redis, f"{prefix}:counters", name, totals, members.rows_after)
+        sessions = RedisScratch(redis, f"{prefix}:sessions", keyring, SESSION_BYTES)
+        answers = RedisScratch(redis, f"{prefix}:answers", keyring, CACHE_BYTES)
+        node = Node(members, counters, writer, registry, lease)
+        for close in (counters.close, sessions.close, answers.close, node.leave):
+            stack.push_async_callback(close)
+        yield Storage(
+            database=database,
+            keyring=keyring,
+            registry=registry,
+            writer=writer,
+            counters=counters,
+            sessions=sessions,
+            answers=answers,
+            node=node,
+        )
+
+
+def _installation(connection: Connection) -> str:
+    """Names this database's keys in Redis, so that no other database's counters are believed."""
+    if not (name := get_fact(connection, "installation")):
+        set_fact(connection, "installation", name := secrets.token_hex(4))
+    return name
+
+
+def _lease() -> int:
+    text = variable("LEASE_SECONDS") or str(LEASE_SECONDS)
+    if not (text.isdecimal() and len(text) <= 4 and int(text) >= 2):
+        raise SetupError("TALLYGATE_LEASE_SECONDS must be a whole number from 2 to 9999.")
+    return int(text)

@@ -1,0 +1,48 @@
+"""Rows that a process could not commit before it ended, and settling them at the next start."""
+
+import logging
+import os
+from pathlib import Path
+
+import msgspec
+
+from gateway.core import codec
+from gateway.core.periods import Calendar
+from gateway.core.records import LedgerRow
+from gateway.store.journal import Batch, LedgerWriter
+
+UNSAVED_FILE = "unsaved.jsonl"
+
+log = logging.getLogger(__name__)
+
+
+async def recover(
+    writer: LedgerWriter, orphans: list[LedgerRow], data_dir: Path, calendar: Calendar
+) -> list[LedgerRow]:
+    """Settle what the last process left. A row that it set aside is truer than its hold."""
+    unsaved = data_dir / UNSAVED_FILE
+    lines = unsaved.read_bytes().split(b"\n")[:-1] if unsaved.exists() else []
+    left = [*orphans, *(msgspec.json.decode(line, type=LedgerRow) for line in lines)]
+    rows = {row.call_id: row for row in left}
+    batch = Batch(rows=list(rows.values()), released=list(rows))
+    if rows:
+        await writer.commit(batch, calendar)
+        log.warning("Settled %d calls that the last process left open.", len(rows))
+    if unsaved.exists():
+        unsaved.unlink(missing_ok=True)
+    return batch.rows
+
+
+def set_aside(rows: list[LedgerRow], data_dir: Path) -> None:
+    if not rows:
+        return
+    lines = b"".join(codec.encode(row) + b"\n" for row in rows)
+    try:
+        data_dir.mkdir(0o700, parents=True, exist_ok=True)
+        with (data_dir / UNSAVED_FILE).open("ab") as file:
+            file.write(lines)
+            file.flush()
+            os.fsync(file.fileno())
+        log.error("%d ledger rows wait in %s for the next start.", len(rows), file.name)
+    except OSError:
+        log.error("These ledger rows could not be saved anywhere: %s", lines.decode())

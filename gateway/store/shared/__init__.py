@@ -1,0 +1,12 @@
+"""Postgres and Redis, which many nodes share. Imported only when they are configured."""
+
+from gateway.core.errors import SetupError
+
+try:
+    import psycopg  # noqa: F401
+    import redis  # noqa: F401
+except ImportError as error:
+    raise SetupError(
+        f"Postgres and Redis need the extra `postgres` ({error.name or 'a library'} is missing). "
+        'In a checkout: pip install ".[postgres]"'
+    ) from None

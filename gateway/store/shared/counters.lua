@@ -1,0 +1,198 @@
+-- The counters of every node. `counters.py` states the rules.
+--
+-- One hash has all that cannot be read from the ledger, so it is either whole or gone:
+--   server         the run of Redis that wrote it
+--   cursor         the last ledger id counted; absent until every node has joined
+--   generation     part of each account's key, so that accounts go when this hash does
+--   seen           when each node was last heard from
+--   node:NODE      the token of its latest joining
+--   hold:CALL      its node, accounts and demand
+--   held:ACCOUNT   how many holds it has, and their summed demand
+-- What an account has spent is a key of its own, which may expire or be evicted at any time.
+
+local state, call = KEYS[1], cmsgpack.unpack(ARGV[2])
+local cursor, generation = unpack(redis.call('HMGET', state, 'cursor', 'generation'))
+cursor = tonumber(cursor)
+
+local ACCOUNT_SECONDS = 600
+
+-- Lua's numbers are doubles, so an amount is a pair: billions, and the rest.
+local BILLION, ZERO = 1e9, {0, 0}
+
+local function add(a, b, sign)
+  local rest = a[2] + sign * b[2]
+  local carry = math.floor(rest / BILLION)
+  return {a[1] + sign * b[1] + carry, rest - carry * BILLION}
+end
+
+local function add_each(sums, amounts, sign)
+  for at, amount in ipairs(amounts) do sums[at] = add(sums[at] or ZERO, amount, sign) end
+end
+
+local function get(field)
+  local packed = redis.call('HGET', state, field)
+  return packed and cmsgpack.unpack(packed)
+end
+
+local function set(field, value)
+  if value then redis.call('HSET', state, field, cmsgpack.pack(value))
+  else redis.call('HDEL', state, field) end
+end
+
+local function shift(hold, sign)
+  for _, name in ipairs(hold.accounts) do
+    local held = get('held:' .. name) or {holds = 0, sums = {}}
+    held.holds = held.holds + sign
+    add_each(held.sums, hold.demand, sign)
+    set('held:' .. name, held.holds > 0 and held)
+  end
+  set('hold:' .. hold.id, sign > 0 and hold)
+end
+
+local function release(id)
+  local hold = get('hold:' .. id)
+  if hold then shift(hold, -1) end
+end
+
+local function drop(node)
+  for _, field in ipairs(redis.call('HKEYS', state)) do
+    local hold = field:sub(1, 5) == 'hold:' and get(field)
+    if hold and hold.node == node then shift(hold, -1) end
+  end
+  set('node:' .. node, false)
+end
+
+local function renew()
+  local time, seen = redis.call('TIME'), get('seen') or {}
+  seen[call.node] = time[1] + time[2] / 1e6
+  set('seen', seen)
+  return seen
+end
+
+local function joined() return get('node:' .. call.node) == call.token end
+
+-- An account is {upto, windows}: its spend in the ledger's rows up to an id. While it has no
+-- windows it is being loaded, and `upto` is the row that the load must reach.
+local accounts, changed = {}, {}
+
+local function key_of(name) return state .. ':' .. generation .. ':' .. name end
+
+local function account_of(name)
+  if accounts[name] == nil then
+    local packed = redis.call('GET', key_of(name))
+    accounts[name] = packed and cmsgpack.unpack(packed)
+  end
+  return accounts[name]
+end
+
+local function spent_in(account, window)
+  local kept, mark = account.windows[window], call.periods[window][1]
+  if kept and mark > kept.mark then kept.mark, kept.sums = mark, {} end
+  return kept and kept.sums
+end
+
+local function count_row(row, name)
+  local account = account_of(name)
+  if not account or row.id <= account.upto then return end
+  account.upto, changed[name] = row.id, true
+  for window in pairs(account.windows or {}) do
+    local sums = spent_in(account, window)
+    if row.second >= call.periods[window][2] then add_each(sums, row.spend, 1) end
+  end
+end
+
+local operations = {}
+
+function operations.ping() return true end
+
+function operations.join()
+  -- After a restart or a failover, whatever is here may be an old copy.
+  if get('server') ~= call.server or call.afresh then redis.call('DEL', state) end
+  set('server', call.server)
+  if (get('node:' .. call.node) or 0) > call.token then return false end
+  drop(call.node)
+  for _, hold in ipairs(call.holds) do shift(hold, 1) end
+  set('node:' .. call.node, call.token)
+  renew()
+  return true
+end
+
+function operations.renew()
+  if joined() then renew() end
+  return true
+end
+
+function operations.sync()
+  if not joined() then return false end
+  local seen, alive, complete = renew(), {}, true
+  for node, counting in pairs(call.members) do
+    if counting and not seen[node] then complete = false end
+  end
+  if complete and not cursor then
+    cursor = call.last_id
+    redis.call('HSET', state, 'cursor', cursor, 'generation', call.generation)
+  end
+  for node, time in pairs(seen) do
+    if seen[call.node] - time <= call.lease then
+      alive[#alive + 1] = node
+    elseif call.members[node] == nil and (cursor or call.last_id) >= call.last_id then
+      drop(node)
+      seen[node] = nil
+      set('seen', seen)
+    end
+  end
+  return {cursor = cursor, alive = alive}
+end
+
+function operations.reserve()
+  if call.hold and joined() then release(call.hold.id) end
+  if not (cursor and joined()) then return {} end
+  local used, absent, granted = {}, {}, true
+  for at, check in ipairs(call.checks) do
+    local spent, held = ZERO, get('held:' .. check.account)
+    held = held and held.sums[check.held] or ZERO
+    if check.window then
+      local account = account_of(check.account)
+      if not account then
+        accounts[check.account], changed[check.account] = {upto = cursor}, true
+      end
+      if account and account.windows then spent = spent_in(account, check.window)[check.spent]
+      else absent[#absent + 1] = at end
+    end
+    used[at] = {spent or ZERO, held}
+    if check.room and add(check.room, add(spent or ZERO, held, 1), -1)[1] < 0 then
+      granted = false
+    end
+  end
+  if #absent > 0 then return {absent = absent} end
+  if granted and call.hold then shift(call.hold, 1) end
+  return {granted = granted, used = used}
+end
+
+function operations.install()
+  local account = cursor and account_of(call.account)
+  if account and not account.windows and call.upto >= account.upto then
+    account.upto, account.windows, changed[call.account] = call.upto, call.windows, true
+  end
+  return true
+end
+
+function operations.count()
+  for _, id in ipairs(call.released) do release(id) end
+  if cursor and call.after > cursor then return {cursor = cursor, gap = true} end
+  for _, row in ipairs(call.rows) do
+    if cursor and row.id > cursor then
+      for _, name in ipairs(row.accounts) do count_row(row, name) end
+      cursor = row.id
+    end
+    release(row.call)
+  end
+  if cursor then redis.call('HSET', state, 'cursor', cursor) end
+  return {cursor = cursor, gap = false}
+end
+
+local reply = operations[ARGV[1]]()
+for name in pairs(changed) do
+  redis.call('SET', key_of(name), cmsgpack.pack(accounts[name]), 'EX', ACCOUNT_SECONDS)
+end
+return cmsgpack.pack(reply)

@@ -1,0 +1,201 @@
+"""Counters in Redis, shared by every node.
+
+Redis follows the ledger. It counts rows in the order of their ids, and a row gives back its call's
+hold in the same step. So a row counts once whoever brings it, and any node can bring the rows of
+one that died after its commit.
+
+Holds are in no ledger, so each node remembers its own. After any doubt it joins again, which
+replaces its holds in Redis and voids its calls still in transit. A Redis that has lost its state
+grants nothing until every member has joined.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any
+
+from msgspec import msgpack
+
+from gateway.core.errors import StoreDown
+from gateway.core.records import LedgerRow
+from gateway.quota.counters import Account, Check, Hold, Load, Periods, Standing
+from gateway.store.shared import wire
+from gateway.store.shared.address import Address
+from gateway.store.shared.script import Script
+
+TIMEOUT_SECONDS = 3
+REBUILD_SECONDS = 3  # how long a request waits for the nodes to join
+REBUILDING = "its counters are being rebuilt"
+
+_PAUSE_SECONDS = 0.05
+
+RowsAfter = Callable[[int], Awaitable[list[LedgerRow]]]
+
+log = logging.getLogger(__name__)
+
+
+class RedisCounters:
+    def __init__(self, address: Address, key: str, node: str, load: Load, rows: RowsAfter) -> None:
+        self.cursor: int | None = None  # as the last sync found it; None while nothing is granted
+        self._script = Script(address, "counters.lua", key, TIMEOUT_SECONDS)
+        self._node = node
+        self._load = load
+        self._rows_after = rows
+        self._holds: dict[str, Hold] = {}  # all that Redis has or may have of ours
+        self._ended: set[str] = set()  # those whose calls are over
+        self._loading: dict[Account, asyncio.Task[None]] = {}
+        self._token = 0
+        self._joined_after = -1  # how many of the connection's failures
+
+    @property
+    def holding(self) -> bool:
+        return len(self._holds) > len(self._ended)
+
+    @property
+    def connected(self) -> bool:
+        return bool(self._script.server)
+
+    @property
+    def ended(self) -> frozenset[str]:
+        return frozenset(self._ended)
+
+    async def reserve(self, hold: Hold, checks: Sequence[Check], periods: Periods) -> Standing:
+        return await self._ask(hold, checks, periods)
+
+    async def peek(self, checks: Sequence[Check], periods: Periods) -> Standing:
+        return await self._ask(None, checks, periods)
+
+    async def settle(
+        self, settled: Sequence[tuple[Hold, LedgerRow | None]], periods: Periods
+    ) -> None:
+        rows = [row for _, row in settled if row and row.id]
+        unused = [hold.id for hold, row in settled if row is None]
+        # What is not confirmed below, such as a row that the ledger had before, waits for `sync`.
+        self._ended.update(hold.id for hold, _ in settled if hold.id in self._holds)
+        token, after = self._token, rows[0].id - 1 if rows else 0
+        try:
+            while self._joined:
+                reply = await self._count(after, rows, unused, periods)
+                if not reply["gap"]:
+                    return self._forget([*unused, *(row.call_id for row in rows)], token)
+                await self._catch_up(reply["cursor"], after, periods)
+        except StoreDown as error:
+            log.warning("Settled calls will be counted later. %s", error)
+
+    async def connect(self) -> None:
+        await self._call("ping")
+
+    async def renew(self) -> None:
+        await self._call("renew")
+
+    async def sync(
+        self, members: dict[str, bool], last_id: int, lease: float, periods: Periods
+    ) -> list[str] | None:
+        """Count the ledger up to `last_id`, and give the nodes that Redis has heard from lately.
+
+        `members` says which nodes may have holds. None means that this node has only now joined,
+        and that both must be read again.
+        """
+        afresh = last_id < (self.cursor or 0)
+        if afresh:
+            log.warning("The ledger is shorter than it was, so the counters are rebuilt.")
+        facts = {"members": members, "last_id": last_id, "lease": lease}
+        reply = None
+        if self._joined and not afresh:
+            reply = await self._call("sync", generation=secrets.token_hex(6), **facts)
+        if not reply:
+            await self._join(afresh)
+            return None
+        self.cursor = reply.get("cursor")
+        await self._catch_up(self.cursor, last_id, periods)
+        alive: list[str] = reply["alive"]
+        return alive
+
+    async def release(self, ended: frozenset[str], periods: Periods) -> None:
+        """Give back holds that ended before the last sync's `last_id` was read."""
+        if ids := list(ended & self._ended):
+            token = self._token
+            await self._count(0, [], ids, periods)
+            self._forget(self._ended.intersection(ids), token)
+
+    async def close(self) -> None:
+        await self._script.close()
+
+    @property
+    def _joined(self) -> bool:
+        return self._joined_after == self._script.failures
+
+    async def _call(self, operation: str, **fields: object) -> Any:
+        message = msgpack.encode({"node": self._node, "token": self._token, **fields})
+        return msgpack.decode(await self._script.call(operation, message))
+
+    async def _join(self, afresh: bool) -> None:
+        if not self.connected:
+            await self.connect()
+        self.cursor, self._token = None, self._token + 1
+        self._joined_after = self._script.failures
+        holds = [wire.hold(hold, self._node) for hold in self._holds.values()]
+        await self._call("join", server=self._script.server, afresh=afresh, holds=holds)
+
+    async def _ask(self, hold: Hold | None, checks: Sequence[Check], periods: Periods) -> Standing:
+        asked = {"checks": [wire.check(c) for c in checks], "periods": wire.periods(periods)}
+        for _ in range(round(REBUILD_SECONDS / _PAUSE_SECONDS)):
+            reply = await self._try(hold, asked) if self._joined else {}
+            if "used" in reply:
+                used = [(wire.amount(spent), wire.amount(held)) for spent, held in reply["used"]]
+                return Standing(reply["granted"], used)
+            if "absent" in reply:
+                for account in {checks[at - 1].account for at in reply["absent"]}:
+                    await self._install(account, periods)
+            elif self.connected:
+                await asyncio.sleep(_PAUSE_SECONDS)
+            else:
+                raise StoreDown("Redis does not answer")
+        raise StoreDown(REBUILDING)
+
+    async def _try(self, hold: Hold | None, asked: wire.Message) -> Any:
+        if hold is None:
+            return await self._call("reserve", **asked)
+        token = self._token
+        self._holds[hold.id] = hold
+        self._ended.discard(hold.id)
+        try:
+            reply = await self._call("reserve", hold=wire.hold(hold, self._node), **asked)
+        except BaseException:  # cancelled or cut off, and perhaps granted
+            self._ended.add(hold.id)
+            raise
+        if not (reply and reply.get("granted")):
+            self._ended.add(hold.id)
+            self._forget([hold.id], token)
+        return reply
+
+    def _forget(self, ids: Iterable[str], token: int) -> None:
+        if token == self._token:  # else joining has put them back meanwhile
+            for call_id in ids:
+                self._holds.pop(call_id, None)
+                self._ended.discard(call_id)
+
+    async def _install(self, account: Account, periods: Periods) -> None:
+        async def load() -> None:
+            try:
+                totals = await self._load(account, periods)
+                await self._call("install", **wire.totals(account, totals, periods))
+            finally:
+                del self._loading[account]
+
+        if account not in self._loading:
+            self._loading[account] = asyncio.create_task(load())
+        await asyncio.shield(self._loading[account])
+
+    async def _count(
+        self, after: int, rows: list[LedgerRow], released: list[str], periods: Periods
+    ) -> Any:
+        work = {"rows": [wire.row(row) for row in rows], "released": released}
+        return await self._call("count", after=after, periods=wire.periods(periods), **work)
+
+    async def _catch_up(self, cursor: int | None, last_id: int, periods: Periods) -> None:
+        while cursor is not None and cursor < last_id:
+            if not (rows := await self._rows_after(cursor)):
+                raise StoreDown(f"the ledger has lost its rows after {cursor}")
+            cursor = (await self._count(cursor, rows, [], periods)).get("cursor")

@@ -1,0 +1,144 @@
+"""One process as a member of the cluster.
+
+Five times a second it renews its lease, takes up changes to the configuration, brings Redis up to
+date with the ledger, and settles the calls of members that have died. It relies on no notification.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from gateway.core.errors import StoreDown
+from gateway.core.records import LedgerRow
+from gateway.store.journal import Batch
+from gateway.store.registry import Registry
+from gateway.store.shared.counters import REBUILD_SECONDS, REBUILDING, RedisCounters
+from gateway.store.shared.members import PAGE, Members, Roll
+from gateway.store.shared.writer import PostgresWriter
+
+POLL_SECONDS = 0.2
+TRUST_SECONDS = 5  # for how long keys are honoured without word from Postgres
+
+_NO_POSTGRES = "Postgres does not answer"
+_NO_REDIS = "Redis does not answer"
+
+log = logging.getLogger(__name__)
+
+
+class Node:
+    def __init__(
+        self,
+        members: Members,
+        counters: RedisCounters,
+        writer: PostgresWriter,
+        registry: Registry,
+        lease: float,
+    ) -> None:
+        self._members = members
+        self._counters = counters
+        self._writer = writer
+        self._registry = registry
+        self._lease = lease
+        self._trouble: str | None = None
+        self._distrust: asyncio.TimerHandle | None = None
+        self._last_round = self._steady_since = self._last_open = float("-inf")
+
+    def trouble(self) -> str | None:
+        return self._trouble or (None if self._registry.trusted else _NO_POSTGRES)
+
+    async def join(self, announce: Callable[[list[LedgerRow]], None]) -> None:
+        """`announce` is told of the rows that this node settles for dead ones."""
+        self._announce = announce
+        await self._counters.connect()
+        while await self._round():
+            pass
+        self._registry.spread = self._spread
+
+    async def run(self) -> None:
+        while True:
+            try:
+                if await self._round():
+                    continue
+            except StoreDown as error:
+                self._report(_NO_REDIS if str(error).startswith("Redis") else _NO_POSTGRES, error)
+                if self._counters.connected:  # our calls are still running, and keep their holds
+                    with suppress(StoreDown):
+                        await self._counters.renew()
+            except Exception:
+                log.exception("Keeping up with the cluster failed, and will be tried again.")
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def leave(self) -> None:
+        """With calls unsettled it stays a member, so that the others settle them."""
+        if self._distrust:
+            self._distrust.cancel()
+        if self._counters.holding or self.trouble() == _NO_POSTGRES:
+            return
+        try:
+            await self._members.remove(self._members.node, 0)
+        except StoreDown as error:
+            log.warning("This node stays on the roll until its lease ends. %s", error)
+
+    async def _round(self) -> bool:
+        """True if the next should follow at once."""
+        counters, registry = self._counters, self._registry
+        began, ended = time.monotonic(), counters.ended
+        # A node that is cut off from Redis and holds nothing must not keep the others waiting.
+        counting = counters.connected or counters.holding
+        roll = await self._members.beat(registry.revision, counting)
+        if changed := roll.revision > registry.revision:
+            await registry.refresh()
+        self._trust_from(began)
+        if not counting:
+            await counters.connect()
+            return True
+        periods = registry.snapshot.calendar.periods(time.time())
+        alive = await counters.sync(roll.counting, roll.last_id, self._lease, periods)
+        if alive is None:
+            return True
+        await counters.release(ended, periods)
+        if counters.cursor is not None:
+            self._last_open = began
+        self._report(REBUILDING if began - self._last_open > REBUILD_SECONDS else None)
+        await self._settle_the_dead(roll, alive)
+        return changed  # so that whoever made the change hears that it is in force here
+
+    def _trust_from(self, moment: float) -> None:
+        if self._distrust:
+            self._distrust.cancel()
+        left = moment + TRUST_SECONDS - time.monotonic()
+        self._registry.trust(left > 0)
+        self._distrust = asyncio.get_running_loop().call_later(left, self._registry.trust, False)
+
+    def _report(self, trouble: str | None, detail: object = "") -> None:
+        if trouble and trouble != self._trouble:
+            log.error("New calls are refused: %s. %s", trouble, detail)
+        elif self._trouble and not trouble:
+            log.warning("New calls are taken again.")
+        self._trouble = trouble
+
+    async def _settle_the_dead(self, roll: Roll, alive: list[str]) -> None:
+        # After an outage everyone looks dead, so only silence that this node has witnessed counts.
+        now = time.monotonic()
+        if now - self._last_round > self._lease / 2:
+            self._steady_since = now
+        self._last_round = now
+        for node, silent in roll.silent.items():
+            if min(silent, now - self._steady_since) > self._lease and node not in alive:
+                rows = await self._writer.holds_of(node, PAGE)
+                batch = Batch(rows=rows, released=[row.call_id for row in rows])
+                await self._writer.commit(batch, self._registry.snapshot.calendar)
+                self._announce(batch.rows)
+                log.warning("Node %s is gone. Settled %d of its calls.", node, len(batch.rows))
+                await self._members.remove(node, self._lease)
+
+    async def _spread(self, revision: int) -> None:
+        """Wait until every other node has a revision in force, or has stopped honouring keys."""
+        give_up = time.monotonic() + TRUST_SECONDS
+        while time.monotonic() < give_up:
+            with suppress(StoreDown):
+                if not await self._members.any_behind(revision, TRUST_SECONDS):
+                    return
+            await asyncio.sleep(POLL_SECONDS / 10)

@@ -1,0 +1,81 @@
+"""A Lua script in Redis, called over one connection. Calls run in the order they were made."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from redis.asyncio import ConnectionPool
+from redis.exceptions import RedisError
+
+from gateway.core.errors import StoreDown
+from gateway.store.shared.address import Address
+
+MAX_WAITING = 20_000
+
+_Call = tuple[tuple[bytes | str | int, ...], "asyncio.Future[Any]"]
+
+
+def redis_address(url: str) -> Address:
+    return Address(url, "TALLYGATE_REDIS_URL", "redis", _connection_to)
+
+
+def _connection_to(url: str) -> Any:
+    pool: Any = ConnectionPool.from_url(url, protocol=2)
+    return pool.make_connection()
+
+
+class Script:
+    def __init__(self, address: Address, file: str, key: str, seconds: float) -> None:
+        self.server = ""  # names one run of one server; empty while there is no connection
+        self.failures = 0  # after each, nobody knows which of the calls under way have run
+        self._address = address
+        self._source = (Path(__file__).parent / file).read_text(encoding="utf-8")
+        self._key = key
+        self._seconds = seconds
+        self._connection = _connection_to(address.url)
+        self._waiting: list[_Call] = []
+        self._sender: asyncio.Task[None] | None = None
+        self._digest = b""
+
+    async def call(self, *arguments: bytes | str | int) -> Any:
+        if len(self._waiting) >= MAX_WAITING:
+            raise StoreDown("Redis: too many calls are waiting")
+        reply = asyncio.get_running_loop().create_future()
+        self._waiting.append((arguments, reply))
+        if self._sender is None or self._sender.done():
+            self._sender = asyncio.create_task(self._send())
+        return await reply
+
+    async def close(self) -> None:
+        if self._sender:
+            self._sender.cancel()
+        await self._connection.disconnect(nowait=True)
+
+    async def _send(self) -> None:
+        while calls := self._waiting[:]:
+            try:
+                async with asyncio.timeout(self._seconds):
+                    await self._exchange(calls)
+                del self._waiting[: len(calls)]
+            except (RedisError, OSError) as error:  # a timeout is an OSError
+                self.server, self.failures = "", self.failures + 1
+                failed, self._waiting = self._waiting, []
+                for _, reply in failed:
+                    if not reply.done():
+                        reply.set_exception(self._address.down("Redis", error))
+                await self._connection.disconnect(nowait=True)
+
+    async def _exchange(self, calls: list[_Call]) -> None:
+        connection = self._connection
+        if not self.server:
+            await connection.send_command("SCRIPT", "LOAD", self._source)
+            self._digest = await connection.read_response()
+            await connection.send_command("INFO", "server")
+            about = (await connection.read_response()).decode(errors="replace")
+            self.server = about.partition("run_id:")[2][:40] or "unnamed"
+        commands = [("EVALSHA", self._digest, 1, self._key, *arguments) for arguments, _ in calls]
+        await connection.send_packed_command(b"".join(connection.pack_commands(commands)))
+        for _, reply in calls:
+            value = await connection.read_response()
+            if not reply.done():
+                reply.set_result(value)

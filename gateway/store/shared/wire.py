@@ -1,0 +1,71 @@
+"""Holds, checks and rows in the form that `counters.lua` reads."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gateway.core.periods import Period
+from gateway.core.records import LedgerRow
+from gateway.quota.counters import Account, Check, Hold, Periods, Totals, spend_of
+
+Message = dict[str, Any]
+
+_BILLION = 10**9
+_MOST = 10**21  # a trillion dollars; thousands of these still add up exactly
+
+
+def amount(pair: list[int]) -> int:
+    return int(pair[0]) * _BILLION + int(pair[1])
+
+
+def hold(hold: Hold, node: str) -> Message:
+    names = [_name(account) for account in hold.accounts]
+    return {"id": hold.id, "node": node, "accounts": names, "demand": _pairs(hold.demand)}
+
+
+def check(check: Check) -> Message:
+    [room] = _pairs([check.ceiling - check.need])
+    return {
+        "account": _name(check.account),
+        "window": check.window or False,
+        "spent": check.spent + 1,  # Lua counts from 1
+        "held": check.held + 1,
+        "room": bool(check.need) and room,
+    }
+
+
+def row(row: LedgerRow) -> Message:
+    payers = filter(None, (row.user, row.owner))
+    traces = (None, row.trace_id or row.request_id)
+    return {
+        "id": row.id,
+        "call": row.call_id,
+        "second": row.created_at // 10**6,
+        "accounts": [_name(Account(payer, trace)) for payer in payers for trace in traces],
+        "spend": _pairs(spend_of(row)),
+    }
+
+
+def totals(account: Account, totals: Totals, periods: Periods) -> Message:
+    windows = {
+        window: {"mark": _mark(periods[window]), "sums": _pairs(spend)}
+        for window, spend in totals.by_window.items()
+        if (window == "trace") == (account.trace is not None)
+    }
+    return {"account": _name(account), "upto": totals.last_id, "windows": windows}
+
+
+def periods(periods: Periods) -> Message:
+    return {window: (_mark(period), period.start) for window, period in periods.items()}
+
+
+def _mark(period: Period) -> int:
+    """It rises when a window turns, and not when a change of time zone only moves it."""
+    return int(period.first_day.replace("-", "") or period.start)
+
+
+def _name(account: Account) -> str:
+    return account.user if account.trace is None else f"{account.user}\n{account.trace}"
+
+
+def _pairs(amounts: Iterable[int]) -> list[tuple[int, int]]:
+    return [divmod(max(min(each, _MOST), -_MOST), _BILLION) for each in amounts]

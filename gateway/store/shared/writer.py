@@ -1,0 +1,86 @@
+"""The ledger's writer for Postgres.
+
+Rows are numbered and dated under a lock that lasts until their commit. So across all nodes ids have
+no gaps, rise with `created_at`, and become visible in order.
+"""
+
+import logging
+
+import msgspec
+
+from gateway.core import codec
+from gateway.core.periods import Calendar
+from gateway.core.records import LedgerRow
+from gateway.store.journal import Batch, stamp
+from gateway.store.shared.postgres import LEDGER_LOCK, Link
+
+_PUT_HOLDS = """
+INSERT INTO holds (call_id, node, "row")
+SELECT key, %(node)s, value FROM json_each_text(%(holds)s)
+ON CONFLICT (call_id) DO UPDATE SET "row" = excluded."row"
+"""
+_RELEASE = "DELETE FROM holds WHERE call_id = ANY(%(released)s)"
+_PUT_NOTES = """
+INSERT INTO notes (key, space, "user", value, expires_at, size)
+SELECT key, space, "user", decode(value, 'base64'), expires_at, length(decode(value, 'base64'))
+FROM json_to_recordset(%(notes)s)
+    AS given (key text, space text, "user" text, value text, expires_at bigint)
+ON CONFLICT (key) DO UPDATE
+SET value = excluded.value, expires_at = excluded.expires_at, size = excluded.size
+"""
+_GIVEN = ", ".join(f'"{name}"' for name in LedgerRow.__struct_fields__[:-3])
+_INSERT_ROWS = f"""
+SELECT pg_advisory_xact_lock({LEDGER_LOCK});
+INSERT INTO ledger ({_GIVEN}, created_at, day, id)
+SELECT {_GIVEN},
+    greatest(given.created_at, newest.created_at),
+    CASE WHEN newest.created_at > given.created_at THEN newest.day ELSE given.day END,
+    coalesce(newest.id, 0) + row_number() OVER (ORDER BY given.ordinality)
+FROM json_populate_recordset(NULL::ledger, %(rows)s) WITH ORDINALITY AS given
+LEFT JOIN (SELECT id, created_at, day FROM ledger ORDER BY id DESC LIMIT 1) AS newest ON true
+WHERE (SELECT id FROM ledger WHERE (request_id, step) = (given.request_id, given.step)) IS NULL
+RETURNING request_id || '.' || step, created_at, day, id
+"""
+
+log = logging.getLogger(__name__)
+
+
+class PostgresWriter:
+    def __init__(self, link: Link, node: str) -> None:
+        self._link = link
+        self._node = node
+
+    async def commit(self, batch: Batch, calendar: Calendar) -> None:
+        stamp(batch.rows, calendar, 0)
+        rows = {row.call_id: row for row in batch.rows}
+        # The ledger's lock comes last, so that it is held for the least time.
+        steps = [
+            (_PUT_HOLDS, batch.holds),
+            (_RELEASE, batch.released),
+            (_PUT_NOTES, batch.notes),
+            (_INSERT_ROWS, rows),
+        ]
+        if not (script := ";".join(statement for statement, work in steps if work)):
+            return
+        values = {
+            "node": self._node,
+            "holds": codec.encode_text({row.call_id: row for row in batch.holds}),
+            "released": batch.released,
+            "notes": codec.encode_text(list({note.key: note for note in batch.notes}.values())),
+            "rows": codec.encode_text(list(rows.values())),
+        }
+        inserted = await self._link.run(script, values)
+        batch.rows = []
+        for call_id, *stamped in inserted:
+            batch.rows.append(row := rows.pop(call_id))
+            row.created_at, row.day, row.id = stamped
+        if rows:
+            log.warning("The ledger already has %d calls, such as %s.", len(rows), min(rows))
+
+    async def holds_of(self, node: str, most: int) -> list[LedgerRow]:
+        query = 'SELECT "row" FROM holds WHERE node = %(node)s ORDER BY call_id LIMIT %(most)s'
+        found = await self._link.run(query, {"node": node, "most": most})
+        return [msgspec.json.decode(row, type=LedgerRow) for (row,) in found]
+
+    def close(self) -> None:
+        self._link.close()
