@@ -4,7 +4,19 @@ import sys
 
 import typer
 
-from gateway.cli import catalog, entries, evaluate, keys, local, replay, route, top, train, usage
+from gateway.cli import (
+    catalog,
+    entries,
+    evaluate,
+    keys,
+    local,
+    migrate,
+    replay,
+    route,
+    top,
+    train,
+    usage,
+)
 from gateway.config.environment import load_dotenv
 from gateway.core.errors import SetupError, StoreDown
 
@@ -17,6 +29,7 @@ app = typer.Typer(
 app.command()(local.serve)
 app.command()(local.check)
 app.command()(local.backup)
+app.command()(migrate.migrate)
 app.command()(route.route)
 app.command()(usage.usage)
 app.command()(usage.trace)

@@ -64,14 +64,14 @@ class View:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         width, height = options.max_width, options.height or console.height
-        lines = list(self._head(options.ascii_only))
+        lines = list(self._head(width, options.ascii_only))
         sections = [section for section in self._sections(self._recent) if section.rows]
         for section, count in zip(sections, _shares(sections, height - len(lines)), strict=True):
             lines += _table(section, count, width) if count else []
         if not self._recent:
             lines += [Text(), Text("No requests yet.", "dim")]
         for line in lines[:height]:
-            line.no_wrap, line.overflow = True, "crop"
+            line.no_wrap, line.overflow = True, "ellipsis"
             yield line
 
     def _take_new(self) -> list[Json]:
@@ -79,7 +79,7 @@ class View:
         self._printed = {request["request_id"] for request in self._recent}
         return new
 
-    def _head(self, ascii_only: bool) -> Iterator[Text]:
+    def _head(self, width: int, ascii_only: bool) -> Iterator[Text]:
         overview, totals = self._overview, self._overview["totals"]
         clock = _clock(overview["until"])
         if self.trouble:
@@ -106,7 +106,8 @@ class View:
             f"first output p95 {duration(first['p95'])}",
             f"ours p95 {duration(own['p95'])}",
         )
-        spend = [Decimal(bucket["cost_usd"]) for bucket in overview["series"]]
+        latest = overview["series"][-max(width - len("Spending  ▏now"), 1) :]
+        spend = [Decimal(bucket["cost_usd"]) for bucket in latest]
         if any(spend) and not ascii_only:
             bars = (_BARS[max(round(usd / max(spend) * 8), bool(usd))] for usd in spend)
             yield Text.assemble(("Spending  ", "dim"), ("".join(bars), "cyan"), ("▏now", "dim"))
@@ -191,16 +192,17 @@ def _table(section: Section, count: int, width: int) -> list[Text]:
     lines = [Text(style="bold reverse"), *(Text() for _ in rows)]
     for name, heading in zip(names, headings, strict=True):
         cells = [heading.upper(), *(_cell(row[name]) for row in rows)]
-        room = width - lines[0].cell_len
+        gap = GAP if lines[0] else ""
+        room = width - lines[0].cell_len - len(gap)
         size = min(max(map(cell_len, cells)), room if name == names[-1] else WIDEST_CELL)
-        if lines[0] and not len(heading) <= size <= room:
+        if gap and not len(heading) <= size <= room:
             break
         for line, cell in zip(lines, cells, strict=True):
             style = _STYLES.get(cell, "") if name in ("status", "state", "then") else ""
             text = Text(cell, style)
             text.truncate(size, overflow="ellipsis")
             text.align("right" if name in _FIGURES else "left", size)
-            line.append_text(text).append(GAP)
+            line.append(gap).append_text(text)
     lines[0].align("left", width)
     return [Text(), *lines]
 

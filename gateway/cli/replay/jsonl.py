@@ -1,5 +1,8 @@
 """Cases from JSON Lines: bare prompts, chat requests, and batch, fine-tuning or eval files."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +31,9 @@ _KNOWN = {
 def read(path: Path, limit: int | None) -> Cases:
     """The first bad row is a SetupError that names it, before anything is spent."""
     found, ignored = Cases(), set[str]()
-    for number, line in _lines(path)[:limit]:
-        where = f"line {number}"
+    for where, value in islice(_rows(path), limit):
         try:
-            row = _row(line)
+            row = _named(value)
             ignored |= row.keys() - _KNOWN
             found.cases.append(_case(row, where))
         except Unfit as why:
@@ -43,27 +45,34 @@ def read(path: Path, limit: int | None) -> Cases:
     return found
 
 
-def _lines(path: Path) -> list[tuple[int, str]]:
+def _rows(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each value, and where it is."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            return [(number, line) for number, line in enumerate(file, 1) if line.strip()]
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise SetupError(f"{path}: {error.strerror}") from None
     except UnicodeError:
         raise SetupError(f"{path}: is not UTF-8; save it with that encoding") from None
+    with suppress(ValueError):  # it may be plain JSON: one row, or an array of them
+        whole = codec.decode(text)
+        rows = whole if type(whole) is list and not _is_conversation(whole) else [whole]
+        yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
+        return
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip():
+                yield f"line {number}", codec.decode(line)
+        except ValueError as error:
+            cause = f"is not JSON ({getattr(error, 'msg', error)}); write one object on each line"
+            raise SetupError(f"{path}, line {number}: {cause}") from None
 
 
-def _row(line: str) -> Json:
-    try:
-        row = codec.decode(line)
-    except ValueError as error:
-        cause = getattr(error, "msg", error)
-        raise ValueError(f"is not JSON ({cause}); write one whole object on each line") from None
+def _named(row: Any) -> Json:
     if type(row) is dict:
         return {key.strip().lower(): value for key, value in row.items() if value is not None}
-    if type(row) is str or (type(row) is list and all(_is_message(item) for item in row)):
+    if type(row) is str or _is_conversation(row):
         return {"prompt": row}
-    raise ValueError("must be one object, or a prompt in quotes; write one on each line")
+    raise ValueError("must be an object, or a prompt in quotes")
 
 
 def _case(row: Json, where: str) -> Case:
@@ -116,5 +125,5 @@ def _one_of(row: Json, names: tuple[str, ...]) -> Any:
     return row[present[0]] if present else None
 
 
-def _is_message(item: Any) -> bool:
-    return type(item) is dict and "role" in item
+def _is_conversation(value: Any) -> bool:
+    return type(value) is list and all(type(turn) is dict and "role" in turn for turn in value)

@@ -9,7 +9,7 @@ import secrets
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from decimal import Decimal
 from typing import Literal
 from urllib.parse import quote, unquote
@@ -108,6 +108,8 @@ class Run:
             self._workers = [group.create_task(self._work(http)) for _ in range(parallel)]
 
     async def _work(self, http: httpx.AsyncClient) -> None:
+        with suppress(httpx.HTTPError):
+            await http.get("/healthz")  # or connecting would count in the first target's latency
         for at, target in self._waiting:
             if outcome := await self._try(http, self.cases[at], target):
                 self.outcomes[at][target] = outcome
