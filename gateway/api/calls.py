@@ -4,6 +4,7 @@ import asyncio
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from gateway.core.alarm import Alarm
 from gateway.core.errors import RequestError
 from gateway.dialects.base import Dialect
 from gateway.dialects.chat import CHAT
@@ -90,11 +91,15 @@ async def read_body(headers: dict[str, str], receive: Receive, most: int) -> byt
     chunks, size = [], 0
     too_large = int(headers.get("content-length") or 0) > most
     while not too_large:
+        alarm = Alarm()
+        timer = asyncio.get_running_loop().call_later(BODY_SILENCE_SECONDS, alarm.ring)
         try:
-            async with asyncio.timeout(BODY_SILENCE_SECONDS):
+            with alarm:
                 message = await receive()
         except TimeoutError:
             raise RequestError(408, "request_timeout", "The request body stopped coming.") from None
+        finally:
+            timer.cancel()
         if message["type"] == "http.disconnect":
             raise HungUp
         chunks.append(chunk := message["body"])

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 import re2
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from catalog.schema import TIERS
 from gateway.config.models import Model
 from gateway.config.problems import suggest
-from gateway.config.schema import RouteSpec, Rule
+from gateway.config.schema import RouteSpec, Rule, Safeguards, Timeouts
 from gateway.core.errors import ConfigError
 
 AUTO = "auto"
@@ -26,7 +26,9 @@ class Route(Struct, frozen=True):
     strategy: str
     models: tuple[Model, ...]
     by_rank: tuple[tuple[Model, ...], ...]
-    rules: tuple[tuple[Rule, tuple[Search, ...]], ...]
+    rules: tuple[tuple[Rule, tuple[Search, ...]], ...] = ()
+    safeguards: Safeguards | None = None  # these two only where it sets any
+    timeouts: Timeouts | None = None
 
 
 def resolve_route(name: str, spec: RouteSpec, models: Mapping[str, Model]) -> Route:
@@ -51,14 +53,25 @@ def resolve_route(name: str, spec: RouteSpec, models: Mapping[str, Model]) -> Ro
         (rule, _searches(rule, f"{key}.rules[{at}]")) for at, rule in enumerate(spec.rules)
     )
     members = tuple(models[model] for model in names)
-    return Route(name, spec, _strategy(name, spec), members, _by_rank(members), rules)
+    return Route(
+        name,
+        spec,
+        _strategy(name, spec),
+        members,
+        _by_rank(members),
+        rules,
+        spec.safeguards if spec.safeguards.model_fields_set else None,
+        spec.timeouts if spec.timeouts.model_fields_set else None,
+    )
 
 
 def pool_of(models: Iterable[Model], within: Route | None, strategy: str = "task") -> Route:
     """A route of just these models, which keeps the settings of the one that they came from."""
     members = tuple(models)
-    name, spec = (within.name, within.spec) if within else ("", RouteSpec())
-    return Route(name, spec, strategy, members, _by_rank(members), ())
+    route = within or Route("", RouteSpec(), strategy, (), ())
+    return structs.replace(
+        route, strategy=strategy, models=members, by_rank=_by_rank(members), rules=()
+    )
 
 
 def refer(key: str, what: str, name: str, known: Collection[str]) -> None:

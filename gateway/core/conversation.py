@@ -4,7 +4,6 @@
 the sources are what is sent, so fields that we do not know survive.
 """
 
-from collections.abc import Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -141,13 +140,21 @@ class Prompt(Struct, kw_only=True):
 
 def text_of(parts: list[Part]) -> str:
     """The visible text of some parts, that of tool results included."""
-    return "\n".join(part.text for part in leaves(parts) if type(part) is Text)
+    if len(parts) == 1 and type(only := parts[0]) is Text:
+        return only.text
+    return "\n".join([part.text for part in leaves(parts) if type(part) is Text])
 
 
-def leaves(parts: list[Part]) -> Iterator[Part]:
+def leaves(parts: list[Part]) -> list[Part]:
     """Each part, with tool results opened."""
+    opened: list[Part] = []
     for part in parts:
         if type(part) is Result:
-            yield from part.parts
+            opened += part.parts
         else:
-            yield part
+            opened.append(part)
+    return opened
+
+
+def all_leaves(messages: list[Message]) -> list[Part]:
+    return leaves([part for message in messages for part in message.parts])

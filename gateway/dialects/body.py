@@ -4,6 +4,7 @@ What a provider is sent is encoded from what we parsed, so a duplicate key canno
 another value than we did.
 """
 
+import gc
 import json
 import re
 from typing import Any
@@ -56,15 +57,10 @@ def _marks(data: bytes) -> int:
 def _too_deep(body: Json) -> bool:
     level: list[Any] = [body]
     for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is dict or type(child) is list
-        ]
-        if not level:
-            return False
-    return True
+        # The values inside these, gathered in C. Strings and numbers have none.
+        if not (level := gc.get_referents(*level)):
+            break
+    return any(type(value) in (dict, list) for value in level)
 
 
 def _bad(cause: str) -> RequestError:

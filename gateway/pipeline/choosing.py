@@ -11,9 +11,10 @@ from gateway.core.errors import RequestError, invalid
 from gateway.core.tasks import HEAVY_TASKS, TASKS, Task
 from gateway.pipeline.errands import alone, ask, errand, query_for
 from gateway.pipeline.exchange import Exchange
+from gateway.routing.candidates import Query
 from gateway.routing.classifier.signs import DESTRUCTIVE
 from gateway.routing.intent import UNSURE_BELOW, dial, first_rule, heavy_doubt, intent_of
-from gateway.routing.lineup import Lineup, Query
+from gateway.routing.lineup import Lineup
 from gateway.routing.needs import why_incapable
 from gateway.routing.reading import Reading, read
 

@@ -3,11 +3,12 @@
 from msgspec import structs
 
 from gateway.config.routes import Route
-from gateway.core.conversation import Media, Message, Prompt, Text, leaves
+from gateway.core.conversation import Media, Message, Prompt, Text, all_leaves
 from gateway.core.errors import RequestError, invalid
 from gateway.pipeline.errands import ask_light, errand, light_lineup, measured
 from gateway.pipeline.exchange import Exchange
-from gateway.routing.lineup import Lineup, Query
+from gateway.routing.candidates import Query
+from gateway.routing.lineup import Lineup
 from gateway.safeguards.compaction import Compacted, compact
 from gateway.safeguards.tokens import overhead_tokens
 from gateway.store.vault import SUMMARIES
@@ -110,7 +111,7 @@ def _without_sight(query: Query, route: Route | None) -> Query | None:
     needs = query.needs
     if not (route and route.spec.ocr) or "image" not in needs.abilities or _has_model(query):
         return None
-    parts = (part for message in needs.prompt.messages for part in leaves(message.parts))
+    parts = all_leaves(needs.prompt.messages)
     images = (part for part in parts if type(part) is Media and part.kind == "image")
     unseeing = structs.replace(needs, abilities=needs.abilities - {"image"})
     blind = structs.replace(query, needs=unseeing)

@@ -13,7 +13,8 @@ from gateway.core.records import Purpose
 from gateway.pipeline.dispatch import dispatch
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.job import Job
-from gateway.routing.lineup import Lineup, Query
+from gateway.routing.candidates import Query
+from gateway.routing.lineup import Lineup
 from gateway.routing.needs import Needs, needs_of
 from gateway.safeguards.tokens import guessed_tokens, prompt_tokens
 

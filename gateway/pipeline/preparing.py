@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from gateway.config.routes import AUTO
-from gateway.core.conversation import Foreign, Media, Message, Prompt, leaves
+from gateway.core.conversation import Foreign, Media, Message, Prompt, all_leaves
 from gateway.core.errors import RequestError
 from gateway.core.tasks import HEAVY_TASKS
 from gateway.pipeline.choosing import Choice
@@ -12,8 +12,9 @@ from gateway.pipeline.errands import circle
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.job import Job
 from gateway.pipeline.pictures import without_pictures
+from gateway.routing.candidates import Query
 from gateway.routing.intent import FLAGSHIP, LIGHT, Intent
-from gateway.routing.lineup import Lineup, Query
+from gateway.routing.lineup import Lineup
 from gateway.safeguards.loops import NUDGE, find_loop
 from gateway.safeguards.markup.history import clean_history
 
@@ -49,11 +50,12 @@ def guard_account(exchange: Exchange, prompt: Prompt) -> Prompt:
 
 
 def _names_a_file(messages: list[Message]) -> bool:
-    return any(
-        (type(part) is Media and part.file_id) or (type(part) is Foreign and _has_id(part.source))
-        for message in messages
-        for part in leaves(message.parts)
-    )
+    for part in all_leaves(messages):
+        if (type(part) is Media and part.file_id) or (
+            type(part) is Foreign and _has_id(part.source)
+        ):
+            return True
+    return False
 
 
 def _has_id(value: object) -> bool:

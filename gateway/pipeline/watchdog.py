@@ -7,6 +7,7 @@ from types import TracebackType
 from typing import Self
 
 from gateway.config.schema import Timeouts
+from gateway.core.alarm import Alarm
 from gateway.upstream.failures import Failure
 
 # An answer quicker than this needs no hold in the ledger: its own row comes first.
@@ -25,7 +26,7 @@ class Watchdog:
         self._has_output = False
         self._stream = stream
         self._checkpoint = checkpoint
-        self._scope = asyncio.timeout(None)
+        self._alarm = Alarm()
         self._end_by = float("inf")
         self._cause = ""
 
@@ -40,7 +41,7 @@ class Watchdog:
             self._arm(time.monotonic())
 
     async def __aenter__(self) -> Self:
-        await self._scope.__aenter__()
+        self._alarm.__enter__()
         self._began = self._heard = now = time.monotonic()
         self._next_checkpoint = now + FIRST_CHECKPOINT_SECONDS
         self._timer = asyncio.get_running_loop().call_later(FIRST_CHECKPOINT_SECONDS, self._wake)
@@ -54,7 +55,7 @@ class Watchdog:
     ) -> None:
         self._timer.cancel()
         try:
-            await self._scope.__aexit__(kind, error, traceback)
+            self._alarm.__exit__(kind, error, traceback)
         except TimeoutError:
             if self.writing:
                 raise
@@ -75,7 +76,7 @@ class Watchdog:
         due, cause = self._deadline()
         if now >= due:
             self._cause = cause
-            self._scope.reschedule(0)
+            self._alarm.ring()
             return
         if now >= self._next_checkpoint - 0.002:  # timers can be a tick early
             self._checkpoint()

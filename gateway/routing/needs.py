@@ -5,8 +5,7 @@ from msgspec import Struct
 from catalog.schema import TIERS
 from gateway.config.models import Model
 from gateway.config.plans import Plan
-from gateway.core.conversation import Media, Prompt, Text, leaves
-from gateway.core.usage import Usage
+from gateway.core.conversation import Media, Prompt, all_leaves
 
 TYPICAL_OUTPUT = 1_024
 
@@ -21,17 +20,19 @@ class Needs(Struct):
     abilities: frozenset[str]
     exact: bool = False  # the count is a tokenizer's
     guessed: int = 0  # the part of it that a provider may not count: media, and old reasoning
+    typical_output: int = 0
 
-    @property
-    def typical_output(self) -> int:
-        if self.prompt.endpoint == "embeddings":
-            return 0
-        return min(self.prompt.max_output or TYPICAL_OUTPUT, TYPICAL_OUTPUT) * self.prompt.n
+    def __post_init__(self) -> None:
+        prompt = self.prompt
+        if prompt.endpoint != "embeddings":
+            self.typical_output = (
+                min(prompt.max_output or TYPICAL_OUTPUT, TYPICAL_OUTPUT) * prompt.n
+            )
 
     def likely_cost(self, model: Model, now: float) -> int:
-        images = self.prompt.n if self.prompt.endpoint == "images" else 0
-        usage = Usage(input=self.tokens, output=self.typical_output, images=images)
-        return model.tariff.card(now).cost(usage)
+        each = model.tariff.card(now).prices(self.tokens)
+        images = self.prompt.n * each.image if self.prompt.endpoint == "images" else 0
+        return self.tokens * each.input + self.typical_output * each.output + images
 
     def is_tight(self, model: Model) -> bool:
         """Whether the prompt may fit, but with little or no room for the answer."""
@@ -42,13 +43,7 @@ class Needs(Struct):
 
 
 def needs_of(prompt: Prompt, tokens: int, guessed: int = 0) -> Needs:
-    abilities: set[str] = {
-        part.kind
-        for message in prompt.messages
-        if len(message.parts) != 1 or type(message.parts[0]) is not Text
-        for part in leaves(message.parts)
-        if type(part) is Media
-    }
+    abilities: set[str] = {part.kind for part in all_leaves(prompt.messages) if type(part) is Media}
     if prompt.tools or prompt.in_tool_loop:
         abilities.add("tools")
     if prompt.format:

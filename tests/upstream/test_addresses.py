@@ -6,7 +6,6 @@ from ipaddress import ip_network
 from types import SimpleNamespace
 
 import pytest
-from aiohttp.abc import AbstractResolver
 
 from gateway.config.models import resolve_provider
 from gateway.config.schema import ProviderSpec
@@ -21,16 +20,14 @@ PRIVATE = [
 ]
 
 
-class Stub(AbstractResolver):
-    def __init__(self, hosts):
-        self._hosts = hosts
+def stub_resolver(hosts):
+    """Every name is those hosts; an address is itself."""
 
-    async def resolve(self, host, port=0, family=0):
-        common = {"hostname": host, "port": port, "family": socket.AF_INET, "proto": 0, "flags": 0}
-        return [common | {"host": found} for found in self._hosts]
+    async def resolve(host, port):
+        found = hosts if host.endswith(".invalid") else [host]
+        return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", (each, port)) for each in found]
 
-    async def close(self):
-        pass
+    return resolve
 
 
 @pytest.fixture
@@ -50,7 +47,7 @@ def failure_of(hosts, allowed=(), url="http://own.invalid/v1"):
     provider = resolve_provider("own", ProviderSpec(base_url=url), {}, owner="ann")
 
     async def send():
-        upstream = Upstream(lambda: [ip_network(each) for each in allowed], Stub(hosts))
+        upstream = Upstream(lambda: [ip_network(each) for each in allowed], stub_resolver(hosts))
         with pytest.raises(Failure) as raised:
             await upstream.send(provider, "/models", {}, None, 30)
         await upstream.close()

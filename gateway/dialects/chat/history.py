@@ -21,7 +21,8 @@ from gateway.dialects.chat.calls import CALL_FIELDS, write_call
 from gateway.dialects.chat.reasoning import SEAL_FIELDS, TEXT_FIELDS
 from gateway.dialects.fitting import drop
 
-_STANDARD = {"role", "content", "name", "tool_calls", "tool_call_id", "prefix"}
+_PLAIN = {"role", "content", "tool_calls"}
+_STANDARD = {*_PLAIN, "name", "tool_call_id", "prefix"}
 # What SDKs copy from an answer into history.
 _ECHOED = ("parsed", "annotations", "index")
 _REBUILT = {"content", "tool_calls", "pinned", *TEXT_FIELDS, *SEAL_FIELDS}
@@ -31,12 +32,15 @@ def render_history(prompt: Prompt, target: Target, thinking: bool) -> list[Json]
     native = prompt.dialect == "chat"
     rendered: list[Json] = []
     shown: list[Part] = []
+    quirks = target.model.quirks
+    demanding = quirks.short_call_ids or quirks.seal_placeholder is not None
+    demanding = demanding or (thinking and quirks.reasoning_placeholder is not None)
     for message in prompt.messages:
         source: Json = message.source if native and message.source else {}
         if shown and message.role != "tool":
             rendered.append({"role": "user", "content": _content(shown, native)})
             shown = []
-        if message.role == "assistant":
+        if message.role == "assistant" and (demanding or message.edited or not _is_plain(source)):
             rendered.append(_assistant(message, source, target, thinking))
         elif source and not message.edited:
             rendered.append(source)
@@ -52,15 +56,34 @@ def render_history(prompt: Prompt, target: Target, thinking: bool) -> list[Json]
             rendered.append({"role": message.role} | source | {"content": content})
     if shown:
         rendered.append({"role": "user", "content": _content(shown, native)})
-    return [_fit(message, target) for message in rendered]
+    if quirks.strict_messages or quirks.short_call_ids:
+        return [_fit(message, target) for message in rendered]
+    return [_fit(m, target) if m["role"] == "developer" or "pinned" in m else m for m in rendered]
 
 
 def as_written(message: Message) -> Json:
     """A chat client's message, as that client could send it again."""
     if message.source and not message.edited:
         return dict(message.source)
-    content = _content(list(leaves(message.parts)), native=True)
+    content = _content(leaves(message.parts), native=True)
     return {"role": message.role, **(message.source or {}), "content": content}
+
+
+def _is_plain(source: Json) -> bool:
+    """Whether an assistant's message has only what every provider takes, and can go as it is."""
+    content, calls = source.get("content"), source.get("tool_calls")
+    if type(content) is str and len(source) == 2:
+        return True
+    if not calls or type(content) is list or not source.keys() <= _PLAIN:
+        return False
+    for call in calls:
+        function = call.get("function")
+        if len(call) != 3 or call.get("type") != "function" or not call.get("id"):
+            return False
+        arguments = function.get("arguments")
+        if len(function) != 2 or type(arguments) is not str or not arguments.strip():
+            return False
+    return True
 
 
 def _content(parts: list[Part], native: bool) -> str | list[Json]:

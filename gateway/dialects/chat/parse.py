@@ -22,7 +22,7 @@ from gateway.core.conversation import (
 )
 from gateway.core.errors import invalid
 from gateway.dialects import fields
-from gateway.dialects.chat.reasoning import reasoning_text, seals, thinking_text
+from gateway.dialects.chat.reasoning import REASONING_FIELDS, reasoning_text, seals, thinking_text
 from gateway.dialects.fields import an_object, bounded, optional, required, whole_number
 
 CAP_FIELDS = ("max_tokens", "max_completion_tokens")
@@ -41,6 +41,7 @@ _TRANSLATED = {
     *("tools", "tool_choice", "parallel_tool_calls", "temperature", "top_p", "stop"),
     *("user", "safety_identifier", "prompt_cache_key", *CAP_FIELDS, *THINKING_FIELDS),
 }
+_BARE = {"model", "messages", "stream"}
 _UNTRANSLATABLE = ("functions", "audio")
 
 
@@ -49,27 +50,29 @@ def parse(body: Json) -> Prompt:
     written = bounded(required(body, "messages", list), "messages", fields.MAX_MESSAGES, least=1)
     foreign = [name for name in _UNTRANSLATABLE if body.get(name)]
     messages = [_message(item, f"messages[{at}]", foreign) for at, item in enumerate(written)]
+    prompt = Prompt(dialect="chat", body=body, model=model, messages=messages)
+    prompt.stream = bool(optional(body, "stream", bool))
+    prompt.untranslatable = foreign
+    if not body.keys() <= _BARE:
+        _read_options(prompt, body)
+    return prompt
+
+
+def _read_options(prompt: Prompt, body: Json) -> None:
     optional(optional(body, "stream_options", dict) or {}, "include_usage", bool, "stream_options")
-    n = whole_number(body, "n", fields.MAX_CHOICES) or 1
-    return Prompt(
-        dialect="chat",
-        body=body,
-        model=model,
-        messages=messages,
-        stream=bool(optional(body, "stream", bool)),
-        tools=_tools(body),
-        tool_choice=_tool_choice(body),
-        format=_format(body),
-        max_output=max(whole_number(body, name) or 0 for name in CAP_FIELDS) or None,
-        n=n,
-        output=_output(body),
-        effort=_effort(body),
-        sampling=fields.sampling(body),
-        untranslated=[key for key in body if key not in _TRANSLATED and body[key] is not None],
-        untranslatable=[*foreign, "n"] if n > 1 else foreign,
-        end_user=optional(body, "safety_identifier", str) or optional(body, "user", str),
-        cache_key=optional(body, "prompt_cache_key", str),
-    )
+    prompt.tools = _tools(body)
+    prompt.tool_choice = _tool_choice(body)
+    prompt.format = _format(body)
+    prompt.max_output = max(whole_number(body, name) or 0 for name in CAP_FIELDS) or None
+    prompt.n = whole_number(body, "n", fields.MAX_CHOICES) or 1
+    prompt.output = _output(body)
+    prompt.effort = _effort(body)
+    prompt.sampling = fields.sampling(body)
+    prompt.end_user = optional(body, "safety_identifier", str) or optional(body, "user", str)
+    prompt.cache_key = optional(body, "prompt_cache_key", str)
+    prompt.untranslated = [key for key in body if key not in _TRANSLATED and body[key] is not None]
+    if prompt.n > 1:
+        prompt.untranslatable.append("n")
 
 
 def with_defaults(body: Json, defaults: Json) -> Json:
@@ -133,9 +136,10 @@ def _part(item: Any, path: str) -> Part:
 
 
 def _assistant_parts(source: Json, content: list[Part], path: str) -> list[Part]:
-    parts: list[Part] = [Reasoning(text)] if (text := reasoning_text(source)) else []
-    parts += seals(source)
-    parts += content
+    parts = content
+    if not REASONING_FIELDS.isdisjoint(source):
+        thought = [Reasoning(text)] if (text := reasoning_text(source)) else []
+        parts = [*thought, *seals(source), *content]
     for index, item in enumerate(optional(source, "tool_calls", list, path) or ()):
         where = f"{path}.tool_calls[{index}]"
         call = an_object(item, where)
@@ -147,7 +151,8 @@ def _assistant_parts(source: Json, content: list[Part], path: str) -> list[Part]
             arguments = codec.encode_text(arguments)
         name = required(inner, "name", str, f"{where}.{kind}")
         call_id = optional(call, "id", str, where) or ""
-        parts += seals(call, index)
+        if not REASONING_FIELDS.isdisjoint(call):
+            parts += seals(call, index)
         parts.append(Call(call_id, name, arguments, index, freeform, call))
     return parts
 

@@ -19,6 +19,7 @@ _REASONS = {
     "model_context_window_exceeded": "length",
     "sensitive": "content_filter",
 }
+_NOTABLE = frozenset({"usage", "error"})
 _PLAIN = {"role", "content"}
 
 
@@ -38,6 +39,9 @@ class ChatReader:
         if event is None:
             self.done = True
             return None
+        if text := self._mere_text(event):
+            self._counted_last = False
+            return Frame(event, [Text(text)])
         return self._frame(event, "delta")
 
     def end(self) -> list[Event]:
@@ -61,6 +65,26 @@ class ChatReader:
                 frame.events.append(finish := self._assume_finish())
                 choice["finish_reason"] = finish.reason
         return frame
+
+    def _mere_text(self, event: Json) -> str | None:
+        """The text of a chunk that goes on with an answer and says nothing else, as most do."""
+        choices = event.get("choices")
+        if not (self._has_output and choices and len(choices) == 1) or event.get("usage"):
+            return None
+        choice = choices[0]
+        delta = choice.get("delta")
+        if (
+            delta
+            and len(delta) == 1
+            and type(text := delta.get("content")) is str
+            and choice.get("finish_reason", "absent") is None
+            and choice.get("index") in self._reasons
+            and _NOTABLE.isdisjoint(choice)
+            and "error" not in event
+            and "x_groq" not in event
+        ):
+            return text
+        return None
 
     def _assume_finish(self) -> Finish:
         if not self._has_output:

@@ -6,6 +6,7 @@ from gateway.core.conversation import Json, Reasoning, Seal
 
 TEXT_FIELDS = ("reasoning_content", "reasoning")
 SEAL_FIELDS = ("reasoning_details", "extra_content")
+REASONING_FIELDS = frozenset(TEXT_FIELDS + SEAL_FIELDS)
 
 
 def reasoning_text(message: Json) -> str:

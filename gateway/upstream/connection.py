@@ -1,0 +1,157 @@
+"""One HTTP/1.1 connection to a provider, and the response that is arriving on it.
+
+llhttp, through httptools, does all the parsing. This file only keeps what it finds, within
+bounds: a reader that falls behind stops the socket, and a connection whose response was not read
+to its end is never used again.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import Self, cast
+
+import httptools
+
+from gateway.upstream.failures import Failure
+
+MAX_HEAD_BYTES = 2**20
+MAX_UNREAD_BYTES = 256 * 1024
+MAX_STREAM_BYTES = 512 * 2**20  # each token has some 300 bytes of framing
+MAX_ANSWER_BYTES = 128 * 2**20
+MAX_ERROR_BYTES = 2**20
+
+_KEPT_HEADERS = {
+    name.encode(): name
+    for name in (
+        *("content-type", "content-length", "content-encoding", "transfer-encoding"),
+        *("retry-after", "retry-after-ms"),
+    )
+}
+
+
+class Connection(asyncio.Protocol):
+    transport: asyncio.Transport
+
+    def __init__(self, release: Callable[["Connection"], None] | None = None) -> None:
+        self.status = 0
+        self.headers: dict[str, str] = {}
+        self.idle_since = 0.0
+        self._release = release
+        self._loop = asyncio.get_running_loop()
+        self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
+        self._waiter: asyncio.Future[None] | None = None
+        self._pieces: list[bytes] = []
+        self._unread = self._received = 0
+        self._complete = True  # no response is expected
+        self._reusable = self._paused = False
+
+    @property
+    def is_open(self) -> bool:
+        return self._parser is not None and not self.transport.is_closing()
+
+    @property
+    def ended(self) -> bool:
+        return self._complete and not self._pieces
+
+    async def ask(self, head: bytes, body: bytes) -> None:
+        """Send a request, and wait for the head of its response."""
+        self.status, self.headers, self._received = 0, {}, 0
+        self._complete = self._reusable = False
+        if self.is_open:
+            self.transport.writelines((head, body))
+        while not self.status:
+            await self._more("it gave no answer")
+        if self.headers.get("content-encoding", "identity").lower() != "identity":
+            raise Failure(
+                "broken", f"HTTP {self.status}, compressed although we asked for plain text"
+            )
+
+    async def read(self, most: int = MAX_STREAM_BYTES) -> bytes:
+        """Whatever has arrived; empty at the end."""
+        while not self._pieces and not self._complete:
+            await self._more("its connection broke during the answer")
+        if self._received > most:
+            raise Failure("broken", f"HTTP {self.status}, with a body of more than {most} bytes")
+        data, self._pieces, self._unread = b"".join(self._pieces), [], 0
+        return data
+
+    async def read_all(self) -> bytes:
+        pieces, most = [], MAX_ANSWER_BYTES if self.status == 200 else MAX_ERROR_BYTES
+        while not self.ended:
+            pieces.append(await self.read(most))
+        return b"".join(pieces)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Give it back. One with an answer still coming is cut, which cancels the answer."""
+        sent = self.is_open and not self.transport.get_write_buffer_size()
+        if self._release and sent and self._reusable and self.ended:
+            self._resume()
+            self._release(self)
+        else:
+            self.transport.abort()
+
+    def _more(self, cause: str) -> "asyncio.Future[None]":
+        if self._parser is None:
+            raise Failure("broken", cause)
+        self._resume()
+        self._waiter = self._loop.create_future()
+        return self._waiter
+
+    def _resume(self) -> None:
+        if self._paused:
+            self._paused = False
+            self.transport.resume_reading()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    # What asyncio calls.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        self._unread += len(data)
+        try:
+            if self._parser is None or (not self.status and self._received > MAX_HEAD_BYTES):
+                raise httptools.HttpParserError
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._parser = None
+            self.transport.abort()
+        if self._unread > MAX_UNREAD_BYTES and self._parser and not self._paused:
+            self._paused = True
+            self.transport.pause_reading()
+        self._wake()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        framed = "content-length" in self.headers or "transfer-encoding" in self.headers
+        if self.status and self._parser and not framed and error is None:
+            self._complete = True  # such a body ends with its connection
+        self._parser = None
+        self._wake()
+
+    # What llhttp calls.
+
+    def on_message_begin(self) -> None:
+        if self._complete:  # it would be taken for the answer to somebody's next request
+            raise httptools.HttpParserError
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if kept := _KEPT_HEADERS.get(name.lower()):
+            self.headers[kept] = value.decode("latin-1").strip()
+
+    def on_headers_complete(self) -> None:
+        if self._parser and (status := self._parser.get_status_code()) >= 200:
+            self.status = status
+
+    def on_body(self, piece: bytes) -> None:
+        self._pieces.append(piece)
+
+    def on_message_complete(self) -> None:
+        if self.status and self._parser:  # else it was a 100 or a 103, and the real one follows
+            self._complete, self._reusable = True, self._parser.should_keep_alive()
