@@ -82,7 +82,7 @@ class Journal:
     @property
     def trouble(self) -> str | None:
         """Why new work must be refused. It clears by itself."""
-        return self._trouble or self._trouble_elsewhere()
+        return self._trouble_elsewhere() or self._trouble
 
     def settle(self, settlement: Settlement) -> "asyncio.Future[bool]":
         return self._add(settlement)

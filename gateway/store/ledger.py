@@ -32,6 +32,7 @@ MEASURES = ("calls", "downgrades", *SUMMED)
 PRUNED_BEFORE = "pruned_before"  # a fact: earlier rows may have been deleted
 
 _Condition = ColumnElement[bool]
+_Values = tuple[Any, ...]
 
 
 class Selection(Struct, kw_only=True):
@@ -48,7 +49,8 @@ class Ledger:
 
     async def rows(self, selection: Selection, after: int, limit: int) -> list[LedgerRow]:
         def query(connection: Connection) -> list[LedgerRow]:
-            chosen = _details(connection, selection) & (ledger.c.id > after)
+            first, end = _ids(connection, selection)
+            chosen = _details(selection, max(first, after + 1), end)
             found = connection.execute(
                 select(ledger).where(chosen).order_by(ledger.c.id).limit(limit)
             )
@@ -57,20 +59,21 @@ class Ledger:
         return await self._database.read(query)
 
     async def summary(
-        self, selection: Selection, by: Sequence[str], calendar: Calendar
+        self, selection: Selection, by: Sequence[str], calendar: Calendar, most: int | None = None
     ) -> list[dict[str, Any]]:
+        """Sums for each group, in order; with `most`, for the first so many groups."""
+
         def query(connection: Connection) -> list[dict[str, Any]]:
             _refuse_pruned(connection, selection, calendar)
-            sums: dict[tuple[Any, ...], Sequence[int]] = {}
+            sums: dict[_Values, _Values] = {}
             for table, chosen in _sources(connection, selection, calendar):
-                groups = [table.c[name] for name in by]
-                grouped = select(*groups, *_measures(table)).where(chosen).group_by(*groups)
-                for row in connection.execute(grouped).all():
+                grouped = _grouped(connection, table, by, most).where(chosen)
+                for row in map(tuple, connection.execute(grouped).all()):
                     group, more = row[: len(by)], row[len(by) :]
                     known = sums.get(group)
-                    sums[group] = list(map(operator.add, known, more)) if known else more
+                    sums[group] = tuple(map(operator.add, known, more)) if known else more
             names = (*by, *MEASURES)
-            return [dict(zip(names, (*key, *sums[key]), strict=True)) for key in sorted(sums)]
+            return [dict(zip(names, key + sums[key], strict=True)) for key in sorted(sums)[:most]]
 
         return await self._database.read(query)
 
@@ -115,17 +118,35 @@ def _measures(table: Table) -> list[ColumnElement[int]]:
     return [*counts, *(sum_of(table, name) for name in SUMMED)]
 
 
-def _details(connection: Connection, selection: Selection) -> _Condition:
+def _grouped(
+    connection: Connection, table: Table, by: Sequence[str], most: int | None
+) -> Select[*tuple[Any, ...]]:
+    groups = [table.c[name] for name in by]
+    sums = select(*groups, *_measures(table))
+    if most is None:  # the order of the totals' key can spare the database a sort
+        return sums.group_by(*(table.c[name] for name in GROUPED if name in by))
+    by_bytes = "BINARY" if connection.dialect.name == "sqlite" else "C"  # as Python sorts
+    order = [group.collate(by_bytes) for group in groups]
+    return sums.group_by(*groups).order_by(*order).limit(min(most, 2**62))
+
+
+def _ids(connection: Connection, selection: Selection) -> tuple[int, int]:
+    """The first id of a selection's span of time, and the one after its last."""
+    since, until = selection.since, selection.until
+    return (
+        0 if since is None else first_id_from(connection, since),
+        last_id(connection) + 1 if until is None else first_id_from(connection, until),
+    )
+
+
+def _details(selection: Selection, first: int, end: int) -> _Condition:
+    """One bound on each side: given two, SQLite may scan from the looser."""
     conditions = [
         ledger.c[name] == value
         for name in ("user", "request_id", "trace_id")
         if (value := getattr(selection, name)) is not None
     ]
-    if selection.since is not None:
-        conditions.append(ledger.c.id >= first_id_from(connection, selection.since))
-    if selection.until is not None:
-        conditions.append(ledger.c.id < first_id_from(connection, selection.until))
-    return and_(true(), *conditions)
+    return and_(ledger.c.id >= min(first, end), ledger.c.id < end, *conditions)
 
 
 def _refuse_pruned(connection: Connection, selection: Selection, calendar: Calendar) -> None:
@@ -156,9 +177,9 @@ def _sources(
     connection: Connection, selection: Selection, calendar: Calendar
 ) -> list[tuple[Table, _Condition]]:
     """Totals for the whole days of a selection, and rows for what is left."""
-    details = _details(connection, selection)
+    low, high = _ids(connection, selection)
     if selection.request_id is not None or selection.trace_id is not None:
-        return [(ledger, details)]
+        return [(ledger, _details(selection, low, high))]
     days: _Condition = true() if selection.user is None else totals.c.user == selection.user
     first_id, end_id = 0, rolled_up_to(connection) + 1
     if selection.since is not None:
@@ -170,8 +191,9 @@ def _sources(
         end = calendar.day(selection.until)
         days &= totals.c.day < end.isoformat()
         end_id = min(end_id, first_id_from(connection, calendar.midnight(end)))
-    before, after = ledger.c.id < first_id, ledger.c.id >= max(first_id, end_id)
-    return [(totals, days), (ledger, details & before), (ledger, details & after)]
+    before = _details(selection, low, min(first_id, high))
+    after = _details(selection, max(first_id, end_id), high)
+    return [(totals, days), (ledger, before), (ledger, after)]
 
 
 def _totals(connection: Connection, account: Account, periods: Periods) -> Totals:

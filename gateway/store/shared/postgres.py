@@ -129,7 +129,7 @@ class Link:
     async def _run(self, script: str, values: Mapping[str, object], deadline: float) -> list[Any]:
         if self._connection is None:
             self._connection = await psycopg.AsyncConnection.connect(**_parameters(self._address))
-            script = f"{_SESSION}; COMMIT; {script}"
+            script = f"BEGIN; {_SESSION}; COMMIT; {script}"
         # Cancelling would not do: psycopg then waits for the server to confirm it.
         timer = asyncio.get_running_loop().call_at(deadline, _sever, self._connection)
         try:

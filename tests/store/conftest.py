@@ -1,0 +1,107 @@
+import asyncio
+import inspect
+import time
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import pytest
+
+from gateway.app import storage
+from gateway.core.periods import Calendar
+from gateway.quota.counters import USD, Account, Check, Demand, Hold
+from gateway.store.journal import Batch
+from gateway.store.ledger import Ledger
+from tests.harness.rows import row
+from tests.harness.stores import *  # noqa: F403
+
+
+class Stores:
+    """One node's stores, used as the gateway uses them."""
+
+    calendar = Calendar("UTC")
+
+    def __init__(self, storage):
+        self.__dict__.update(vars(storage))
+        self.ledger = Ledger(storage.database)
+        self.periods = self.calendar.periods(time.time())
+
+    async def reserve(self, usd, ceiling=10**19, window="total", account=("alice",)):
+        """The hold, or None if there was no room."""
+        hold = Hold(row().call_id, (Account(*account),), Demand(usd))
+        check = Check(Account(*account), window, USD, USD, ceiling, usd)
+        return hold if (await self.counters.reserve(hold, [check], self.periods)).granted else None
+
+    async def used(self, window="total", account=("alice",)):
+        check = Check(Account(*account), window, USD, USD, 0, 0)
+        return (await self.counters.peek([check], self.periods)).used[0]
+
+    async def commit(self, *rows, **more):
+        await self.writer.commit(Batch(rows=list(rows), **more), self.calendar)
+
+    async def record(self, hold, cost, **more):
+        await self.commit(made := row(cost=cost, request_id=hold.id[:-2], **more))
+        return made
+
+    async def settle(self, hold, cost, **more):
+        made = await self.record(hold, cost, **more)
+        await self.counters.settle([(hold, made)], self.periods)
+
+    async def reaches(self, spent, held):
+        async with asyncio.timeout(20):
+            while await self.used() != (spent, held):
+                await asyncio.sleep(0.02)
+
+
+@asynccontextmanager
+async def _node(data_dir):
+    from gateway.app import cluster
+
+    async with cluster.shared(data_dir) as shared:
+        await shared.node.join(lambda rows: None)
+        stores = Stores(shared)
+        stores.polling = asyncio.create_task(shared.node.run())
+        try:
+            yield stores
+        finally:
+            stores.polling.cancel()
+            await asyncio.wait([stores.polling])
+
+
+@pytest.fixture
+def runner():
+    with asyncio.Runner() as runner:
+        yield runner
+
+
+@pytest.fixture
+def enter(runner):
+    stack = AsyncExitStack()
+    yield lambda context: runner.run(stack.enter_async_context(context))
+    runner.run(stack.aclose())
+
+
+@pytest.fixture
+def new_node(enter, environment, monkeypatch, tmp_path):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    return lambda: enter(_node(tmp_path))
+
+
+@pytest.fixture
+def nodes(new_node):
+    return new_node(), new_node()
+
+
+@pytest.fixture(params=["embedded", "shared"])
+def stores(request, enter, tmp_path):
+    if request.param == "shared":
+        return request.getfixturevalue("new_node")()
+    return Stores(enter(storage.embedded(tmp_path)))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Run an async test on the loop that its stores were opened on."""
+    if inspect.iscoroutinefunction(test := pyfuncitem.obj):
+        given = pyfuncitem.funcargs
+        given["runner"].run(test(*(given[name] for name in inspect.signature(test).parameters)))
+        return True

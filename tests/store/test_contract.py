@@ -1,0 +1,180 @@
+"""What holds for SQLite with memory, and for Postgres with Redis."""
+
+import asyncio
+import time
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import insert, select
+
+from gateway.core.errors import RequestError
+from gateway.core.records import Note
+from gateway.store import tables
+from gateway.store.database import get_fact, set_fact
+from gateway.store.ledger import Selection
+from gateway.store.retention import prune
+from tests.harness.rows import row
+
+DAY = 86_400
+
+
+async def test_the_migrations_give_exactly_the_declared_schema(stores):
+    def differences(connection):
+        return compare_metadata(MigrationContext.configure(connection), tables.metadata)
+
+    assert await stores.database.read(differences) == []
+
+
+async def test_writers_take_turns(stores):
+    def increment(connection):
+        set_fact(connection, "count", int(get_fact(connection, "count") or 0) + 1)
+
+    await asyncio.gather(*(stores.database.write(increment) for _ in range(20)))
+
+    assert await stores.database.read(lambda connection: get_fact(connection, "count")) == "20"
+
+
+async def test_a_read_sees_one_moment(stores):
+    with stores.database.transaction(write=False) as reader:
+        assert get_fact(reader, "late") is None
+        await stores.database.write(lambda connection: set_fact(connection, "late", 1))
+        assert get_fact(reader, "late") is None
+
+
+async def test_simultaneous_reservations_fill_a_limit_and_no_more(stores):
+    holds = await asyncio.gather(*(stores.reserve(20, ceiling=100) for _ in range(40)))
+
+    assert sum(hold is not None for hold in holds) == 5
+    assert await stores.used() == (0, 100)
+
+
+async def test_settling_turns_a_hold_into_what_was_spent_even_into_debt(stores):
+    first, second = await stores.reserve(30, 100), await stores.reserve(30, 100)
+    await stores.settle(first, 150)
+    await stores.counters.settle([(second, None)], stores.periods)
+
+    assert await stores.used() == (150, 0)
+    assert not await stores.reserve(1, 100)
+
+
+async def test_a_balance_past_what_a_double_holds_is_exact(stores):
+    large = 2**60 + 1
+    await stores.settle(await stores.reserve(large), large)
+
+    assert not await stores.reserve(2, large + 1)
+    assert await stores.reserve(1, large + 1)
+    assert await stores.used() == (large, 1)
+
+
+async def test_a_window_that_turns_forgets_its_spend_and_keeps_its_holds(stores):
+    await stores.settle(await stores.reserve(7), 7)
+    await stores.reserve(3)
+    stores.periods = stores.calendar.periods(time.time() + 40 * DAY)
+
+    for window in ("minute", "hour", "day", "week", "month"):
+        assert await stores.used(window) == (0, 3)
+    assert await stores.used("total") == (7, 3)
+
+
+async def test_an_account_is_read_from_rolled_up_and_recent_rows(stores):
+    await stores.commit(row(cost=1), row("alice:carol", 10, owner="alice", trace_id="t"))
+    await stores.ledger.roll_up()
+    await stores.commit(row(cost=100, trace_id="t"), row("bob", 1000, trace_id="t"))
+
+    assert await stores.used("minute") == await stores.used("month") == (111, 0)
+    assert await stores.used("trace", ("alice", "t")) == (110, 0)
+
+
+async def test_a_row_committed_twice_is_there_once_and_as_it_first_was(stores):
+    await stores.commit(row(request_id="same", cost=1, trace_id="it's 100% \\ 雪"))
+    await stores.commit(row(request_id="same", cost=2), row(cost=3))
+
+    first, second = await stores.ledger.rows(Selection(), 0, 10)
+    assert (first.cost, first.trace_id, second.cost) == (1, "it's 100% \\ 雪", 3)
+
+
+async def test_the_last_note_under_a_key_is_kept(stores):
+    await stores.commit(notes=[Note("k", "s", "alice", value, 1) for value in (b"a", b"\0\xff")])
+
+    kept = select(tables.notes.c.value, tables.notes.c.size)
+    assert await stores.database.read(lambda c: c.execute(kept).all()) == [(b"\0\xff", 2)]
+
+
+async def test_scratch_values_come_back_until_they_expire(stores):
+    await stores.sessions.put("kept", b"value", 60)
+    await stores.sessions.put("brief", b"value", 0.001)
+    await asyncio.sleep(0.01)
+
+    assert await stores.sessions.get("kept") == b"value"
+    assert await stores.sessions.get("brief") is None
+    assert await stores.answers.get("kept") is None
+
+
+async def test_a_full_scratch_lets_its_oldest_go(stores):
+    for at in range(20):
+        await stores.sessions.put(str(at), bytes(2**20), 60)
+
+    kept = [at for at in range(20) if await stores.sessions.get(str(at))]
+    assert kept == list(range(5, 20))
+
+
+@pytest.fixture
+def old(stores, runner):
+    """Ten days of rows, two a day, all rolled up. Gives the first day's midnight."""
+    first = (int(time.time()) // DAY - 10) * DAY
+    rows = []
+    for at in range(20):
+        moment = first + at * DAY // 2 + 60
+        dated = {"created_at": moment * 10**6, "day": str(stores.calendar.day(moment))}
+        made = row(cost=2**at, trace_id="long", id=at + 1, **dated)
+        rows.append({name: getattr(made, name) for name in made.__struct_fields__})
+    runner.run(stores.database.write(lambda c: c.execute(insert(tables.ledger), rows)))
+    runner.run(stores.ledger.roll_up())
+    return first
+
+
+async def cost_of(stores, **chosen):
+    [sums] = await stores.ledger.summary(Selection(**chosen), [], stores.calendar)
+    return sums["cost"]
+
+
+async def test_a_summary_is_exact_wherever_its_ends_fall(stores, old):
+    for start, end in ((0, 20), (1, 2), (1, 7), (2, 5), (3, 20), (4, 4)):
+        span = {"since": old + start * DAY / 2, "until": old + end * DAY / 2}
+        assert await cost_of(stores, **span) == 2**end - 2**start
+
+
+async def test_the_first_groups_of_a_summary_are_those_of_the_whole(stores):
+    await stores.commit(row("b"), row("Z"), row("é"), row("c"))
+    await stores.ledger.roll_up()
+    await stores.commit(row("b"), row("a"), row("d"))
+
+    first = await stores.ledger.summary(Selection(), ["user"], stores.calendar, most=3)
+    assert [(sums["user"], sums["calls"]) for sums in first] == [("Z", 1), ("a", 1), ("b", 2)]
+
+
+async def test_retention_deletes_rows_and_changes_no_total_or_limit(stores, old):
+    await prune(stores.database, 2, stores.calendar, old + 10 * DAY)
+
+    assert [row.id for row in await stores.ledger.rows(Selection(), 0, 99)] == [17, 18, 19, 20]
+    assert await cost_of(stores) == await cost_of(stores, since=old - DAY / 2) == 2**20 - 1
+    assert await cost_of(stores, since=old + DAY, until=old + 8.5 * DAY) == 2**17 - 2**2
+    assert await stores.used() == await stores.used("trace", ("alice", "long")) == (2**20 - 1, 0)
+
+
+async def test_a_summary_that_needs_deleted_rows_is_refused(stores, old):
+    await prune(stores.database, 2, stores.calendar, old + 10 * DAY)
+
+    for chosen in ({"since": old + DAY / 2}, {"until": old + DAY / 2}, {"trace_id": "long"}):
+        with pytest.raises(RequestError) as refusal:
+            await cost_of(stores, **chosen)
+        assert refusal.value.param in chosen
+
+
+async def test_ids_go_on_rising_after_retention_has_taken_all_it_may(stores, old):
+    await prune(stores.database, 2, stores.calendar, old + 99 * DAY)
+    await stores.commit(row(cost=2**20))
+
+    assert (await stores.ledger.rows(Selection(), 20, 9))[0].id == 21
+    assert await cost_of(stores) == 2**21 - 1

@@ -1,0 +1,129 @@
+"""What only nodes that share Postgres and Redis have to get right."""
+
+import asyncio
+
+import pytest
+
+from gateway.core.errors import StoreDown
+from gateway.store.database import get_fact
+from gateway.store.ledger import Selection
+from tests.harness.rows import row
+
+
+async def test_a_reader_that_pages_by_id_misses_no_row_of_either_node(nodes):
+    async def write(node):
+        for _ in range(40):
+            await node.commit(row(), row())
+
+    writing, seen = asyncio.gather(*map(write, nodes)), []
+    while not writing.done() or len(seen) < 160:
+        seen += await asyncio.wait_for(nodes[0].ledger.rows(Selection(), len(seen), 99), 20)
+        assert not (writing.done() and writing.exception())
+
+    assert [row.id for row in seen] == list(range(1, 161))
+    assert [row.created_at for row in seen] == sorted(row.created_at for row in seen)
+
+
+async def test_rows_count_once_whatever_order_they_are_settled_in(nodes):
+    first, second = nodes
+    early, late = await first.reserve(10), await second.reserve(10)
+    committed = await first.record(early, 1)
+    await second.settle(late, 2)
+    assert await second.used() == (3, 0)
+
+    for _ in range(2):
+        await first.counters.settle([(early, committed)], first.periods)
+    assert await first.used() == (3, 0)
+
+
+async def test_a_row_counts_though_its_node_never_told_redis(nodes):
+    dying, other = nodes
+    hold = await dying.reserve(10)
+    dying.polling.cancel()
+    await dying.record(hold, 4)
+
+    await other.reaches(4, 0)
+
+
+async def test_an_emptied_redis_grants_nothing_until_every_node_has_put_its_holds_back(
+    nodes, redis, monkeypatch
+):
+    slow, other = nodes
+    await slow.settle(await slow.reserve(30), 30)
+    await slow.reserve(60, ceiling=100)
+    slow.polling.cancel()
+    await asyncio.wait([slow.polling])
+    redis.send("FLUSHALL")
+
+    with monkeypatch.context() as patch, pytest.raises(StoreDown):
+        patch.setattr("gateway.store.shared.counters.REBUILD_SECONDS", 0.7)
+        await other.reserve(20, ceiling=100)
+    slow.polling = asyncio.create_task(slow.node.run())
+    assert await other.used() == (30, 60)
+
+
+async def test_a_redis_that_restarts_from_an_old_copy_is_not_believed(nodes, redis):
+    first, second = nodes
+    gone = await first.reserve(5)
+    redis.send("SAVE")
+    await first.settle(gone, 2)
+    await second.reserve(60)
+    with redis.stopped():
+        with pytest.raises(StoreDown):
+            await first.used()
+        assert await first.sessions.get("anything") is None
+    (redis.folder / "dump.rdb").unlink()
+
+    while not first.counters.connected:
+        await asyncio.sleep(0.02)
+    assert await first.used() == (2, 60)
+
+
+async def test_a_reservation_cancelled_at_any_step_leaks_no_hold(nodes):
+    node, _ = nodes
+    granted = 0
+    for steps in range(30):
+        reserving = asyncio.create_task(node.reserve(1))
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        granted += not reserving.cancel()
+        await asyncio.wait([reserving])
+        await node.used()
+
+    await node.reaches(0, granted)
+
+
+async def test_a_hung_redis_times_out_and_its_late_grant_is_undone(nodes, redis):
+    node, _ = nodes
+    await node.used()
+    with redis.frozen():
+        missed = asyncio.create_task(node.answers.get("anything"))
+        with pytest.raises(StoreDown):
+            await node.reserve(9)
+        assert await missed is None
+
+    while node.node.trouble() or not node.counters.connected:
+        await asyncio.sleep(0.02)
+    await node.reaches(0, 0)
+
+
+async def test_a_hung_postgres_times_out(nodes, postgres, monkeypatch):
+    node, _ = nodes
+    await node.commit(row())
+    with postgres.frozen(), monkeypatch.context() as patch:
+        for limit in ("LINK_SECONDS", "TRANSACTION_SECONDS"):
+            patch.setattr(f"gateway.store.shared.postgres.{limit}", 0.2)
+        for work in (node.commit(row()), node.database.read(lambda c: get_fact(c, "revision"))):
+            with pytest.raises(StoreDown, match="no answer in time"):
+                await work
+
+    await node.commit(row())
+
+
+async def test_scratch_values_are_shared_and_unreadable_in_redis(nodes, redis):
+    redis.send("FLUSHALL")
+    await nodes[0].answers.put("question", b"a private answer", 60)
+
+    assert await nodes[1].answers.get("question") == b"a private answer"
+    [name] = redis.send("KEYS", "*:answers:" + "?" * 64)
+    assert b"private" not in redis.send("GET", name)
