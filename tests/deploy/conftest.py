@@ -1,0 +1,1 @@
+from tests.harness.stores import *  # noqa: F403
