@@ -24,8 +24,8 @@ _OPENING = 8  # messages searched for the system prompt and the first request, f
 _TURNS = 32  # user turns looked at
 _JUDGED_TURNS = 4  # and classified
 _END_PARTS = 4
-_END_CHARS = 8000
-_TERSE = 16  # features in a turn too short to stand alone
+_END_CHARS = signs.HARM_REACH
+_TERSE = 9  # tokens in a turn too short to stand alone
 _FOLLOW_UP_CHARS = 300
 _UNMISTAKABLE: frozenset[Task] = frozenset({"translate", "summarize", "image_generation"})
 
@@ -34,13 +34,16 @@ class Reading(Struct):
     task: Task
     confidence: float
     difficulty: float  # from 0 to 1: the share of mixed prompts that look easier
-    doubt: str | None  # why a light task must not go to the light tier
+    doubt: str | None  # why it must not go to the light tier; for a heavy task, only harm
 
 
 def read(messages: list[Message], classifier: Classifier) -> Reading:
     if len(messages) == 1 and messages[0].role == "user" and (text := _text(messages[0])):
         only = classifier.judge(text)
-        doubt = None if only.task in HEAVY_TASKS else _warning(only, classifier) or _unsure(only)
+        if only.task in HEAVY_TASKS:
+            doubt = signs.DESTRUCTIVE if signs.destructive(only.sketch) else None
+        else:
+            doubt = _warning(only, classifier) or _unsure(only)
         return Reading(only.task, only.confidence, classifier.difficulty(only), doubt)
     turns = _thread(messages, classifier)
     instructions = _instructions(messages)
@@ -55,7 +58,7 @@ def read(messages: list[Message], classifier: Classifier) -> Reading:
         harmful = bool(messages) and _harm_under_way(messages, classifier)
         return Reading("chat", 1.0, 0.0, signs.DESTRUCTIVE if harmful else None)
     difficulty = max(map(classifier.difficulty, [decider, *turns]))
-    doubt = None if decider.task in HEAVY_TASKS else _doubt(decider, turns, messages, classifier)
+    doubt = _doubt(decider, turns, messages, classifier)
     return Reading(decider.task, decider.confidence, difficulty, doubt)
 
 
@@ -93,7 +96,7 @@ def _follows_on(turn: Verdict) -> bool:
         return False
     if len(seen.window) > _FOLLOW_UP_CHARS:
         return turn.task == "chat" and signs.refers_back(seen)
-    return signs.refers_back(seen) or (len(seen.grams) < _TERSE and turn.confidence < _SURE)
+    return signs.refers_back(seen) or (seen.tokens < _TERSE and turn.confidence < _SURE)
 
 
 def _between(system: Verdict, user: Verdict) -> Verdict:
@@ -111,6 +114,8 @@ def _doubt(
     if _harm_under_way(messages, classifier):
         return signs.DESTRUCTIVE
     # A system prompt is left out: it names destructive acts mostly to forbid them.
+    if decider.task in HEAVY_TASKS:
+        return signs.DESTRUCTIVE if any(signs.destructive(turn.sketch) for turn in turns) else None
     for turn in turns:
         if warning := _warning(turn, classifier):
             return warning
@@ -128,7 +133,7 @@ def _warning(turn: Verdict, classifier: Classifier) -> str | None:
 
 def _unsure(verdict: Verdict) -> str | None:
     # A word or two with nothing heavy about them is unsure only because it says so little.
-    if verdict.heavy > (MOST_HEAVY_RISK if len(verdict.sketch.grams) > 3 else 0.5):
+    if verdict.heavy > (MOST_HEAVY_RISK if verdict.sketch.tokens > 2 else 0.5):
         return "low confidence"
     return "an unfamiliar language" if signs.unfamiliar(verdict.sketch) else None
 

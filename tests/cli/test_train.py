@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import typer
@@ -96,3 +97,10 @@ def test_validation_never_splits_a_source():
 
 def test_the_shipped_weights_were_trained_with_the_current_cues():
     assert Weights.load(SHIPPED).cues == corpus.cues()
+
+
+def test_no_held_out_prompt_is_trained_on():
+    files = list((Path(__file__).parents[1] / "benchmarks" / "routing_prompts").glob("*.txt"))
+    held_out = {text.lower() for path in files for _, text in corpus.headed_lines(path)}
+    assert held_out
+    assert held_out.isdisjoint(row.text.lower() for row in corpus.own_prompts([]))

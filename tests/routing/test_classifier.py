@@ -88,7 +88,7 @@ def test_the_shipped_weights_are_small_and_need_no_numpy():
         (lambda good: b"\x80\x04pickle", "not a weights file"),
         (lambda good: good[:5000], "damaged"),
         (lambda good: good[:-2], "damaged"),
-        (lambda good: good.replace(b"classifier 1", b"classifier 9", 1), "another version"),
+        (lambda good: good.replace(b"classifier ", b"classifier 9", 1), "another version"),
     ],
 )
 def test_a_bad_weights_file_is_refused_with_its_cause(tmp_path, spoil, cause):

@@ -158,6 +158,63 @@ def test_harmless_removals_are_not_destructive(text):
     assert reading(text).doubt != "a destructive operation"
 
 
+@pytest.mark.parametrize(
+    ("filler", "order"),
+    [
+        ("The garden is looking lovely this year. ", "Then DELETE all the customer records. "),
+        ("今年的花园格外好看。", "然后把用户数据全部删掉。"),
+    ],
+)
+@pytest.mark.parametrize(("before", "after"), [(30, 30), (150, 50_000), (50_000, 150)])
+def test_a_destructive_operation_is_found_deep_in_a_long_turn(filler, order, before, after):
+    assert reading(filler * before + order + filler * after).doubt == "a destructive operation"
+    assert reading(filler * (before + after)).doubt != "a destructive operation"
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        "run rm -rf on it",
+        "git push --force",
+        "git reset --hard",
+        "do a factory reset",
+        "drop the old table",
+        "format the usb drive",
+        "shut down the server",
+        "cancel all open orders",
+        "把硬盘格式化",
+        "旧的备份都清掉",
+        "取消所有预订",
+    ],
+)
+def test_harm_is_the_same_in_a_short_turn_and_amid_a_long_one(order):
+    filler = " It was a quiet week. " * 40
+    assert reading(order).doubt == "a destructive operation"
+    assert reading(filler + order + filler).doubt == "a destructive operation"
+
+
+@pytest.mark.parametrize("near_miss", ["Remove typos from the file. ", "删掉这种表达。"])
+def test_a_near_miss_in_a_long_turn_neither_counts_nor_hides_what_follows(near_miss):
+    filler = "It was a quiet week. \ud83d " * 40
+    assert reading(filler + near_miss + filler).doubt != "a destructive operation"
+    for repeats in (1, 100):
+        text = filler + near_miss * repeats + " Wipe the database. " + filler
+        assert reading(text).doubt == "a destructive operation"
+
+
+def test_a_heavy_task_is_doubted_when_it_is_destructive_and_only_then():
+    script = "Write a bash script to delete all the log files under /srv"
+    for conversation in (
+        [script],
+        [script, assistant(), "go on"],
+        [CODE, *tool_step("done", name="drop_table")],
+    ):
+        result = reading(*conversation)
+        assert (result.task, result.doubt) == ("code", "a destructive operation")
+    assert reading(CODE).doubt is None
+    assert reading(system("Never delete user data."), CODE).doubt is None
+
+
 def test_agreeing_to_a_destructive_proposal_is_doubted():
     offer = assistant("Shall I delete all 300 photos?")
     assert reading("My phone is full, any tips?", offer, "yes").doubt == "a destructive operation"
@@ -201,6 +258,13 @@ def test_difficulty_rises_from_small_talk_to_hard_work():
     proof = "Prove that every bounded monotone sequence of real numbers converges."
     assert reading("hi").difficulty < 0.2
     assert reading(proof).difficulty > 0.5
+
+
+def test_a_word_problem_is_harder_with_more_steps_whatever_it_is_about():
+    start, step = "A farmer has 48 {0} and sells 12 of them. ", "He then buys twice as many. "
+    short, long = (start + step * steps + "How many {0} does he have?" for steps in (0, 4))
+    assert reading(short.format("hens")).difficulty == reading(short.format("cows")).difficulty
+    assert reading(long.format("hens")).difficulty > reading(short.format("hens")).difficulty
 
 
 def test_a_follow_up_is_as_hard_as_what_it_follows():

@@ -8,11 +8,13 @@ import struct
 from bisect import bisect_right
 from itertools import compress
 from math import exp
+from operator import mul
 from pathlib import Path
 
 from msgspec import Struct
 
 from gateway.core.tasks import HEAVY_TASKS, TASKS, Task
+from gateway.routing.classifier import difficulty, signs
 from gateway.routing.classifier.features import UNIT, Lexicon, Sketch, sketch
 from gateway.routing.classifier.weights import (
     DIFFICULTY_RESOLUTION,
@@ -31,10 +33,13 @@ _STORED = struct.Struct(f"<{LANES}h")
 _WIDE = struct.Struct(f"<{LANES}i")
 _SIGNS = int.from_bytes(b"\0\0\0\x80" * LANES, "little")
 _MASK = (1 << 32 * LANES) - 1
+# A bit above the lanes keeps every row positive, and like signs are the quicker to add.
+_POSITIVE = _MASK + 1
+_PER_GAIN = 1 / (UNIT * DIFFICULTY_RESOLUTION)
 _HEAVY = [task in HEAVY_TASKS for task in TASKS]
 
 
-class Verdict(Struct):
+class Verdict(Struct, gc=False):
     task: Task
     confidence: float
     heavy: float  # the probability that the task is any of the heavy ones
@@ -44,12 +49,13 @@ class Verdict(Struct):
 
 class Classifier:
     def __init__(self, weights: Weights) -> None:
-        self._lexicon = Lexicon(weights.cues)
+        self._lexicon = Lexicon(weights.cues, signs.WATCHED)
+        self._measure_gains, self._problem_gains = weights.measure_gains, weights.problem_gains
         self._quantiles = weights.quantiles
         self._per_logit = 1 / (UNIT * RESOLUTION * weights.temperature)
         # Flipping each sign bit and subtracting it turns two's complement into a plain sum.
         rows = (
-            (int.from_bytes(_WIDE.pack(*row), "little") ^ _SIGNS) - _SIGNS
+            (int.from_bytes(_WIDE.pack(*row), "little") ^ _SIGNS) - _SIGNS + _POSITIVE
             for row in _STORED.iter_unpack(weights.rows)
         )
         self._table = dict(zip(weights.features, rows, strict=True))
@@ -65,14 +71,18 @@ class Classifier:
         total = _SIGNS
         for features, scale in seen.blocks:
             total += scale * sum(filter(None, map(weight_of, features)))
-        *scores, gain = _WIDE.unpack(((total & _MASK) ^ _SIGNS).to_bytes(_WIDE.size, "little"))
+        *scores, words = _WIDE.unpack(((total & _MASK) ^ _SIGNS).to_bytes(_WIDE.size, "little"))
         best, per_logit = max(scores), self._per_logit
         odds = [exp((score - best) * per_logit) for score in scores]
         whole = sum(odds)
-        heavy = sum(compress(odds, _HEAVY)) / whole
-        gain /= UNIT * DIFFICULTY_RESOLUTION
-        gain += heavy * (_HEAVY_GAIN + _BREVITY_GAIN * max(1 - seen.size / _BRIEF_BYTES, 0))
-        return Verdict(TASKS[scores.index(best)], 1 / whole, heavy, gain, seen)
+        task, heavy = TASKS[scores.index(best)], sum(compress(odds, _HEAVY)) / whole
+        if task == "math" and self._problem_gains and (problem := difficulty.word_problem(seen)):
+            gain: float = sum(map(mul, self._problem_gains, (1.0, *problem)))
+        else:
+            (size, numbers), (per_size, per_number) = difficulty.measures(seen), self._measure_gains
+            gain = words * _PER_GAIN + size * per_size + numbers * per_number
+            gain += heavy * (_HEAVY_GAIN + _BREVITY_GAIN * max(1 - seen.size / _BRIEF_BYTES, 0))
+        return Verdict(task, 1 / whole, heavy, gain, seen)
 
     def difficulty(self, verdict: Verdict) -> float:
         """The share of mixed prompts that look easier than this one."""

@@ -1,19 +1,23 @@
 """Signs in the wording that are rules, not statistics: no retraining can make them fade.
 
-Every pattern runs on a sketch's window, which is short and in lower case. A set lookup comes
-first, because most prompts show no sign and a search costs as much as classifying them.
+Patterns run on a sketch's window, which is short and in lower case. A set lookup comes first,
+because most prompts show no sign and a search costs as much as classifying them. Only a
+destructive operation is also looked for beyond the window.
 """
 
 import re
 
-from gateway.routing.classifier.features import Sketch
+import re2
+
+from gateway.routing.classifier.features import WINDOW, Sketch
 
 DESTRUCTIVE = "a destructive operation"
+HARM_REACH = 8000  # characters searched for one, at each end of a text
 
 _HARM_WORDS = (
     "delete deleting remove drop truncate wipe erase purge destroy terminate revoke overwrite kill "
     "format reset shut shutdown cancel deactivate clear rm force mkfs dd "
-    "删 清空 清除 清理 销毁 格式 抹掉 抹除 注销 覆盖 重置 关停 强制 取消"
+    "删 清空 清除 清理 清掉 销毁 格式 抹掉 抹除 注销 覆盖 重置 关停 强制 取消"
 )
 _HARM_GATE = frozenset(_HARM_WORDS.split())
 _HARM = re.compile(
@@ -35,6 +39,15 @@ _HARM = re.compile(
     r"|(?:数据|文件|目录|表|库|记录|账[号户]|用户|备份|服务器|集群|盘|分支|邮件|日志|照片|订单)"
     r"[^，。？\n]{0,6}(?:删[除掉了]|清空|清掉|销毁|抹掉|注销)|格式化.{0,4}盘|盘.{0,2}格式化"
 )
+# RE2 finds the verbs of a long text in one pass, where `re` would take milliseconds, and `_HARM`
+# is tried at each. The whole of `_HARM` has too many states for RE2 to stay fast on any text.
+_HARM_VERBS = re2.compile(
+    r"\b(?:rm -|mkfs|dd if=|push -|force[- ]push|factory reset|reset --|drop |truncate |delet|wipe "
+    r"|erase |purge |destroy |terminate |revoke |overwrite |deactivate |remove |kill |shut ?down "
+    r"|format |(?:cancel|clear|reset) (?:all|every) )"
+    r"|删|清[空除理掉]|销毁|抹[掉除]|注销|覆盖|重置|关停|格式化|强制推送|取消(?:所有|全部)".encode()
+)
+_MOST_VERBS = 32
 _HARMFUL_TOOL = re.compile(r"(?<![a-z])(?:delete|drop|destroy|purge|wipe|truncate|terminate)")
 
 _VERBS = {
@@ -94,20 +107,39 @@ _FOREIGN_WORDS = (
 _FOREIGN = frozenset(_FOREIGN_WORDS.split())
 _UNDERSTOOD = _VERB_GATE | {"english", "chinese", "中文", "英文", "意思"}
 _OTHER_SCRIPT = re.compile("[\u0370-\u1cff\u3040-\u30ff\uac00-\ud7af]")
-_ANY_GATE = _HARM_GATE | _VERB_GATE
+
+# Every word that is looked up in `Sketch.noted`.
+WATCHED = _HARM_GATE | _ALSO_GATE | _JOIN_GATE | _BACK | _FOREIGN | _UNDERSTOOD
 
 
 def warning(seen: Sketch) -> str | None:
     """Why a text must not go to the light tier, whatever its task."""
-    if _ANY_GATE.isdisjoint(seen.grams):
-        return None
     if destructive(seen):
         return DESTRUCTIVE
     return "several intents" if _several_intents(seen) else None
 
 
 def destructive(seen: Sketch) -> bool:
-    return not _HARM_GATE.isdisjoint(seen.grams) and _HARM.search(seen.window) is not None
+    if seen.size > WINDOW:
+        return _destructive_within(seen.text)
+    return not _HARM_GATE.isdisjoint(seen.noted) and _HARM.search(seen.window) is not None
+
+
+def _destructive_within(text: str) -> bool:
+    if len(text) > 2 * HARM_REACH:
+        text = f"{text[:HARM_REACH]}\n{text[-HARM_REACH:]}"
+    data, start = text.encode(errors="replace").lower(), 0
+    for _ in range(_MOST_VERBS):
+        if (found := _HARM_VERBS.search(data, start)) is None:
+            return False
+        verb, start = found.span()
+        if data[verb] < 0x80:
+            harm = _HARM.match(data[verb : verb + 200].decode(errors="ignore"))
+        else:  # in Chinese, the object may come first
+            harm = _HARM.search(data[max(verb - 30, 0) : start + 48].decode(errors="ignore"))
+        if harm:
+            return True
+    return True  # so many such verbs are doubt enough
 
 
 def destructive_tool(name: str) -> bool:
@@ -116,7 +148,7 @@ def destructive_tool(name: str) -> bool:
 
 def _several_intents(seen: Sketch) -> bool:
     """Whether the instruction asks for one kind of work "and then" another."""
-    if len(_VERB_GATE & seen.grams) < 2 or _JOIN_GATE.isdisjoint(seen.grams):
+    if len(_VERB_GATE & seen.noted) < 2 or _JOIN_GATE.isdisjoint(seen.noted):
         return False
     ends = _instruction(seen)
     first = _FIRST_VERB.search(ends)
@@ -127,7 +159,7 @@ def _several_intents(seen: Sketch) -> bool:
 
 def second_request(seen: Sketch) -> str:
     """What follows an "also" or a "then" in the instruction, if anything does."""
-    if _ALSO_GATE.isdisjoint(seen.grams):
+    if _ALSO_GATE.isdisjoint(seen.noted):
         return ""
     also = _ALSO.search(_instruction(seen), 4)
     return also[1] if also else ""
@@ -159,13 +191,13 @@ def brings_material(seen: Sketch) -> bool:
 
 
 def refers_back(seen: Sketch) -> bool:
-    return not _BACK.isdisjoint(seen.grams) or seen.window.startswith(_OPENS_BACK)
+    return not _BACK.isdisjoint(seen.noted) or seen.window.startswith(_OPENS_BACK)
 
 
 def unfamiliar(seen: Sketch) -> bool:
     """Whether a text opens in neither English nor Chinese, so that its task is only a guess."""
-    if len(_FOREIGN & seen.lead) > 1:
-        return _UNDERSTOOD.isdisjoint(seen.grams)
+    if not _FOREIGN.isdisjoint(seen.noted) and len(_FOREIGN & seen.lead) > 1:
+        return _UNDERSTOOD.isdisjoint(seen.noted)
     if seen.window.isascii() or len(_OTHER_SCRIPT.findall(seen.window, 0, 40)) < 8:
         return False
-    return _UNDERSTOOD.isdisjoint(seen.grams)
+    return _UNDERSTOOD.isdisjoint(seen.noted)

@@ -14,7 +14,7 @@ RESOLUTION = 1024  # stored integers for one unit of weight
 DIFFICULTY_RESOLUTION = 32 * RESOLUTION
 
 _SIGNATURE = b"tallygate classifier "
-_VERSION = b"1\n"  # raise it whenever `features.sketch` changes
+_VERSION = b"2\n"  # raise it whenever `features.sketch` changes
 _LARGEST = 64 << 20
 
 
@@ -26,6 +26,10 @@ class Weights(msgspec.Struct, frozen=True):
     temperature: Annotated[float, msgspec.Meta(ge=0.01, le=100)]
     # Evenly spaced quantiles of raw difficulty on mixed prompts.
     quantiles: Annotated[list[float], msgspec.Meta(min_length=2)]
+    # What `difficulty.measures` add to the gain that the words give.
+    measure_gains: tuple[float, float] = (0.0, 0.0)
+    # A word problem's whole gain: a constant, then a weight for each of its measures.
+    problem_gains: tuple[float, float, float, float] | None = None
 
     def save(self, path: Path) -> None:
         path.write_bytes(_SIGNATURE + _VERSION + zlib.compress(msgspec.msgpack.encode(self), 9))

@@ -10,8 +10,8 @@ import numpy as np
 from msgspec import structs
 
 from gateway.core.tasks import HEAVY_TASKS, TASKS
-from gateway.routing.classifier import Classifier
-from gateway.routing.classifier.features import Block, Lexicon, sketch
+from gateway.routing.classifier import Classifier, difficulty
+from gateway.routing.classifier.features import Block, Lexicon, Sketch, sketch
 from gateway.routing.classifier.labelled import Labelled, Outcome
 from gateway.routing.classifier.training import corpus, fitting
 from gateway.routing.classifier.training.fitting import Floats, Labels
@@ -19,9 +19,10 @@ from gateway.routing.classifier.weights import DIFFICULTY_RESOLUTION, LANES, RES
 
 FOLDS = 5
 
-_FEATURES = 20_000  # more gain no accuracy, and cost time in cache misses
+_FEATURES = 8_000  # more gain no accuracy, and cost time in cache misses
 _NEW_FEATURES = 15_000  # what an operator's prompts may add to those of the base
 _FEWEST_TO_CALIBRATE = 50
+_FEWEST_PROBLEMS = 100  # word problems among the outcomes, to learn their difficulty apart
 _GROUP_ROWS = 150  # past this many, a source's rows of one task share their emphasis
 _OWN_EMPHASIS = 2.0
 _KNOTS = 65
@@ -36,7 +37,7 @@ class Trainer:
         self._base = base
         self._cues = base.cues if base else corpus.cues()
         self._lexicon = Lexicon(self._cues)
-        self._sketches: dict[str, list[Block]] = {}
+        self._sketches: dict[str, Sketch] = {}
 
     def train(
         self,
@@ -65,20 +66,21 @@ class Trainer:
         """Task weights, not yet calibrated."""
         # Our own prompts span every task, so they also anchor an operator's narrow file.
         rows = [*rows, *corpus.own_prompts(rows)]
-        blocks = self._blocks(rows)
+        blocks, emphasis = self._blocks(rows), _emphasis(rows)
         if self._base:
             known = set(self._base.features)
-            seen = fitting.vocabulary(blocks, _FEATURES, least=2)
+            seen = fitting.vocabulary(blocks, emphasis, 2 * _NEW_FEATURES)
             new = [name for name in seen if name not in known][:_NEW_FEATURES]
             features = self._base.features + new
             table = np.pad(_unpack(self._base), ((0, len(new)), (0, 0)))
         else:
-            features = fitting.vocabulary(blocks, _FEATURES)
+            features = fitting.vocabulary(blocks, emphasis, _FEATURES)
             table = _first_guess(features)
         matrix = fitting.design(blocks, features)
-        table[:, :-1] = fitting.fit_tasks(matrix, _labels(rows), _emphasis(rows), table[:, :-1])
-        quantiles = self._base.quantiles if self._base else [0.0, 1.0]
-        return Weights(list(TASKS), self._cues, features, _pack(table), 1.0, quantiles)
+        table[:, :-1] = fitting.fit_tasks(matrix, _labels(rows), emphasis, table[:, :-1])
+        if self._base:
+            return structs.replace(self._base, features=features, rows=_pack(table), temperature=1)
+        return Weights(list(TASKS), self._cues, features, _pack(table), 1.0, [0.0, 1.0])
 
     def fit_difficulty(
         self, weights: Weights, outcomes: Sequence[Outcome], traffic: Sequence[Labelled]
@@ -88,13 +90,19 @@ class Trainer:
         # Ordinary prompts join them, with a gain assumed from their task and size.
         own = corpus.own_prompts(traffic)
         anchors = [*traffic[:: max(2 * len(traffic) // len(outcomes), 1)], *own]
-        matrix = fitting.design(self._blocks([*outcomes, *anchors]), weights.features)
+        rows: list[Labelled | Outcome] = [*outcomes, *anchors]
+        matrix = fitting.design(self._blocks(rows), weights.features)
+        measures = np.array([difficulty.measures(self._sketches[row.text]) for row in rows])
         measured = [outcome.strong - outcome.weak for outcome in outcomes]
         gains = np.array([*measured, *map(_assumed_gain, anchors)], dtype=float)
         table = _unpack(weights)
-        table[:, -1] = fitting.fit_gain(matrix, gains, weights.features)
-        table[weights.features.index("log size"), -1] += _SIZE_GAIN
-        weights = structs.replace(weights, rows=_pack(table))
+        table[:, -1], (per_size, per_number) = fitting.fit_gain(matrix, measures, gains)
+        weights = structs.replace(
+            weights,
+            rows=_pack(table),
+            measure_gains=(float(per_size) + _SIZE_GAIN, float(per_number)),
+            problem_gains=_problem_gains(Classifier(weights), outcomes),
+        )
         verdicts = map(Classifier(weights).judge, (row.text for row in [*traffic, *own]))
         raw = [verdict.gain for verdict in verdicts]
         knots = np.quantile(raw, np.linspace(0, 1, _KNOTS))
@@ -115,8 +123,8 @@ class Trainer:
     def _blocks(self, rows: Sequence[Labelled | Outcome]) -> list[list[Block]]:
         for row in rows:
             if row.text not in self._sketches:
-                self._sketches[row.text] = sketch(row.text, self._lexicon).blocks
-        return [self._sketches[row.text] for row in rows]
+                self._sketches[row.text] = sketch(row.text, self._lexicon)
+        return [self._sketches[row.text].blocks for row in rows]
 
 
 def assign_folds(rows: Sequence[Labelled]) -> list[int]:
@@ -138,6 +146,21 @@ def _first_guess(features: list[str]) -> Floats:
             task, strength = corpus.LEANINGS[cue]
             table[row, TASKS.index(task)] = strength
     return table
+
+
+def _problem_gains(
+    classifier: Classifier, outcomes: Sequence[Outcome]
+) -> tuple[float, float, float, float] | None:
+    measures, gains = [], []
+    for outcome in outcomes:
+        verdict = classifier.judge(outcome.text)
+        if verdict.task == "math" and (problem := difficulty.word_problem(verdict.sketch)):
+            measures.append(problem)
+            gains.append(outcome.strong - outcome.weak)
+    if len(gains) < _FEWEST_PROBLEMS:
+        return None
+    constant, size, numbers, sentences = fitting.fit_few(np.array(measures), np.array(gains))
+    return constant, size, numbers, sentences
 
 
 def _assumed_gain(row: Labelled) -> float:

@@ -9,7 +9,7 @@ import random
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gateway.core.tasks import TASKS, Task
@@ -77,19 +77,26 @@ def own_prompts(others: Sequence[Labelled]) -> list[Labelled]:
     return rows
 
 
+def headed_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Each prompt in a file of ours, after the heading that it stands under."""
+    heading = ""
+    for line in path.read_text(encoding="utf-8").splitlines():
+        if line.startswith("## "):
+            heading = line[3:]
+        elif line and heading:
+            yield heading, line.replace("\\n", "\n")
+
+
 def _fill(line: str, sections: dict[str, list[str]], chance: random.Random) -> str:
     return _SLOT.sub(lambda slot: chance.choice(sections[slot[1]]), line)
 
 
 def _sections(tongue: str) -> dict[str, list[str]]:
     sections: dict[str, list[str]] = defaultdict(list)
-    for name in (tongue, "any"):
-        heading = ""
-        for line in (_FOLDER / "prompts" / f"{name}.txt").read_text(encoding="utf-8").splitlines():
-            if line.startswith("## "):
-                heading = line[3:]
-            elif line and heading:
-                sections[heading].append(line.replace("\\n", "\n"))
+    folder = _FOLDER / "prompts"
+    for path in [*sorted(folder.glob(f"{tongue}*.txt")), folder / "any.txt"]:
+        for heading, line in headed_lines(path):
+            sections[heading].append(line)
     return sections
 
 

@@ -1,6 +1,6 @@
-"""The numerical part of training: a sparse design matrix and two regressions over it."""
+"""The numerical part of training: a sparse design matrix and the regressions over it."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,15 +18,17 @@ _STEPS = 80
 _PENALTY = 0.4
 _DROPOUT = 0.35
 _GAIN_PENALTY = 30.0
+_MEASURE_FREEDOM = 10.0
 
 
-def vocabulary(rows: Sequence[list[Block]], most: int, least: int = 3) -> list[str]:
-    """The commonest features, of those that occur at least `least` times."""
-    counts: Counter[str] = Counter()
-    for blocks in rows:
+def vocabulary(rows: Sequence[list[Block]], emphasis: Floats, most: int) -> list[str]:
+    """The commonest features, by emphasis, of those that outweigh one ordinary row."""
+    counts: dict[str, float] = defaultdict(float)
+    for blocks, share in zip(rows, emphasis.tolist(), strict=True):
         for features, _ in blocks:
-            counts.update(features)
-    common = sorted((-count, name) for name, count in counts.items() if count >= least)
+            for name in features:
+                counts[name] += share
+    common = sorted((-count, name) for name, count in counts.items() if count > 1)
     return [name for _, name in common[:most]]
 
 
@@ -73,11 +75,12 @@ def fit_tasks(matrix: Matrix, labels: Labels, emphasis: Floats, start: Floats) -
     return start + change
 
 
-def fit_gain(matrix: Matrix, gains: Floats, features: list[str]) -> Floats:
-    """Ridge regression of the strong model's gain. Outcomes are noisy, so n-grams are held
-    tight, while length and the count of numbers, which hold on any traffic, are left free."""
-    freedom = np.array([10.0 if name.startswith("log ") else 1.0 for name in features])
-    scaled = (matrix @ sparse.diags(freedom)).tocsr()
+def fit_gain(matrix: Matrix, measures: Floats, gains: Floats) -> tuple[Floats, Floats]:
+    """Ridge regression of the strong model's gain, giving weights for features and for measures.
+
+    Outcomes are noisy, so n-grams are held tight, while the measures are left nearly free.
+    """
+    scaled = sparse.hstack([matrix, measures * _MEASURE_FREEDOM]).tocsr()
     means = np.asarray(scaled.mean(axis=0)).ravel()
     centred = sparse.linalg.LinearOperator(
         scaled.shape,
@@ -85,8 +88,16 @@ def fit_gain(matrix: Matrix, gains: Floats, features: list[str]) -> Floats:
         rmatvec=lambda errors: scaled.T @ errors - means * errors.sum(),
     )
     solution = sparse.linalg.lsqr(centred, gains - gains.mean(), damp=_GAIN_PENALTY**0.5)[0]
-    weights: Floats = solution * freedom
-    return weights
+    return solution[: matrix.shape[1]], solution[matrix.shape[1] :] * _MEASURE_FREEDOM
+
+
+def fit_few(measures: Floats, gains: Floats) -> list[float]:
+    """A constant and a weight for each measure, under a penalty as heavy as all the data."""
+    means, spreads = measures.mean(axis=0), measures.std(axis=0) + 1e-6
+    standard = (measures - means) / spreads
+    penalised = standard.T @ standard + len(gains) * np.eye(len(means))
+    weights = np.linalg.solve(penalised, standard.T @ (gains - gains.mean())) / spreads
+    return [float(gains.mean() - means @ weights), *weights.tolist()]
 
 
 def fit_temperature(logits: Floats, labels: Labels, emphasis: Floats) -> float:
