@@ -2,10 +2,7 @@
 
 import json
 import math
-import os
 import re
-import shutil
-import socket
 import subprocess
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -15,9 +12,11 @@ import pytest
 
 from tests.harness.gateway import MODELS, Gateway, eventually
 from tests.harness.provider import answer, status, usage
+from tests.harness.servers import program, spare_port
 
 ROOT = Path(__file__).parents[2]
 ALERTS = ROOT / "deploy/prometheus/alerts.yml"
+RULE_TESTS = ROOT / "deploy/prometheus/rules.test.yml"
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())
 PANELS = {
     panel["title"]: [target["expr"] for target in panel["targets"]]
@@ -26,13 +25,6 @@ PANELS = {
 }
 VARIABLES = {"$job": "tallygate", "$instance": ".+", "$__rate_interval": "5m", "$__range": "5m"}
 METRICS_KEY = "metrics-key-of-the-tests"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def installed():
-    if not (shutil.which("prometheus") and shutil.which("promtool")):
-        give_up = pytest.fail if os.environ.get("TALLYGATE_REQUIRE_SERVERS") == "1" else pytest.skip
-        give_up("prometheus and promtool are not installed; Debian's prometheus package has both")
 
 
 class Prometheus:
@@ -45,10 +37,9 @@ class Prometheus:
         }
         config = {"rule_files": [str(ALERTS)], "scrape_configs": [job]}
         (folder / "prometheus.yml").write_text(json.dumps(config))
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            address = f"127.0.0.1:{spare.getsockname()[1]}"
+        address = f"127.0.0.1:{spare_port()}"
         options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=error"]
-        command = ["prometheus", f"--web.listen-address={address}", *options]
+        command = [program("prometheus"), f"--web.listen-address={address}", *options]
         self.process = subprocess.Popen(command, cwd=folder)
         self.http = httpx.Client(base_url=f"http://{address}/api/v1", trust_env=False, timeout=60)
 
@@ -113,7 +104,8 @@ def prometheus(tmp_path_factory, nodes):
 
 
 def promtool(*arguments, input=None):
-    done = subprocess.run(["promtool", *arguments], input=input, capture_output=True, text=True)
+    command = [program("promtool"), *arguments]
+    done = subprocess.run(command, input=input, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -127,7 +119,7 @@ def test_promtool_accepts_the_metrics(prometheus, nodes):
 
 def test_the_rules_are_valid_and_fire_when_they_should():
     promtool("check", "rules", "--lint-fatal", ALERTS)
-    promtool("test", "rules", ALERTS.with_suffix(".test.yml"))
+    promtool("test", "rules", RULE_TESTS)
 
 
 def test_the_rules_read_only_metrics_that_the_gateway_has(prometheus):
@@ -137,7 +129,7 @@ def test_the_rules_read_only_metrics_that_the_gateway_has(prometheus):
 
 def test_every_alert_has_a_unit_test_and_a_place_in_the_manual():
     alerts = set(re.findall(r"alert: (\w+)", ALERTS.read_text()))
-    for path in (ALERTS.with_suffix(".test.yml"), ROOT / "docs/monitoring.md"):
+    for path in (RULE_TESTS, ROOT / "docs/monitoring.md"):
         assert set(re.findall(r"Tallygate[A-Z]\w+", path.read_text())) == alerts
 
 

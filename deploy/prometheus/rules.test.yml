@@ -1,4 +1,4 @@
-# promtool test rules deploy/prometheus/alerts.test.yml
+# promtool test rules deploy/prometheus/rules.test.yml
 rule_files: [alerts.yml]
 
 tests:
