@@ -23,6 +23,7 @@ from gateway.pipeline.services import Services
 from gateway.telemetry.logs import Log
 
 BACKLOG = 8_192
+YOUNG_OBJECTS = 20_000  # between collections; requests leave no cycles, so these find little
 IDLE_CONNECTION_SECONDS = 75  # longer than load balancers keep theirs
 
 OpenStores = Callable[[Path], AbstractAsyncContextManager[storage.Storage]]
@@ -60,8 +61,9 @@ def serve(options: Options) -> None:
             options.data_dir = Path(stack.enter_context(folder))
 
         def work(worker: workers.Worker) -> None:
+            lines = Log(shared=options.workers > 1)
             factory = uvicorn.Config("", log_config=None).get_loop_factory()
-            with closing(Log()) as lines, asyncio.Runner(loop_factory=factory) as runner:
+            with closing(lines), asyncio.Runner(loop_factory=factory) as runner:
                 logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[lines])
                 runner.run(_run(options, listener, lines, open_stores, worker))
 
@@ -97,6 +99,7 @@ async def _run(
         if worker.first:
             print(welcome.banner(services, url, keys, options.demo), flush=True)
         gc.freeze()  # what is alive now stays alive, so collections need not look at it
+        gc.set_threshold(YOUNG_OBJECTS)
         await server.serve([listener])
         if cut_short := server.server_state.tasks:
             await asyncio.wait(cut_short, timeout=5)  # they were cancelled, and are settling

@@ -96,7 +96,9 @@ class Keyring:
 
         This keyring is left as it was, in case the transaction fails.
         """
-        if get_fact(connection, _NEWEST_MASTER) not in (self.master.id, new.id):
+        newest = get_fact(connection, _NEWEST_MASTER)
+        # With a key file, a newer key is one that was never saved, and so is nobody's.
+        if not self.master.file and newest not in (self.master.id, new.id):
             raise SetupError(
                 f"A rotation is under way. Restart with the new key in {VARIABLE} before another."
             )

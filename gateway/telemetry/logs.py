@@ -12,12 +12,15 @@ from gateway.core.records import RequestReport
 
 MAX_WAITING_LINES = 20_000
 FLUSH_SECONDS = 0.05
+ATOMIC_BYTES = 4_096  # a longer write to a pipe may be mixed with another worker's
+
+_STDERR = 2
 
 
 class Log(logging.Handler):
-    def __init__(self, descriptor: int = 2) -> None:
+    def __init__(self, shared: bool) -> None:
         super().__init__()
-        self._descriptor = descriptor
+        self._most = ATOMIC_BYTES if shared else 2**20  # in one write
         self._lines: deque[tuple[float, bytes, bytes]] = deque()
         self._dropped = 0
         self._closing = threading.Event()
@@ -54,10 +57,12 @@ class Log(logging.Handler):
             self._dropped -= dropped
             head = b'"level":"warning","event":"log_lines_dropped"'
             lines.append(_line(time.time(), head, b'{"count":%d}' % dropped))
-        text = memoryview(b"".join(lines))
+        text, start = b"".join(lines), 0
         with suppress(OSError):  # with nowhere to write, there is nowhere to say so
-            while text:
-                text = text[os.write(self._descriptor, text) :]
+            while start < len(text):
+                last = text.rfind(b"\n", start, start + self._most)
+                end = (last if last >= 0 else text.index(b"\n", start)) + 1
+                start += os.write(_STDERR, text[start:end])
 
 
 def _line(moment: float, head: bytes, fields: bytes) -> bytes:
