@@ -22,7 +22,8 @@ def missing(what):
 
 # Playwright holds this thread's event loop while it runs, so it must not outlast a module.
 @pytest.fixture(scope="module")
-def browser():
+def page():
+    """One page serves a whole module: starting another is the slowest part of a test."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         missing("chromium on PATH")
@@ -31,24 +32,20 @@ def browser():
     except ImportError:
         missing("the playwright package")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield browser.new_page(reduced_motion="reduce")
 
 
 @pytest.fixture
-def open_tab(browser):
-    """Opens a gateway's console. Whatever the page complains of fails the test."""
-    tabs = []
-
-    def open_tab(gateway, **options):
-        tabs.append(Tab(browser.new_page(reduced_motion="reduce", **options), gateway))
-        return tabs[-1]
-
-    yield open_tab
-    for tab in tabs:
-        tab.close()
-    assert [complaint for tab in tabs for complaint in tab.complaints] == []
+def blank_tab(page):
+    """Whatever the page complains of fails the test."""
+    tab = Tab(page)
+    yield tab
+    tab.close()
+    assert tab.complaints == []
 
 
 @pytest.fixture
-def tab(open_tab, gate):
-    return open_tab(gate).sign_in()
+def tab(blank_tab, gate):
+    blank_tab.visit(gate).sign_in().sees("Sign out")
+    return blank_tab

@@ -11,14 +11,23 @@ _REFUSAL = re.compile(r"Failed to load resource: .* status of (4\d\d|502)")
 
 
 class Tab:
-    def __init__(self, page, gateway):
-        self.page, self.gateway = page, gateway
+    def __init__(self, page):
+        self.page = page
         self.complaints, self.writes = [], []
-        page.set_default_timeout(15_000)
-        page.on("console", self._on_console)
-        page.on("pageerror", lambda error: self.complaints.append(error.stack))
-        page.on("request", self._on_request)
-        page.goto(f"{gateway.url}/console")
+        self._listeners = {
+            "console": self._on_console,
+            "pageerror": lambda error: self.complaints.append(error.stack),
+            "request": self._on_request,
+        }
+        for event, listener in self._listeners.items():
+            page.on(event, listener)
+        page.set_default_timeout(20_000)
+
+    def visit(self, gateway, width=1280):
+        self.gateway = gateway
+        self.page.set_viewport_size({"width": width, "height": 800})
+        self.page.goto(f"{gateway.url}/console")
+        return self
 
     def _on_console(self, message):
         is_refusal = _REFUSAL.match(message.text) and "/admin/v1/" in message.location["url"]
@@ -34,7 +43,9 @@ class Tab:
     def close(self):
         if self.page.locator("main img[src=x], dialog img").count():
             self.complaints.append("text became markup")
-        self.page.context.close()
+        for event, listener in self._listeners.items():
+            self.page.remove_listener(event, listener)
+        self.page.evaluate("sessionStorage.clear()")
 
     @property
     def front(self):

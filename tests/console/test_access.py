@@ -23,8 +23,8 @@ def test_the_banner_names_the_console(shared_gateway):
     assert f"{shared_gateway.url}/console" in shared_gateway.banner
 
 
-def test_only_the_admin_key_signs_in_and_only_this_tab_holds_it(open_tab, gate, user):
-    tab = open_tab(gate)
+def test_only_the_admin_key_signs_in_and_only_this_tab_holds_it(blank_tab, gate, user):
+    tab = blank_tab.visit(gate)
     for wrong in (user.key, "clé 🔑"):
         assert tab.sign_in(wrong).error() == ("Admin key", "That is not the admin key.")
 
@@ -47,9 +47,9 @@ def test_the_browser_refuses_to_parse_text_as_markup(tab):
     tab.complaints.clear()
 
 
-def test_every_page_fits_a_phone_and_labels_its_controls(open_tab, gate, user):
+def test_every_page_fits_a_phone_and_labels_its_controls(blank_tab, gate, user):
     user.chat(headers={"x-tallygate-trace": "long" * 50})
-    tab = open_tab(gate, viewport={"width": 360, "height": 740}).sign_in()
+    tab = blank_tab.visit(gate, width=360).sign_in()
     tab.go("Overview")
     unlabelled = """[...document.querySelectorAll("input, select, textarea, button")]
         .filter(c => !c.labels.length && !c.ariaLabel && !c.innerText).length"""

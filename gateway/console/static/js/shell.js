@@ -61,6 +61,8 @@ export function showShell() {
     document.title = `${title} · Tallygate`;
     for (const item of sidebar.querySelectorAll("nav a")) {
       item.ariaCurrent = item.hash === href(place.page) ? "page" : null;
+      // On a narrow screen the menu scrolls sideways.
+      if (item.ariaCurrent) item.parentNode.scrollLeft = item.offsetLeft - item.offsetWidth;
     }
     if (await main.show(() => ((place.name && one) || list)(place))) focusTitle();
   }

@@ -29,11 +29,16 @@ export function columnChart({ label, times, series, show, finest }) {
     svg("text", { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, show.tick(value)),
   ];
 
-  function timeLabel(time, at) {
-    const middle = x(at + 0.5);
-    const fits = at % Math.ceil(LABEL_WIDTH / band) === 0 && middle + 16 < x(times.length);
-    const place = { x: middle, y: HEIGHT - 6, "text-anchor": "middle" };
-    return fits && svg("text", place, show.time(time));
+  /** A label where the text changes, so that a day is named once, if there is room for it. */
+  function timeLabels() {
+    const texts = times.map(show.time);
+    let free = 0;
+    return texts.map((text, at) => {
+      const middle = x(at + 0.5);
+      if (text === texts[at - 1] || middle < free || middle + 16 > x(times.length)) return null;
+      free = middle + LABEL_WIDTH;
+      return svg("text", { x: middle, y: HEIGHT - 6, "text-anchor": "middle" }, text);
+    });
   }
 
   function column(_, at) {
@@ -47,7 +52,7 @@ export function columnChart({ label, times, series, show, finest }) {
 
   function draw() {
     band = Math.max(plot.clientWidth - MARGIN.left - MARGIN.right, 1) / times.length;
-    fill(canvas, cursor, levels.map(level), times.map(timeLabel), times.map(column));
+    fill(canvas, cursor, levels.map(level), timeLabels(), times.map(column));
   }
 
   function pick(at) {

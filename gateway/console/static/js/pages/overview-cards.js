@@ -11,8 +11,13 @@ const MOST_LINES = 5;
 
 const line = (label, value) => h("div.line", h("span", label), h("span", value));
 
-const lines = (items, lineOf, otherwise) =>
-  items.length ? h("div.stack", items.slice(0, MOST_LINES).map(lineOf)) : quiet(otherwise);
+function lines(items, lineOf, otherwise) {
+  if (!items.length) return quiet(otherwise);
+  const all = items.map(lineOf);
+  const rest = all.splice(MOST_LINES);
+  const folded = h("details", h("summary.muted", `${rest.length} more`), h("div.stack", rest));
+  return h("div.stack", all, rest.length > 0 && folded);
+}
 
 export function modelsCard({ models, totals, savings }, span) {
   function share({ name, requests, cost_usd }, rank) {

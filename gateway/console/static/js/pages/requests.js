@@ -69,11 +69,7 @@ export async function requestsPage({ query }) {
   const form = h("div.filters", { role: "search", oninput }, controls);
   await load();
   const lead = "Which model each request got, why, and what it cost.";
-  return [
-    ui.heading("Requests", lead, ui.iconButton("refresh", "Refresh", load)),
-    form,
-    results.element,
-  ];
+  return [ui.heading("Requests", lead, ui.button("Refresh", load)), form, results.element];
 }
 
 async function listOf(filters) {

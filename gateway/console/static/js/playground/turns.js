@@ -32,7 +32,8 @@ export function answerTurn() {
 
   function finish(error) {
     element.ariaBusy = null;
-    if (error?.name === "AbortError") foot.before(notice("plain", "Stopped. What it used is still billed."));
+    if (error?.name === "AbortError")
+      foot.before(notice("plain", "Stopped. What it used is still billed."));
     else if (error) foot.before(notice("bad", error.message));
     if (!latest) return;
     const { id, cost, usage, isCut } = latest;

@@ -1,5 +1,5 @@
 import { openForm } from "../forms/form.js";
-import { at, call, find, randomId } from "../lib/api.js";
+import { at, call, get, randomId } from "../lib/api.js";
 import { date, usd } from "../lib/format.js";
 import { refresh } from "../lib/navigation.js";
 import { table } from "../lib/table.js";
@@ -19,7 +19,7 @@ const FIELDS = {
 };
 
 export async function creditsCard(user) {
-  const { data } = (await find(at`/users/${user}/credits`, { limit: 1000 })) ?? { data: [] };
+  const { data } = await get(at`/users/${user}/credits`, { limit: 1000 });
   const none = quiet("Credit raises one user's limits, without a change of plan.");
   return card("Credit", data.length ? table("Credit", COLUMNS, data) : none);
 }

@@ -18,14 +18,14 @@ export const isFromFile = (entry) => !["api", "environment"].includes(entry.orig
 
 const pathOf = ({ kind }, name) => at`/${kind}/${name}`;
 
-export async function entriesPage(spec) {
+export async function entriesPage(spec, ...tools) {
   const { kind, noun, lead, advice, columns } = spec;
   const title = words(kind);
   const named = spec.named ?? ((entry) => button(entry.name, () => edit(spec, entry), "link"));
   const first = ["Name", (entry) => h("div.named", named(entry), originOf(entry))];
   const listed = await pagedTable(title, [first, ...columns], `/${kind}`);
   const adder = button([icon("add"), `Add ${noun}`], () => create(spec), "primary");
-  return [heading(title, lead, adder), listed ?? empty(kind, `No ${kind} yet`, advice)];
+  return [heading(title, lead, tools, adder), listed ?? empty(kind, `No ${kind} yet`, advice)];
 }
 
 function originOf(entry) {

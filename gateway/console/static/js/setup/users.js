@@ -1,8 +1,9 @@
-import { select } from "../forms/inputs.js";
+import { select, text } from "../forms/inputs.js";
 import { at, call, get, namesOf } from "../lib/api.js";
 import { confirmThen } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
+import { href } from "../lib/navigation.js";
 import * as ui from "../lib/widgets.js";
 import { creditButton, creditsCard } from "./credits.js";
 import { edit, entriesPage, isFromFile } from "./entries.js";
@@ -39,16 +40,27 @@ const USERS = {
   sections,
 };
 
-export const usersPage = () => entriesPage(USERS);
+export const usersPage = () => entriesPage(USERS, finder());
+
+/** End users can be too many to page through. */
+function finder() {
+  const name = text(null, {
+    type: "search",
+    placeholder: "Open by name",
+    "aria-label": "Open a user by name",
+  });
+  const open = () => location.assign(href("users", name.read()));
+  return h("form", { role: "search", onsubmit: ui.guarded(open) }, name.element);
+}
 
 export async function userPage({ name }) {
   const [user, quota, keys, credits] = await Promise.all([
     get(at`/users/${name}`),
     get(at`/users/${name}/quota`),
     keysTable(name),
-    creditsCard(name),
+    creditsCard(name).catch((error) => ui.card("Credit", ui.notice("bad", error.message))),
   ]);
-  const limits = quota.limits.map((limit) => standing(words(limit.window), limit));
+  const limits = quota.limits.map((limit) => standing(`${words(limit.then)} limit`, limit));
   const spend = Object.entries(SPEND).map(([span, label]) => [
     label,
     ui.money(quota.spend_usd[span]),
