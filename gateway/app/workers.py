@@ -136,6 +136,6 @@ class _Parent:
 
 
 def _complain(message: str) -> None:
-    lines = Log()  # only for a moment, since a process that forks should have no threads
+    lines = Log(shared=True)  # only for a moment, since a process that forks should have no threads
     lines.emit(logging.makeLogRecord({"msg": message, "levelname": "ERROR"}))
     lines.close()
