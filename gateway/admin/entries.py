@@ -59,6 +59,7 @@ async def delete_entry(kind: Kind, call: AdminCall) -> Json:
     except ConfigError as error:
         raise RequestError(409, "conflict", f"It is still used by {error.key}.") from None
     if kind == "users":
+        await call.services.observatory.catch_up()  # captures may be on their way
         await call.services.vault.erase(call.name)
     return {"deleted": True}
 

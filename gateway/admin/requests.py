@@ -1,17 +1,36 @@
 """Request history: why each request got its model, what it cost, and what was captured of it."""
 
+import re
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from gateway.admin.endpoint import AdminCall, Endpoint, NumberedPage, page_of
-from gateway.admin.usage import Row
+from gateway.admin.endpoint import AdminCall, Endpoint, NumberedPage, find, page_of
+from gateway.admin.usage import Row, moment_of, show_row
+from gateway.api.replies import timestamp
 from gateway.core.conversation import Json
 from gateway.core.errors import RequestError, quoted
+from gateway.core.money import format_usd
 from gateway.core.records import Purpose, Status
+from gateway.store.activity import recent_traces
+from gateway.store.history import Search
+from gateway.store.ledger import Selection
+from gateway.store.vault import CAPTURES
+
+MAX_CALLS = 1_000
+
+_END = 2**63 - 1
+_EXACT = {"user", "model", "status", "trace_id"}
 
 
-class RequestQuery(NumberedPage):
+class NewestFirst(NumberedPage):
+    @property
+    def before(self) -> int:
+        return self.after or _END
+
+
+class RequestQuery(NewestFirst):
     q: str | None = Field(
         None, max_length=200, description="In an id, user, model, error or reason"
     )
@@ -26,7 +45,7 @@ class RequestQuery(NumberedPage):
     until: str | None = None
 
 
-class TracesQuery(NumberedPage):
+class TracesQuery(NewestFirst):
     user: str | None = None
 
 
@@ -93,14 +112,14 @@ class CapturedCall(BaseModel):
     outcome: str
     path: str
     request: str | None = Field(description="The body as it was sent; null if too large to keep")
-    answer: Answer | None = Field(description="As the provider gave it; null if it gave none")
+    answer: Answer | None = Field(description="Before any repair; null if there was none")
 
 
 class Capture(BaseModel):
     path: str
     headers: dict[str, str] = Field(description="The client's x-tallygate-* headers")
     body: dict[str, Any] | None = Field(description="The client's; null if too large to keep")
-    answer: Answer | None = Field(description="Of the last call that was made for the answer")
+    answer: Answer | None = Field(description="As the client got it")
     calls: list[CapturedCall]
 
 
@@ -121,23 +140,84 @@ class Trace(BaseModel):
     cost_usd: str
 
 
-async def list_nothing(call: AdminCall) -> Json:
-    return page_of([], call.query.limit)
+async def list_requests(call: AdminCall) -> Json:
+    query = call.query
+    search = Search(
+        equal=query.model_dump(include=_EXACT, exclude_none=True),
+        text=query.q,
+        warning=query.warning,
+        downgraded=query.downgraded,
+        since=moment_of(call, "since"),
+        until=moment_of(call, "until"),
+    )
+    if query.captured is not None:
+        search.equal["captured"] = query.captured
+    found = await _find(call, search, query.before, query.limit + 1)
+    page = page_of([{"id": place, **report} for place, report in found], query.limit)
+    reports = sorted(page["data"], key=lambda report: -report["started_at"])
+    # A capture may have expired or been erased since.
+    wanted = [(report["user"], report["request_id"]) for report in reports if report["captured"]]
+    kept = await call.services.vault.present(CAPTURES, wanted)
+    shown = [_show(report, captured=report["request_id"] in kept) for report in reports]
+    return page | {"data": [each for each in shown if each["captured"] or not query.captured]}
 
 
 async def get_request(call: AdminCall) -> Json:
-    raise RequestError(404, "not_found", f"The history has no request {quoted(call.name)}.")
+    services, found = call.services, []
+    if stamp := re.fullmatch(r"req_([0-9a-f]{12})[0-9a-f]+", call.name):
+        began = int(stamp[1], 16) / 1000
+        search = Search(equal={"request_id": call.name}, since=began - 60, until=began + 60)
+        found = await _find(call, search, _END, 1)
+    if not found:
+        raise RequestError(404, "not_found", f"The history has no request {quoted(call.name)}.")
+    [(_, report)] = found
+    rows = await services.ledger.rows(Selection(request_id=call.name), 0, MAX_CALLS)
+    kept = await services.vault.get(CAPTURES, report["user"] or "", [call.name])
+    more = {"ledger": [show_row(row) for row in rows], "capture": kept.get(call.name)}
+    return _show(report, captured=bool(kept)) | more
+
+
+async def list_traces(call: AdminCall) -> Json:
+    query = call.query
+    ask = partial(recent_traces, user=query.user, before=query.before, limit=query.limit + 1)
+    page = page_of(await call.services.database.read(ask), query.limit)
+    return page | {"data": [_trace(sums) for sums in page["data"]]}
 
 
 async def erase_captures(call: AdminCall) -> Json:
-    return {"erased": 0}
+    await call.services.observatory.write()
+    if not (erased := await call.services.vault.erase(call.name, CAPTURES)):
+        find(call.snapshot.entries, "users", call.name)  # a mistyped name must not look erased
+    return {"erased": erased}
+
+
+async def _find(call: AdminCall, search: Search, before: int, limit: int) -> list[tuple[int, Json]]:
+    await call.services.observatory.catch_up()
+    return await call.services.observatory.history.find(search, before, limit)
+
+
+def _show(report: Json, captured: bool) -> Json:
+    return {name: report[name] for name in Request.model_fields} | {
+        "started_at": timestamp(report["started_at"]),
+        "attempts": [Attempt.model_construct(**each).__dict__ for each in report["attempts"]],
+        "captured": captured,
+    }
+
+
+def _trace(sums: Json) -> Json:
+    sums = sums | {
+        "started_at": timestamp(sums["began"] / 1e6),
+        "duration_ms": (sums["ended"] - sums["began"]) // 1000,
+        "cost_usd": format_usd(sums["cost"]),
+    }
+    return {name: sums[name] for name in Trace.model_fields}
 
 
 ENDPOINTS = [
     Endpoint(
-        "GET", "/requests", "Newest first", list_nothing, RequestQuery, answer=Request, listed=True
+        "GET", "/requests", "Newest first", list_requests, RequestQuery, answer=Request, listed=True
     ),
     Endpoint("GET", "/requests/{name}", "One request in full", get_request, answer=RequestDetail),
-    Endpoint("GET", "/traces", "Agent tasks", list_nothing, TracesQuery, answer=Trace, listed=True),
+    Endpoint("GET", "/traces", "Agent tasks", list_traces, TracesQuery, answer=Trace, listed=True),
     Endpoint("DELETE", "/users/{name:path}/captures", "Erase a user's captures", erase_captures),
 ]

@@ -5,7 +5,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.admin import acting, entries, keys, overview, providers, requests, security, usage
+from gateway.admin import (
+    acting,
+    billing,
+    entries,
+    keys,
+    overview,
+    providers,
+    requests,
+    security,
+    usage,
+)
 from gateway.admin.endpoint import PREFIX, require_key
 from gateway.admin.openapi import describe
 from gateway.api.replies import reply, services_of
@@ -13,7 +23,7 @@ from gateway.api.replies import reply, services_of
 # `entries` is last, since a name in its paths may hold a slash and would match the others.
 ENDPOINTS = [
     endpoint
-    for module in (keys, usage, requests, overview, providers, security, acting, entries)
+    for module in (keys, usage, requests, overview, billing, providers, security, acting, entries)
     for endpoint in module.ENDPOINTS
 ]
 

@@ -21,6 +21,7 @@ from gateway.store.ledger import Selection
 from gateway.store.tables import GROUPED
 
 MAX_TRACE_STEPS = 1_000
+MAX_GROUPS = 2**63 - 1  # the most that SQL's LIMIT takes
 _CSV_BATCH = 1_000
 _TOKENS = (
     "input_tokens",
@@ -102,10 +103,11 @@ async def summarise(call: AdminCall) -> Json | Response:
     by = list(dict.fromkeys(name.strip() for name in query.by.split(",") if name.strip()))
     if not set(by) <= set(GROUPED):
         raise invalid("by", f"takes any of {', '.join(GROUPED)}")
-    found = await call.services.ledger.summary(_selection(call), by, call.snapshot.calendar)
+    end = query.after + query.limit
+    most = None if query.format == "csv" else min(end + 1, MAX_GROUPS)
+    found = await call.services.ledger.summary(_selection(call), by, call.snapshot.calendar, most)
     if query.format == "csv":
         return _csv("summary", [*by, *Sums.model_fields], _once([_sums(s, by) for s in found]))
-    end = query.after + query.limit
     shown = [_sums(sums, by) for sums in found[query.after : end]]
     return {"data": shown, "next": end if end < len(found) else None}
 

@@ -11,6 +11,8 @@ from gateway.app.configuration import Configuration
 from gateway.app.storage import Storage
 from gateway.config.environment import variable
 from gateway.core.errors import StoreDown
+from gateway.pipeline.alerts import Alerts
+from gateway.pipeline.observatory import TALLY_SECONDS, WRITE_SECONDS, Observatory
 from gateway.pipeline.services import Services
 from gateway.store.journal import Journal
 from gateway.store.ledger import Ledger
@@ -42,13 +44,16 @@ async def running(
         await configuration.apply(registry)
 
     metrics = Metrics(lambda: registry.snapshot.settings.metrics_users)
+    alerts = Alerts(storage.database, storage.counters, lambda: registry.snapshot)
     journal = Journal(
         storage.writer,
         storage.counters,
         lambda: registry.snapshot.calendar,
-        [metrics.row],
+        [metrics.row, alerts.row],
         node.trouble if node else None,
     )
+    vault = Vault(storage.database, keyring, journal)
+    observatory = Observatory(storage.database, vault, alerts, lambda: registry.snapshot)
     services = Services(
         database=storage.database,
         keyring=keyring,
@@ -56,7 +61,7 @@ async def running(
         ledger=Ledger(storage.database),
         journal=journal,
         counters=storage.counters,
-        vault=Vault(storage.database, keyring, journal),
+        vault=vault,
         sessions=storage.sessions,
         answers=storage.answers,
         upstream=Upstream(lambda: registry.snapshot.settings.own_key_networks),
@@ -65,6 +70,7 @@ async def running(
         vocabulary=Vocabulary(offline=variable("OFFLINE") not in (None, "0")),
         ocr=Ocr(),
         metrics=metrics,
+        observatory=observatory,
         observers=[metrics.request, requests_log.request],
     )
 
@@ -82,6 +88,10 @@ async def running(
         asyncio.create_task(journal.run()),
         asyncio.create_task(every(ROLL_UP_SECONDS, services.ledger.roll_up)),
         asyncio.create_task(every(SWEEP_SECONDS, services.vault.sweep)),
+        asyncio.create_task(every(SWEEP_SECONDS, observatory.sweep)),
+        asyncio.create_task(every(WRITE_SECONDS, observatory.write)),
+        asyncio.create_task(every(TALLY_SECONDS, observatory.tally)),
+        asyncio.create_task(every(WRITE_SECONDS, alerts.send)),
         asyncio.create_task(every(SWEEP_SECONDS, retain)),
         *([asyncio.create_task(node.run())] if node else []),
     ]
@@ -90,11 +100,13 @@ async def running(
     finally:
         with suppress(TimeoutError):
             await asyncio.wait_for(journal.drained(), LAST_COMMIT_SECONDS)
+            await asyncio.wait_for(observatory.catch_up(), LAST_COMMIT_SECONDS)
         for chore in chores:
             chore.cancel()
         await asyncio.wait(chores)
         set_aside(journal.unsaved, data_dir)
         await services.upstream.close()
+        await observatory.close()
 
 
 async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:

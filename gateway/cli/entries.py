@@ -3,6 +3,7 @@
 import json
 import sys
 import tomllib
+import uuid
 from typing import Annotated, Any
 
 import typer
@@ -138,3 +139,34 @@ def quota(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
     print(f"Plan {standing['plan']}. Spent, in USD: {inert(standing['spend_usd'])}")
     columns = ("window", "unit", "limit", "spent", "remaining", "then", "resets_at")
     return print_table(standing["limits"], columns)
+
+
+@_GROUPS["users"].command()
+def credit(
+    name: str,
+    usd: Annotated[str | None, typer.Argument(help="Default: list the user's credits.")] = None,
+    id: Annotated[str | None, typer.Option(help="Such as a payment's. It counts once.")] = None,
+    window: Annotated[str | None, typer.Option(help="Default: the plan's longest.")] = None,
+    note: str | None = None,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Raise a user's dollar limits until their window resets."""
+    path = f"/users/{segment(name)}/credits"
+    if usd is None:
+        columns = ("id", "usd", "window", "created_at", "expires_at", "note")
+        return show_list(Admin(url).every(path), columns, as_json)
+    body = {"id": id or str(uuid.uuid4()), "usd": usd, "window": window, "note": note}
+    return show_one(Admin(url).call("POST", path, body), as_json)
+
+
+@_GROUPS["webhooks"].command()
+def deliveries(
+    status: str | None = None,
+    after: int | None = None,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Show the latest messages, and what became of them."""
+    columns = ("timestamp", "webhook", "type", "user", "status", "attempts", "error")
+    show_list(Admin(url).every("/deliveries", 50, status=status, after=after), columns, as_json)

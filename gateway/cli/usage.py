@@ -14,6 +14,7 @@ from gateway.cli.remote import (
     print_table,
     segment,
     show_list,
+    show_one,
 )
 
 _SPENT = ("input_tokens", "output_tokens", "cost_usd")
@@ -51,8 +52,41 @@ def usage(
         sys.stdout.buffer.writelines(response.iter_bytes())
 
 
-def trace(trace_id: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+def requests(
+    request_id: Annotated[str | None, typer.Argument(help="Show this one in full.")] = None,
+    search: Annotated[
+        str | None, typer.Option(help="In an id, user, model, error or reason.")
+    ] = None,
+    user: str | None = None,
+    model: str | None = None,
+    status: str | None = None,
+    warning: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
+    after: int | None = None,
+    limit: Limit = 20,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Show recent requests, and why each got its model."""
+    if request_id:
+        return show_one(Admin(url).call("GET", f"/requests/{segment(request_id)}"), as_json)
+    filters = {"q": search, "user": user, "model": model, "status": status, "warning": warning}
+    page = Admin(url).every("/requests", limit, since=since, until=until, after=after, **filters)
+    columns = ("request_id", "started_at", "user", "model", "status", "error", "cost_usd", "reason")
+    return show_list(page, columns, as_json)
+
+
+def trace(
+    trace_id: Annotated[str | None, typer.Argument(help="Default: list recent ones.")] = None,
+    after: int | None = None,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
     """Show one agent task, step by step."""
+    if not trace_id:
+        columns = ("trace_id", "user", "started_at", "steps", "duration_ms", *_SPENT)
+        return show_list(Admin(url).every("/traces", 20, after=after), columns, as_json)
     found = Admin(url).call("GET", f"/traces/{segment(trace_id)}")
     if as_json:
         return print_json(found)

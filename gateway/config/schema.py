@@ -1,5 +1,6 @@
 """Everything that an operator can write, in the config file or to the admin API."""
 
+import base64
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -17,6 +18,7 @@ from gateway.core.periods import Window
 from gateway.core.tasks import Task
 
 Unit = Literal["usd", "tokens", "requests"]
+CreditWindow = Literal["minute", "hour", "day", "week", "month", "total"]  # shortest first
 UNITS: tuple[Unit, ...] = ("usd", "tokens", "requests")
 
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
@@ -68,6 +70,15 @@ def _variable(name: str) -> str:
     return name
 
 
+def signing_key(secret: str) -> bytes:
+    """A webhook's secret is base64 if it has the prefix that Standard Webhooks gives it."""
+    text = secret.removeprefix("whsec_")
+    try:
+        return secret.encode() if text == secret else base64.b64decode(text, validate=True)
+    except ValueError:
+        raise ValueError("begins with whsec_, so the rest must be base64") from None
+
+
 def _aware(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
@@ -91,6 +102,8 @@ class Settings(Strict):
     drain_seconds: Annotated[float, Field(ge=0, le=86_400)] = 30
     metrics_users: Annotated[int, Field(ge=0, le=10_000)] = 0
     retention_days: Annotated[int, Field(ge=2)] | None = None
+    history_requests: Annotated[int, Field(ge=0, le=1_000_000)] = 100_000
+    history_days: Annotated[float, Field(gt=0, le=400)] = 7
     own_key_networks: list[IPv4Network | IPv6Network] = []
     classifier: str | None = None
 
@@ -244,8 +257,8 @@ class OwnProviderSpec(Strict):
 
 
 class CreditRequest(Strict):
-    usd: Annotated[Usd, Field(gt=0)]
-    window: Literal["day", "week", "month", "total"] | None = None
+    usd: Annotated[Decimal, Field(gt=0, le=1_000_000_000, decimal_places=9)]
+    window: CreditWindow | None = None
     note: Annotated[str, Field(max_length=200)] | None = None
 
 
@@ -263,4 +276,5 @@ class WebhookSpec(Strict):
     def _signed(self) -> Self:
         if bool(self.secret) == bool(self.secret_env):
             raise ValueError("give exactly one of secret and secret_env")
+        signing_key(self.secret or "")
         return self

@@ -99,6 +99,7 @@ class RequestReport(Struct, kw_only=True):
     overhead_ms: float = 0
     warnings: dict[str, str] = {}
     attempts: list[AttemptReport] = []
+    captured: bool = False
 
     def count(self, usage: Usage, cost_usd: str) -> None:
         self.input_tokens, self.output_tokens = usage.all_input, usage.all_output

@@ -10,6 +10,7 @@ from msgspec import Struct
 from gateway.config.models import Model
 from gateway.core.conversation import Prompt
 from gateway.core.errors import RequestError, invalid
+from gateway.pipeline.alerts import BLOCKED, DOWNGRADED
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.job import Job
 from gateway.quota.allowance import Allowance, allowance_of
@@ -55,11 +56,14 @@ async def admit(job: Job, dry: bool = False) -> Admission:
         cheaper_helps = limit and (limit.to_rank is not None or limit.unit == "usd")
         if limit and cheaper_helps and may_downgrade and lineup.downgrade(limit.to_rank):
             lineup.reason = f"downgraded at the limit of {limit}"
+            _alert(exchange, DOWNGRADED, outcome, allowance, dry)
         elif least > SHORTEST_OUTPUT:
             least = SHORTEST_OUTPUT
         elif _worth_waiting(outcome) and time.monotonic() < give_up:
             await asyncio.sleep(random.uniform(0.02, 0.08))
         else:
+            if not outcome.held:
+                _alert(exchange, BLOCKED, outcome, allowance, dry)
             raise _too_many(outcome, allowance, now)
 
 
@@ -121,6 +125,11 @@ def _note_balance(exchange: Exchange, allowance: Allowance, spent: list[int]) ->
     ]
     if rooms:
         exchange.balance = min(rooms) + exchange.bill.cost
+
+
+def _alert(exchange: Exchange, type: str, why: Refusal, allowance: Allowance, dry: bool) -> None:
+    if why.limit and not dry:
+        exchange.services.observatory.alerts.note(type, why.limit, allowance, exchange.id)
 
 
 def _worth_waiting(refusal: Refusal) -> bool:

@@ -28,11 +28,13 @@ class Attempt:
     def __init__(self, job: Job, admission: Admission) -> None:
         self.model = model = admission.model
         self.safeguards = job.lineup.safeguards(model)
-        self.relay = relay_for(job.exchange, job.prompt, model, self.safeguards)
+        self.relay = relay_for(job.exchange, job.prompt, model, self.safeguards, job.thinking_off)
         self.usage = Usage()
         self._job = job
         self._exchange = job.exchange
         self._grant = admission.grant
+        self._longest = admission.ask.longest
+        self._recorded = b""
         self._meter = Meter(job, admission)
         self._transfer = Transfer(job, model, self.relay, self._meter)
 
@@ -79,11 +81,13 @@ class Attempt:
         allowed = self._exchange.caller.plan.allowed_fields
         if self.model.provider.owner:  # it is their own account
             allowed = frozenset(self.model.quirks.costly)
-        target = Target(self.model, grant.cap, warnings, allowed, job.thinking_off)
+        target = Target(self.model, grant.cap, warnings, allowed, job.thinking_off, self._longest)
         return codec.encode(self._transfer.client.render(prompt, target))
 
     async def _call(self, body: bytes) -> None:
         exchange, meter, model = self._exchange, self._meter, self.model
+        if exchange.recording:
+            self._recorded = body
         health = exchange.services.health.of(model.provider)
         patience = min(self._transfer.timeouts.first_output, MAX_QUEUE_SECONDS)
         queued = time.monotonic()
@@ -144,4 +148,7 @@ class Attempt:
             report.input_tokens, report.output_tokens = row.input_tokens, row.output_tokens
             report.cost_usd = format_usd(row.cost)
         exchange.report.attempts.append(report)
+        if recording := exchange.recording:
+            sent = self._recorded if self._transfer.sent else b""
+            recording.call(report, self._transfer.client.path, sent, self.relay.events)
         exchange.waited += seconds

@@ -15,6 +15,7 @@ from gateway.core.warnings import Warnings
 from gateway.dialects import sse
 from gateway.dialects.base import Dialect, Writer
 from gateway.pipeline.caller import Caller
+from gateway.pipeline.capture import Recording
 from gateway.pipeline.services import Services
 
 KEEP_ALIVE_SECONDS = 10
@@ -71,6 +72,8 @@ class Exchange:
         self.writer: Writer | None = None  # of the stream, once there is one
         # Awaited when the answer is written in full, before its last byte leaves.
         self.on_answer: Callable[[Writer], Awaitable[None]] | None = None
+        self.body = b""  # the client's, until it is known whether to record it
+        self.recording: Recording | None = None
         self.started = False
         self.hung_up = False
         self.finishing = False  # a hang-up would now only lose the true counts

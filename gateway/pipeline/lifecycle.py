@@ -21,6 +21,7 @@ from gateway.dialects.body import parse_body
 from gateway.pipeline import choosing, pictures
 from gateway.pipeline.cache import Cache
 from gateway.pipeline.caller import Caller, as_end_user, authenticate
+from gateway.pipeline.capture import Recording
 from gateway.pipeline.dispatch import dispatch
 from gateway.pipeline.exchange import Exchange, HungUp
 from gateway.pipeline.mending import mend
@@ -44,9 +45,8 @@ async def serve(
     try:
         exchange.caller = caller or authenticate(exchange.snapshot, exchange.headers)
         _note_caller(exchange)
-        data = await read_body(exchange.snapshot.settings.max_body_bytes)
-        prompt = await _understand(exchange, parse_body(data, exchange.warnings))
-        del data
+        exchange.body = await read_body(exchange.snapshot.settings.max_body_bytes)
+        prompt = await _understand(exchange, parse_body(exchange.body, exchange.warnings))
         exchange.watch()
         await work(exchange, prompt)
         report.status = "ok"
@@ -77,6 +77,7 @@ async def answer(exchange: Exchange, prompt: Prompt) -> None:
     prompt = vetted(exchange, await recollection.restored())
 
     choice = await choosing.inspect(exchange, prompt)
+    recording = _record(exchange, prompt, choice)
     if choice.reply is not None:
         Lineup(choice.query.by_access_alone())  # raises unless the caller may use the route
         exchange.report.model, exchange.report.reason = prompt.model, f"fixed by {choice.why}"
@@ -84,6 +85,8 @@ async def answer(exchange: Exchange, prompt: Prompt) -> None:
         return await say(exchange, prompt, prompt.model, choice.reply)
     cache = Cache.of(exchange, choice)
     if cache and (replay := await cache.replay()):
+        if recording:
+            recording.answer = replay.events
         return await replay.deliver(exchange.bill)
     await choosing.consult_judge(exchange, choice)
     if pictures.wants_picture(exchange, choice):
@@ -95,6 +98,8 @@ async def answer(exchange: Exchange, prompt: Prompt) -> None:
     attempt = await dispatch(job)
 
     events = await mend(job, attempt)
+    if recording:
+        recording.answer = attempt.relay.events
     await recollection.keep(events, attempt.model, attempt.safeguards.restore_reasoning)
     await choosing.stick(exchange, choice, job.lineup)
     if cache:
@@ -121,6 +126,14 @@ async def _understand(exchange: Exchange, body: Json) -> Prompt:
     return prompt
 
 
+def _record(exchange: Exchange, prompt: Prompt, choice: choosing.Choice) -> Recording | None:
+    routes = choosing.route_named(exchange, prompt.model), choice.route
+    observatory, plan = exchange.services.observatory, exchange.caller.plan
+    exchange.recording = observatory.recording(prompt, exchange.body, plan, *routes)
+    exchange.body = b""
+    return exchange.recording
+
+
 def _note_caller(exchange: Exchange) -> None:
     caller, report = exchange.caller, exchange.report
     report.user, report.key_id, report.plan = caller.user, caller.key_id, caller.plan.name
@@ -143,5 +156,6 @@ def _report(exchange: Exchange) -> None:
     report.overhead_ms = round(max(seconds - exchange.waited, 0) * 1000, 2)
     report.warnings = exchange.warnings.details
     report.count(exchange.bill.usage, format_usd(exchange.bill.cost))
+    exchange.services.observatory.ended(report, exchange.headers, exchange.recording)
     for observe in exchange.services.observers:
         observe(report)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gateway.core.records import RequestReport
+from gateway.pipeline.observatory import Observatory
 from gateway.quota.counters import Counters
 from gateway.routing.classifier import Classifier
 from gateway.store.database import Database
@@ -37,5 +38,6 @@ class Services:
     vocabulary: Vocabulary
     ocr: Ocr
     metrics: Metrics
+    observatory: Observatory
     observers: list[Callable[[RequestReport], None]]  # each is told of every request's end
     draining: bool = False

@@ -148,3 +148,42 @@ notes = Table(
     Column("value", LargeBinary, nullable=False),
     Index("notes_age", "space", "expires_at", "size"),
 )
+
+# A page of requests' reports.
+history = Table(
+    "history",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("keyless", Boolean, nullable=False),
+    Column("total", BigInteger, nullable=False),  # of reports, in it and earlier pages of its kind
+    *(Column(name, BigInteger, nullable=False) for name in ("earliest", "latest")),  # starts
+    Column("reports", Text, nullable=False),
+    Index("history_age", "keyless", "total"),
+    sqlite_autoincrement=True,
+)
+
+tallies = Table(
+    "tallies",
+    metadata,
+    *(Column(name, BigInteger, primary_key=True) for name in ("step", "start")),  # seconds
+    *(Column(name, Text, primary_key=True) for name in ("name", "model", "plan")),
+    Column("value", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    *(
+        Column(name, Text, nullable=False)
+        for name in ("message_id", "webhook", "user", "body", "status")
+    ),
+    *(Column(name, BigInteger, nullable=False) for name in ("attempts", "due_at")),
+    Column("error", Text),
+    Column("period_end", BigInteger),
+    Index("deliveries_message", "message_id", unique=True),
+    Index("deliveries_due", "status", "due_at"),
+    Index("deliveries_age", "period_end"),
+    sqlite_autoincrement=True,
+)

@@ -33,7 +33,8 @@ class Space(Struct, frozen=True):
 REASONING = Space("reasoning", 86_400, 2 * _MIB, 512 * _MIB)
 SUMMARIES = Space("summaries", 7 * 86_400, _MIB, 128 * _MIB)
 RESPONSES = Space("responses", 30 * 86_400, 8 * _MIB, 1_024 * _MIB)
-SPACES = [REASONING, SUMMARIES, RESPONSES]
+CAPTURES = Space("captures", 7 * 86_400, 16 * _MIB, 1_024 * _MIB)
+SPACES = [REASONING, SUMMARIES, RESPONSES, CAPTURES]
 
 
 class Vault:
@@ -69,8 +70,16 @@ class Vault:
     async def delete(self, space: Space, user: str, names: Iterable[str]) -> int:
         return await self._delete(notes.c.key.in_([_key(space, user, name) for name in names]))
 
-    async def erase(self, user: str) -> int:
-        return await self._delete(notes.c.user == user)
+    async def present(self, space: Space, wanted: list[tuple[str, str]]) -> set[str]:
+        """Which names are still kept, of some pairs of a user and a name."""
+        names = {_key(space, user, name): name for user, name in wanted}
+        live = select(notes.c.key).where(notes.c.key.in_(names), notes.c.expires_at > time.time())
+        keys = await self._database.read(lambda connection: connection.scalars(live).all())
+        return {names[key] for key in keys}
+
+    async def erase(self, user: str, space: Space | None = None) -> int:
+        theirs = notes.c.user == user
+        return await self._delete(theirs & (notes.c.space == space.name) if space else theirs)
 
     async def sweep(self) -> None:
         for space in SPACES:

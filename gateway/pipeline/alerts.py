@@ -1,0 +1,154 @@
+"""Telling webhooks that a user is near a limit, was downgraded or was blocked.
+
+A request only leaves a note. Balances are read, and messages queued and sent, by chores.
+"""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from gateway.config.plans import Limit
+from gateway.config.snapshot import Snapshot
+from gateway.core import codec
+from gateway.core.periods import Period
+from gateway.core.records import LedgerRow
+from gateway.quota.allowance import Allowance, Bound, allowance_of
+from gateway.quota.counters import Account, Counters
+from gateway.store.database import Database
+from gateway.store.deliveries import Deliveries, Delivery
+from gateway.telemetry.webhooks import Sender
+
+NEAR, DOWNGRADED, BLOCKED = "limit.near", "limit.downgraded", "limit.blocked"
+NEAR_PERCENT = 80
+MAX_NOTES = 20_000  # of each kind, between two runs of the chore
+MAX_REMEMBERED = 50_000  # alerts that need not be offered to the queue again
+AT_ONCE = 32
+TRACE_SECONDS = 86_400  # a task has no end, and is taken to be over after this
+
+log = logging.getLogger(__name__)
+
+
+class Alert(NamedTuple):
+    """Equal alerts are sent once. A credit raises the ceiling, and so makes a new one."""
+
+    type: str
+    account: Account
+    limit: Limit
+    ceiling: int
+    period: Period
+
+
+class Alerts:
+    def __init__(
+        self, database: Database, counters: Counters, snapshot: Callable[[], Snapshot]
+    ) -> None:
+        self.deliveries = Deliveries(database)
+        self.sender = Sender()
+        self._counters = counters
+        self._snapshot = snapshot
+        self._spenders: dict[tuple[str, str], str] = {}  # by user and trace, a request's id
+        self._raised: dict[Alert, str] = {}  # the id of the request that raised it
+        self._queued: LRUCache[Alert, set[str]] = LRUCache(MAX_REMEMBERED)  # for which webhooks
+        self._dropped = 0
+
+    def row(self, row: LedgerRow) -> None:
+        snapshot = self._snapshot()
+        if not snapshot.webhooks:
+            return
+        for user in filter(None, (row.user, row.owner)):
+            spec = snapshot.user(user)
+            if not spec or not (limits := snapshot.plans[spec.plan].limits):
+                continue
+            by_task = any(limit.window == "trace" for limit in limits)
+            trace = (row.trace_id or row.request_id) if by_task else ""
+            if self._has_room(len(self._spenders)):
+                self._spenders[user, trace] = row.request_id
+
+    def note(self, type: str, bound: Bound, allowance: Allowance, request_id: str) -> None:
+        period = allowance.periods[bound.limit.window]
+        alert = Alert(type, bound.account, bound.limit, bound.ceiling, period)
+        is_new = self._snapshot().webhooks.keys() - self._queued.get(alert, ())
+        if is_new and self._has_room(len(self._raised)):
+            self._raised.setdefault(alert, request_id)
+
+    async def queue(self) -> None:
+        """One call at a time. If it fails, the notes wait for the next."""
+        if self._dropped:
+            log.error("Webhooks are behind, and may miss %d alerts.", self._dropped)
+            self._dropped = 0
+        for at, ((user, trace), request_id) in enumerate(list(self._spenders.items()), 1):
+            if at % AT_ONCE == 0:
+                await asyncio.sleep(0)  # counters in memory never yield
+            del self._spenders[user, trace]  # first, so that a row that comes meanwhile is seen
+            await self._check(user, trace, request_id)
+        snapshot, raised = self._snapshot(), dict(self._raised)
+        periods, messages = snapshot.calendar.periods(time.time()), []
+        for alert in sorted(raised, key=lambda alert: alert.type != NEAR):
+            check = Bound(alert.account, alert.limit, alert.ceiling).check()
+            [(spent, _)] = (await self._counters.peek([check], periods)).used
+            messages += _messages(alert, spent, raised[alert], snapshot)
+        if messages:
+            await self.deliveries.add(messages)
+        for alert in raised:
+            self._queued[alert] = set(snapshot.webhooks)
+            del self._raised[alert]
+
+    async def send(self) -> None:
+        async def deliver(message: Delivery, url: str, secret: str) -> None:
+            error = await self.sender.send(url, secret, message.message_id, message.body)
+            await self.deliveries.tried(message, error)
+
+        while (hooks := self._snapshot().webhooks) and (
+            due := await self.deliveries.take(list(hooks), AT_ONCE)
+        ):
+            await asyncio.gather(*(deliver(message, *hooks[message.webhook]) for message in due))
+
+    async def _check(self, user: str, trace: str, request_id: str) -> None:
+        snapshot = self._snapshot()
+        if spec := snapshot.user(user):
+            payers = [(user, snapshot.plans[spec.plan])]
+            allowance = allowance_of(payers, trace, snapshot, time.time())
+            checks = [bound.check() for bound in allowance.bounds]
+            used = (await self._counters.peek(checks, allowance.periods)).used
+            for bound, (spent, _) in zip(allowance.bounds, used, strict=True):
+                if spent * 100 >= bound.ceiling * NEAR_PERCENT > 0:
+                    self.note(NEAR, bound, allowance, request_id)
+
+    def _has_room(self, notes: int) -> bool:
+        self._dropped += notes >= MAX_NOTES
+        return notes < MAX_NOTES
+
+
+def _messages(alert: Alert, spent: int, request_id: str, snapshot: Snapshot) -> list[Delivery]:
+    (user, trace), limit, end = alert.account, alert.limit, alert.period.end
+    spec = snapshot.user(user)
+    data = {
+        "user": user,
+        "plan": spec and spec.plan,
+        "window": limit.window,
+        "unit": limit.unit,
+        "limit": limit.show(alert.ceiling),
+        "spent": limit.show(spent),
+        "then": "block" if limit.to_rank is None else "downgrade",
+        "resets_at": end and datetime.fromtimestamp(end, UTC),
+        "trace_id": trace,
+        "request_id": request_id,
+    }
+    body = {"type": alert.type, "timestamp": datetime.now(UTC), "data": data}
+    return [
+        Delivery(
+            message_id=f"msg_{hashlib.sha256(codec.encode([webhook, alert])).hexdigest()[:32]}",
+            webhook=webhook,
+            user=user,
+            body=codec.encode_text(body),
+            due_at=int(time.time()),
+            period_end=int(time.time()) + TRACE_SECONDS if trace else end,
+        )
+        for webhook in snapshot.webhooks
+    ]

@@ -1,0 +1,80 @@
+"""All that is kept of requests for the operator, and the chores that write it down."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from gateway.config.plans import Plan
+from gateway.config.routes import Route
+from gateway.config.snapshot import Snapshot
+from gateway.core.conversation import Prompt
+from gateway.core.errors import StoreDown
+from gateway.core.records import RequestReport
+from gateway.pipeline.alerts import Alerts
+from gateway.pipeline.capture import Captures, Recording
+from gateway.store import spending, tallies
+from gateway.store.database import Database
+from gateway.store.history import History
+from gateway.store.vault import Vault
+from gateway.telemetry import tracing
+
+WRITE_SECONDS = 1
+TALLY_SECONDS = 10
+
+
+class Observatory:
+    def __init__(
+        self, database: Database, vault: Vault, alerts: Alerts, snapshot: Callable[[], Snapshot]
+    ) -> None:
+        self.history = History(database, snapshot)
+        self.alerts = alerts
+        self._captures = Captures(vault)
+        self._spans = tracing.from_environment()
+        self._database = database
+        self._snapshot = snapshot
+        self._writing = asyncio.Lock()
+
+    def recording(
+        self, prompt: Prompt, body: bytes, plan: Plan, *routes: Route | None
+    ) -> Recording | None:
+        keep = plan.spec.capture or any(route and route.spec.capture for route in routes)
+        wanted = keep or (self._spans and self._spans.with_content)
+        return Recording(prompt, body, keep) if wanted else None
+
+    def ended(
+        self, report: RequestReport, headers: dict[str, str], recording: Recording | None
+    ) -> None:
+        if recording and recording.keep:
+            self._captures.add(report, headers, recording)
+        self.history.add(report)
+        if self._spans:
+            said = (recording.prompt.messages, recording.answer) if recording else None
+            self._spans.record(report, headers, said)
+
+    async def write(self) -> None:
+        """Afterwards the database has all that this process knew before."""
+        async with self._writing:
+            await self._captures.write()
+            await self.history.write()
+            await self.alerts.queue()
+
+    async def tally(self) -> None:
+        async with self._writing:
+            await self.history.tally()
+        await spending.tally(self._database, self._snapshot())
+
+    async def catch_up(self) -> None:
+        """Before a report, which a database that cannot be written can still give."""
+        with suppress(StoreDown):  # the chores will say so
+            await self.write()
+            await self.tally()
+
+    async def sweep(self) -> None:
+        await self.history.sweep()
+        await self.alerts.deliveries.sweep(list(self._snapshot().webhooks))
+        await self._database.write(tallies.sweep)
+
+    async def close(self) -> None:
+        await self.alerts.sender.close()
+        if self._spans:
+            await asyncio.to_thread(self._spans.close)

@@ -1,0 +1,65 @@
+"""Sending one webhook message, signed as Standard Webhooks specifies."""
+
+import asyncio
+import base64
+import hmac
+import time
+from typing import TYPE_CHECKING
+
+from gateway.config.schema import signing_key
+
+if TYPE_CHECKING:
+    import httpx
+
+TIMEOUT_SECONDS = 10
+
+
+class Sender:
+    def __init__(self) -> None:
+        self._client: httpx.AsyncClient | None = None
+        self._opening = asyncio.Lock()
+
+    async def send(self, url: str, secret: str, message_id: str, body: str) -> str | None:
+        """What went wrong, if anything. It never quotes the URL, which may hold a token."""
+        try:
+            headers = _headers(signing_key(secret), message_id, body)
+        except ValueError as error:
+            return f"its secret {error}"
+        try:
+            client = await self._open()
+            async with (
+                asyncio.timeout(TIMEOUT_SECONDS),
+                client.stream("POST", url, content=body, headers=headers) as response,
+            ):
+                return None if response.is_success else f"HTTP {response.status_code}"
+        except TimeoutError:
+            return f"no answer within {TIMEOUT_SECONDS} s"
+        except Exception as error:  # a bad address or proxy raises more than httpx's own kinds
+            return type(error).__name__
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.aclose()
+
+    async def _open(self) -> "httpx.AsyncClient":
+        async with self._opening:
+            # In a thread: the import and the certificates would hold up every request.
+            self._client = self._client or await asyncio.to_thread(_new_client)
+        return self._client
+
+
+def _new_client() -> "httpx.AsyncClient":
+    import httpx
+
+    return httpx.AsyncClient(timeout=None, headers={"user-agent": "tallygate"})
+
+
+def _headers(key: bytes, message_id: str, body: str) -> dict[str, str]:
+    now = str(int(time.time()))
+    signature = hmac.digest(key, f"{message_id}.{now}.{body}".encode(), "sha256")
+    return {
+        "content-type": "application/json",
+        "webhook-id": message_id,
+        "webhook-timestamp": now,
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
