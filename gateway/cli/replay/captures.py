@@ -7,15 +7,12 @@ from rich.progress import track
 
 from gateway.cli.remote import Admin, segment
 from gateway.cli.replay.cases import Case, Cases, Outcome, Unfit, prompt_of
-from gateway.core.conversation import Call, Json, Message, Prompt, Text
+from gateway.core.conversation import Call, Json, Message, Text
 from gateway.core.errors import RequestError
 from gateway.core.money import to_nano
-from gateway.safeguards import json_answer
 
 # Those that shape an answer. The rest name the original user, session or trace.
 _HEADERS = ("x-tallygate-task", "x-tallygate-compact")
-# The warning that tells of each kind of second call whose answer the client got.
-_SECOND_CALLS = {"tool_call_repaired": "repair", "json_reformatted": "reformat"}
 
 
 def fetch(admin: Admin, filters: Json, limit: int) -> Cases:
@@ -43,7 +40,8 @@ def _case(request: Json) -> Case:
     if capture["body"] is None:
         raise Unfit("the request was too large to capture")
     prompt = prompt_of(capture["path"], capture["body"])
-    answer = _delivered(request, prompt) if request["status"] == "ok" else None
+    finished = request["status"] == "ok"
+    answer = _message(capture["answer"]) if finished and capture["answer"] else None
     return Case(
         id=request["request_id"],
         path=capture["path"],
@@ -59,24 +57,12 @@ def _case(request: Json) -> Case:
             warnings=list(request["warnings"]),
             output_tokens=request["output_tokens"],
             answer=answer,
-            error=None if request["status"] == "ok" else request["error"] or request["status"],
+            error=None if finished else request["error"] or request["status"],
         ),
     )
 
 
-def _delivered(request: Json, prompt: Prompt) -> Message | None:
-    """A capture has what providers said. A replayed answer is mended, so this one must be too."""
-    capture, warnings = request["capture"], request["warnings"]
-    used = {purpose for code, purpose in _SECOND_CALLS.items() if code in warnings}
-    seconds = [c["answer"] for c in capture["calls"] if c["purpose"] in used and c["answer"]]
-    answer = seconds[-1] if seconds else capture["answer"]
-    if answer is None:
-        return None
-    text = answer["text"]
-    if prompt.format and {"json_repaired", "json_reformatted"} & warnings.keys():
-        text = json_answer.mend(text, prompt.format).text
-    calls = [
-        Call(call["id"], call["name"], call["arguments"], index)
-        for index, call in enumerate(answer["tool_calls"])
-    ]
-    return Message("assistant", [Text(text), *calls])
+def _message(answer: Json) -> Message:
+    made = enumerate(answer["tool_calls"])
+    calls = [Call(call["id"], call["name"], call["arguments"], index) for index, call in made]
+    return Message("assistant", [Text(answer["text"]), *calls])
