@@ -1,6 +1,7 @@
 """The routes that go through the lifecycle, as plain ASGI: no framework stands in their way."""
 
 import asyncio
+from collections.abc import Awaitable
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -41,19 +42,19 @@ class Calls:
         self._services = services
         self._others = others
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        # Not async, like the other plain hand-overs: each chunk resumes every coroutine above it.
         if scope["path"] in CALLS and scope.get("method") == "POST":
-            await call(self._services, scope["path"], Connection(scope, receive, send))
-        else:
-            await self._others(scope, receive, send)
+            return call(self._services, scope["path"], Connection(scope, receive, send))
+        return self._others(scope, receive, send)
 
 
-async def call(
+def call(
     services: Services, path: str, connection: "Connection", caller: Caller | None = None
-) -> None:
+) -> Awaitable[None]:
     dialect, work = CALLS[path]
     exchange = Exchange(services, dialect, path, connection.headers, connection)
-    await serve(exchange, connection.read_body, work, caller)
+    return serve(exchange, connection.read_body, work, caller)
 
 
 class Connection:
@@ -64,14 +65,14 @@ class Connection:
         self._receive = receive
         self._send = send
 
-    async def read_body(self, most: int) -> bytes:
-        return await read_body(self.headers, self._receive, most)
+    def read_body(self, most: int) -> Awaitable[bytes]:
+        return read_body(self.headers, self._receive, most)
 
-    async def start(self, status: int, headers: Headers) -> None:
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+    def start(self, status: int, headers: Headers) -> Awaitable[None]:
+        return self._send({"type": "http.response.start", "status": status, "headers": headers})
 
-    async def write(self, data: bytes, last: bool) -> None:
-        await self._send({"type": "http.response.body", "body": data, "more_body": not last})
+    def write(self, data: bytes, last: bool) -> Awaitable[None]:
+        return self._send({"type": "http.response.body", "body": data, "more_body": not last})
 
     async def closed(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":

@@ -1,5 +1,7 @@
 """CORS for the client API, where the operator lists origins. Never for the admin API."""
 
+from collections.abc import Awaitable
+
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -13,13 +15,13 @@ class Cors:
         self._origins: list[str] = []
         self._wrapped = app
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         origins = self._registry.snapshot.settings.cors_origins
         if not origins or not scope["path"].startswith("/v1/"):
-            return await self._app(scope, receive, send)
+            return self._app(scope, receive, send)
         if origins != self._origins:
             self._origins = origins
             self._wrapped = CORSMiddleware(
                 self._app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"]
             )
-        return await self._wrapped(scope, receive, send)
+        return self._wrapped(scope, receive, send)

@@ -18,6 +18,7 @@ from starlette.types import ASGIApp
 from gateway.app import demo, storage, web, welcome, workers
 from gateway.app.configuration import Configuration
 from gateway.app.gateway import running
+from gateway.app.protocol import Protocol
 from gateway.core.errors import SetupError, StoreDown
 from gateway.pipeline.services import Services
 from gateway.telemetry.logs import Log
@@ -109,6 +110,7 @@ class _Server(uvicorn.Server):
     def __init__(self, app: ASGIApp, services: Services, options: Options) -> None:
         config = uvicorn.Config(
             app,
+            http=Protocol,
             interface="asgi3",
             lifespan="off",
             ws="none",

@@ -11,5 +11,7 @@ def to_nano(usd: Decimal) -> int:
 
 def format_usd(nano: int) -> str:
     """An exact decimal string, with no exponent and no trailing zeros."""
-    dollars, fraction = divmod(abs(nano), NANO)
-    return f"{'-' if nano < 0 else ''}{dollars}.{fraction:09d}".rstrip("0").rstrip(".")
+    if nano < 0:
+        return f"-{format_usd(-nano)}"
+    digits = str(nano).zfill(10)
+    return f"{digits[:-9]}.{digits[-9:]}".rstrip("0").rstrip(".")

@@ -104,3 +104,8 @@ class RequestReport(Struct, kw_only=True):
     def count(self, usage: Usage, cost_usd: str) -> None:
         self.input_tokens, self.output_tokens = usage.all_input, usage.all_output
         self.cost_usd = cost_usd
+
+
+def milliseconds(seconds: float) -> float:
+    """To two places, at a fraction of the cost of `round`."""
+    return int(seconds * 100_000) / 100

@@ -4,6 +4,8 @@ Lines end at CR, LF or CRLF and nowhere else. Nothing is decoded before it is wh
 that the bytes were cut changes nothing. Comments and ids are never passed on.
 """
 
+import re
+
 from gateway.core import codec
 from gateway.core.conversation import Json
 from gateway.core.errors import BadAnswer
@@ -11,6 +13,8 @@ from gateway.core.errors import BadAnswer
 MAX_EVENT_BYTES = 32 * 2**20
 KEEP_ALIVE = b": keep-alive\n\n"
 DONE = b"data: [DONE]\n\n"
+
+_ONE_EVENT = re.compile(rb"data: (\{[^\r\n]{0,4096}\})\n\n").fullmatch  # most reads are that
 
 
 class EventSplitter:
@@ -24,6 +28,9 @@ class EventSplitter:
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """The data of each event that this chunk completes. An empty chunk ends the stream."""
+        if not (self._partial or self._data) and (only := _ONE_EVENT(chunk)):
+            self._after_cr, self._size = False, 0
+            return [only[1]]
         if not chunk:
             chunk = b"\n\n\n"
         after_cr, self._after_cr = self._after_cr, chunk.endswith(b"\r")

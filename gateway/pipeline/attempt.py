@@ -9,7 +9,7 @@ from gateway.core import codec
 from gateway.core.answer import Frame
 from gateway.core.errors import unavailable
 from gateway.core.money import format_usd
-from gateway.core.records import AttemptReport, LedgerRow, Status
+from gateway.core.records import AttemptReport, LedgerRow, Status, milliseconds
 from gateway.core.usage import Usage
 from gateway.dialects.base import Target
 from gateway.pipeline.admission import Admission
@@ -139,8 +139,8 @@ class Attempt:
             self.model.provider.id,
             self._job.purpose,
             failure.kind if failure else status,
-            round((began - exchange.began) * 1000, 2),
-            round(seconds * 1000, 2),
+            milliseconds(began - exchange.began),
+            milliseconds(seconds),
         )
         if failure and not failure.blames_request:  # that may quote the prompt
             report.error = failure.cause[:300]

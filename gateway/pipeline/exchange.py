@@ -1,7 +1,7 @@
 """One client's request and our response to it: what is known so far, and the way back."""
 
 import asyncio
-import os
+import random
 import time
 from collections.abc import Awaitable, Callable
 from typing import Protocol
@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from gateway.config.models import Model
 from gateway.core.money import format_usd
-from gateway.core.records import RequestReport
+from gateway.core.records import RequestReport, milliseconds
 from gateway.core.usage import Bill, Usage
 from gateway.core.warnings import Warnings
 from gateway.dialects import sse
@@ -35,9 +35,9 @@ _MAX_HEADER = 1_000
 
 
 class Channel(Protocol):
-    async def start(self, status: int, headers: Headers) -> None: ...
+    def start(self, status: int, headers: Headers) -> Awaitable[None]: ...
 
-    async def write(self, data: bytes, last: bool) -> None: ...
+    def write(self, data: bytes, last: bool) -> Awaitable[None]: ...
 
     async def closed(self) -> None:
         """Returns when the client has hung up."""
@@ -83,7 +83,7 @@ class Exchange:
 
     @property
     def elapsed_ms(self) -> float:
-        return round((time.monotonic() - self.began) * 1000, 2)
+        return milliseconds(time.monotonic() - self.began)
 
     def answered_by(self, model: Model) -> None:
         self.report.model, self.report.own_key = model.name, bool(model.provider.owner)
@@ -129,11 +129,11 @@ class Exchange:
             self.started, self.report.http_status = True, 200
             await self._channel.start(200, _STREAM + self._headers(whole=False))
 
-    async def write(self, data: bytes, last: bool = False) -> None:
+    def write(self, data: bytes, last: bool = False) -> Awaitable[None]:
         if last:
             self.unwatch()
         self._written_at = time.monotonic()
-        await self._channel.write(data, last)
+        return self._channel.write(data, last)
 
     async def _monitor(self, task: "asyncio.Task[object] | None") -> None:
         while True:
@@ -157,6 +157,8 @@ class Exchange:
     def _headers(self, whole: bool) -> Headers:
         report, cost = self.report, self.bill.cost
         headers = [(b"x-request-id", self.id.encode())]
+        if self.dialect.name == "messages":
+            headers.append((b"request-id", self.id.encode()))  # where Anthropic's SDKs look
         for name, value in (
             (b"x-tallygate-model", report.model),
             (b"x-tallygate-task", report.task),
@@ -182,7 +184,7 @@ class Exchange:
 
 def new_request_id() -> str:
     """It begins with the time, so that the ledger's index grows at one end."""
-    return f"req_{time.time_ns() // 1_000_000:012x}{os.urandom(8).hex()}"
+    return f"req_{time.time_ns() // 1_000_000:012x}{random.getrandbits(64):016x}"
 
 
 def _header(text: str) -> bytes:

@@ -16,6 +16,7 @@ from gateway.core import codec
 from gateway.core.conversation import Json, Prompt
 from gateway.core.errors import RequestError, StoreDown, invalid, unavailable
 from gateway.core.money import format_usd
+from gateway.core.records import milliseconds
 from gateway.dialects.base import Reply
 from gateway.dialects.body import parse_body
 from gateway.pipeline import choosing, pictures
@@ -152,8 +153,8 @@ async def _refuse(exchange: Exchange, prompt: Prompt | None, error: RequestError
 
 def _report(exchange: Exchange) -> None:
     report, seconds = exchange.report, time.monotonic() - exchange.began
-    report.duration_ms = round(seconds * 1000, 2)
-    report.overhead_ms = round(max(seconds - exchange.waited, 0) * 1000, 2)
+    report.duration_ms = milliseconds(seconds)
+    report.overhead_ms = milliseconds(max(seconds - exchange.waited, 0))
     report.warnings = exchange.warnings.details
     report.count(exchange.bill.usage, format_usd(exchange.bill.cost))
     exchange.services.observatory.ended(report, exchange.headers, exchange.recording)

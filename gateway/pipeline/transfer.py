@@ -18,7 +18,7 @@ from gateway.pipeline.meter import Meter
 from gateway.pipeline.relay import Relay
 from gateway.pipeline.watchdog import Watchdog
 from gateway.upstream import failures
-from gateway.upstream.client import Response
+from gateway.upstream.connection import Connection
 from gateway.upstream.failures import Failure
 
 
@@ -75,7 +75,7 @@ class Transfer:
                     headers[name] = value
         return headers
 
-    async def _receive(self, response: Response, sent: bytes, watchdog: Watchdog) -> None:
+    async def _receive(self, response: Connection, sent: bytes, watchdog: Watchdog) -> None:
         if response.status != 200:
             body, provider = await response.read_all(), self._model.provider
             raise failures.from_response(provider, response.status, response.headers, body, sent)
@@ -91,7 +91,7 @@ class Transfer:
                 await self._flush(watchdog)  # so that it is all the same where the bytes were cut
                 raise
 
-    async def _stream(self, response: Response, watchdog: Watchdog) -> None:
+    async def _stream(self, response: Connection, watchdog: Watchdog) -> None:
         splitter, reader, relay = EventSplitter(), self.reader, self._relay
         while True:
             chunk = await response.read()
@@ -133,6 +133,7 @@ class Transfer:
         if not self._relay.has_output:
             return
         if not self.served:
+            watchdog.checkpointed()
             self.served = await self._checkpoint()
             if not self.served:
                 raise unavailable("its ledger cannot be written")

@@ -33,6 +33,10 @@ class Watchdog:
     def heard(self, output: bool) -> None:
         self._heard, self._has_output = time.monotonic(), output
 
+    def checkpointed(self) -> None:
+        now, (shortest, longest) = time.monotonic(), CHECKPOINT_SECONDS
+        self._next_checkpoint = now + min(max((now - self._began) / 4, shortest), longest)
+
     def expect_end(self, soon: bool) -> None:
         end_by = time.monotonic() + (CLOSE_SECONDS if soon else USAGE_SECONDS)
         if end_by < self._end_by and not self._cause:
@@ -80,8 +84,7 @@ class Watchdog:
             return
         if now >= self._next_checkpoint - 0.002:  # timers can be a tick early
             self._checkpoint()
-            shortest, longest = CHECKPOINT_SECONDS
-            self._next_checkpoint = now + min(max((now - self._began) / 4, shortest), longest)
+            self.checkpointed()
         self._arm(now)
 
     def _arm(self, now: float) -> None:

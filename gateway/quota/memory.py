@@ -3,6 +3,7 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Sequence
+from operator import add, sub
 
 from gateway.core.periods import Window
 from gateway.core.records import LedgerRow
@@ -65,7 +66,7 @@ class MemoryCounters:
         if standing.granted:
             for balance in balances:
                 balance.holds += 1
-                balance.held = [a + b for a, b in zip(balance.held, hold.demand, strict=True)]
+                balance.held = [*map(add, balance.held, hold.demand)]
         return standing
 
     async def peek(self, checks: Sequence[Check], periods: Periods) -> Standing:
@@ -80,10 +81,9 @@ class MemoryCounters:
                 balance = self._balances[account]
                 balance.turn_to(periods)
                 balance.holds -= 1
-                balance.held = [a - b for a, b in zip(balance.held, hold.demand, strict=True)]
+                balance.held = [*map(sub, balance.held, hold.demand)]
                 if row:
-                    spend = spend_of(row)
-                    balance.total = [a + b for a, b in zip(balance.total, spend, strict=True)]
+                    balance.total = [*map(add, balance.total, spend_of(row))]
 
     def _standing(self, checks: Sequence[Check]) -> Standing:
         used, granted = [], True

@@ -44,7 +44,7 @@ def first_rule(route: Route, needs: Needs, plan: Plan) -> tuple[int, Rule] | Non
 
 
 def heavy_doubt(reading: Reading, messages: list[Message], classifier: Classifier) -> str | None:
-    """A heavy reading names no doubt. This finds it, for when something may send it lower."""
+    """The doubts that a heavy reading leaves out, for when something may send it lower."""
     recent = messages[-RECENT:]
     if any(signs.destructive_tool(call.name) for message in recent for call in message.calls):
         return signs.DESTRUCTIVE

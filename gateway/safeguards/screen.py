@@ -45,12 +45,8 @@ class Screen:
         self._calm = not (think or hold_text)  # text without a `<` needs no look
 
     def feed(self, events: list[Event]) -> list[Event]:
-        if self._calm and len(events) == 1:
-            event = events[0]
-            if type(event) is Text and "<" not in event.text:
-                if self._sieve:
-                    self._sieve.scanner.quotes.note(event.text)
-                return events
+        if self._calm and self._passes_as_it_is(events):
+            return events
         was_holding = self._holding
         out: list[Event] = []
         for event in events:
@@ -67,6 +63,8 @@ class Screen:
         return events if len(out) == len(events) and all(map(is_, out, events)) else out
 
     def end(self) -> list[Event]:
+        if self._calm and not (self._held or self._finish or self._changed):
+            return []
         out = self._flush() + self._text
         calls = assemble(self._held).calls
         finish = self._finish
@@ -81,6 +79,19 @@ class Screen:
         first = max(self._passed, default=-1) + 1
         out += [structs.replace(call, index=index) for index, call in enumerate(calls, first)]
         return [*out, finish] if finish else out
+
+    def _passes_as_it_is(self, events: list[Event]) -> bool:
+        """The usual frame: text without a `<`, a finish with nothing held, or both."""
+        if events and type(events[-1]) is Finish and not (self._held or self._changed):
+            events = events[:-1]
+        if len(events) != 1:
+            return not events
+        event = events[0]
+        if type(event) is not Text or "<" in event.text:
+            return False
+        if self._sieve:
+            self._sieve.scanner.quotes.note(event.text)
+        return True
 
     @property
     def _changed(self) -> bool:

@@ -11,15 +11,14 @@ from functools import lru_cache, partial
 
 from gateway.config.models import Provider
 from gateway.upstream import dialer
-from gateway.upstream.addresses import Networks, PrivateAddress, guarded_sockets
+from gateway.upstream.addresses import Networks, PrivateAddress, guarded_sockets, is_allowed
 from gateway.upstream.connection import Connection
 from gateway.upstream.dialer import Origin, Resolve
 from gateway.upstream.failures import Failure
 
-IDLE_SECONDS = 15  # less than providers keep theirs, so that we seldom write to a closing one
+IDLE_SECONDS = 15  # less than most providers keep theirs, so we seldom write to a closing one
+CROSSING_SECONDS = 1  # a close that comes this soon was on its way before our request arrived
 MAX_IDLE = 1_000  # for each origin
-
-Response = Connection
 
 _locate = lru_cache(4_096)(dialer.locate)
 
@@ -28,6 +27,7 @@ class Upstream:
     def __init__(
         self, private_networks: Callable[[], Networks], resolve: Resolve = dialer.system_resolver
     ) -> None:
+        self._private_networks = private_networks
         self._guarded_sockets = guarded_sockets(private_networks)
         self._resolve = resolve
         self._idle: dict[Origin, deque[Connection]] = {}  # oldest first
@@ -48,18 +48,26 @@ class Upstream:
         except ValueError:
             raise Failure("refused", "its URL, or its proxy's, cannot be used") from None
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        if not lines.count("\n") == lines.count("\r") == len(headers):
+            raise Failure("refused", "a header for it has a line break")
         if body is None:
             head = f"GET {opening}{lines}\r\n"
         else:
             head = f"POST {opening}{lines}content-length: {len(body)}\r\n\r\n"
 
-        connection = self._take(origin) or await self._open(origin, connect_seconds)
-        try:
-            await connection.ask(head.encode(), body or b"")
-        except BaseException:
-            connection.transport.abort()
-            raise
-        return connection
+        pooled = self._take(origin)
+        while True:
+            connection = pooled or await self._open(origin, connect_seconds)
+            asked = time.monotonic()
+            try:
+                await connection.ask(head.encode(), body or b"")
+                return connection
+            except BaseException as error:
+                connection.transport.abort()
+                crossed = connection.silent and time.monotonic() - asked < CROSSING_SECONDS
+                if not (pooled and crossed and isinstance(error, Failure)):
+                    raise
+            pooled = None  # the provider closed it for being idle, which is no failure
 
     async def close(self) -> None:
         self._sweep(float("inf"))
@@ -74,16 +82,23 @@ class Upstream:
             raise Failure("refused", str(error)) from None
         except TimeoutError:
             raise Failure("unreachable", f"no connection within {seconds:g} s") from None
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RuntimeError) as error:  # the last is uvloop's
             raise Failure("unreachable", f"no connection ({type(error).__name__})") from None
         return connection
 
     def _take(self, origin: Origin) -> Connection | None:
         idle = self._idle.get(origin)
         while idle:
-            if (connection := idle.pop()).is_open:
+            connection = idle.pop()
+            if connection.is_open and (not origin.guarded or self._still_allowed(connection)):
                 return connection
+            connection.transport.abort()
         return None
+
+    def _still_allowed(self, connection: Connection) -> bool:
+        """The operator may have closed its network since, and a busy connection lasts for ever."""
+        peer = connection.transport.get_extra_info("peername")
+        return bool(peer) and is_allowed(peer[0], self._private_networks())
 
     def _put(self, origin: Origin, connection: Connection) -> None:
         connection.idle_since = time.monotonic()
