@@ -7,7 +7,7 @@ import { card, link, money, quiet, status } from "../lib/widgets.js";
 import { standing } from "../setup/quota.js";
 import { lookAt } from "./overview-charts.js";
 
-const MOST_LINES = 5;
+const MOST_LINES = 4;
 
 const line = (label, value) => h("div.line", h("span", label), h("span", value));
 
@@ -31,8 +31,8 @@ export function modelsCard({ models, totals, savings }, span) {
   }
   const baseline = h(
     "p.footnote",
-    ["Routed requests cost ", money(savings.actual_usd), " against ", money(savings.baseline_usd)],
-    `. ${savings.against}`,
+    ["Routed requests cost ", money(savings.actual_usd), ", against ", money(savings.baseline_usd)],
+    ` for ${savings.against}.`,
   );
   const body = [lines(models, share, "Nothing was spent."), +savings.baseline_usd > 0 && baseline];
   return card("Dearest models", body);

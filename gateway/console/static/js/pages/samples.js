@@ -4,8 +4,6 @@ import { call, entriesOf, randomId } from "../lib/api.js";
 import { refresh } from "../lib/navigation.js";
 import { button } from "../lib/widgets.js";
 
-const SETTLING_MS = 1000; // the history has a request within a second of its end
-
 const QUESTIONS = [
   "Write a haiku about ledgers.",
   "Write a Python function that merges two sorted lists.",
@@ -44,7 +42,6 @@ async function runAgent(user) {
 
 async function sendSamples() {
   await Promise.all([askAll("ada"), askAll("linus"), runAgent("agent")]);
-  await new Promise((resolve) => setTimeout(resolve, SETTLING_MS));
   refresh();
 }
 

@@ -18,17 +18,20 @@ const FIELDS = {
   note: ["Note"],
 };
 
+const newestFirst = (one, other) => other.created_at.localeCompare(one.created_at);
+
 export async function creditsCard(user) {
   const { data } = await get(at`/users/${user}/credits`, { limit: 1000 });
   const none = quiet("Credit raises one user's limits, without a change of plan.");
-  return card("Credit", data.length ? table("Credit", COLUMNS, data) : none);
+  return card("Credit", data.length ? table("Credit", COLUMNS, data.sort(newestFirst)) : none);
 }
 
 export const creditButton = (user) =>
   button("Add credit", () => {
     // One id for the form, so that saving again after a lost answer cannot give it twice.
-    const path = at`/users/${user}/credits/console-${randomId()}`;
-    const save = (body) => call("PUT", path, { body }).then(refresh);
+    const id = `console-${randomId()}`;
+    const save = (credit) =>
+      call("POST", at`/users/${user}/credits`, { body: { id, ...credit } }).then(refresh);
     const title = `Credit for ${user}`;
-    return openForm({ title, shape: "CreditRequest", sections: { Credit: FIELDS }, save });
+    return openForm({ title, shape: "TopUp", sections: { Credit: FIELDS }, save });
   });

@@ -58,7 +58,7 @@ export async function userPage({ name }) {
     get(at`/users/${name}`),
     get(at`/users/${name}/quota`),
     keysTable(name),
-    creditsCard(name).catch((error) => ui.card("Credit", ui.notice("bad", error.message))),
+    creditsCard(name),
   ]);
   const limits = quota.limits.map((limit) => standing(`${words(limit.then)} limit`, limit));
   const spend = Object.entries(SPEND).map(([span, label]) => [
