@@ -11,6 +11,7 @@ MAX_TOOLS = 2_000
 MAX_CHOICES = 128
 MAX_CAP = 100_000_000
 MAX_BLOCKS = 10_000  # blocks or items of one answer
+END_USER = ("safety_identifier", "user")
 
 Value = TypeVar("Value")
 
@@ -44,12 +45,14 @@ def bounded(items: list[Any], field: str, most: int, least: int = 0) -> list[Any
     return items
 
 
-def whole_number(source: Json, name: str, most: int = MAX_CAP) -> int | None:
+def whole_number(source: Json, name: str, most: int = MAX_CAP, path: str = "") -> int | None:
     value = source.get(name)
     if value is None:
         return None
     if type(value) not in (int, float) or not 1 <= value <= most or value != int(value):
-        raise invalid(name, f"must be a whole number from 1 to {most}")
+        raise invalid(
+            f"{path}.{name}" if path else name, f"must be a whole number from 1 to {most}"
+        )
     return int(value)
 
 
@@ -65,6 +68,10 @@ def sampling(body: Json, stop_field: str = "stop") -> Json:
         if type(stops) is not list or any(type(text) is not str for text in stops):
             raise invalid(stop_field, "must be a string or an array of strings")
     return found
+
+
+def end_user(body: Json) -> str | None:
+    return next(filter(None, (optional(body, name, str) for name in END_USER)), None)
 
 
 def untranslated(body: Json, translated: set[str], path: str = "") -> list[str]:

@@ -208,3 +208,40 @@ def test_the_sdk_counts_tokens_and_lists_models(user, provider):
         client.models.retrieve("nobody")
     assert raised.value.body["error"]["type"] == "not_found_error"
     assert not provider.seen
+
+
+def test_a_service_key_names_its_end_user_in_the_body_but_not_by_metadata(gate, provider):
+    app = gate.user(key={"service": True})
+    for extra, billed in (
+        ({"user": "carol"}, f"{app.name}:carol"),
+        ({"safety_identifier": "dave", "user": "carol"}, f"{app.name}:dave"),
+        ({"metadata": {"user_id": "session-1"}}, app.name),
+    ):
+        body = {
+            "model": "messages",
+            "max_tokens": 9,
+            "messages": [{"role": "user", "content": "A"}],
+        }
+        reply = app.request("POST", "/v1/messages", body | extra)
+
+        [row] = gate.rows(request_id=reply.headers["x-request-id"])
+        assert row["user"] == billed
+        assert provider.last.keys().isdisjoint({"user", "safety_identifier"})
+
+
+def test_fields_of_blocks_that_another_dialect_lacks_are_named(user):
+    source = {"type": "text", "media_type": "text/plain", "data": "Words."}
+    blocks = [
+        {"type": "tool_result", "tool_use_id": "a", "is_error": True},
+        {"type": "document", "source": source, "title": "Notes", "context": "Old"},
+    ]
+
+    reply = message(user, [{"role": "user", "content": blocks}], "chat")
+
+    assert "context, is_error, title" in reply.headers["x-tallygate-warning-detail"]
+
+
+def test_a_bad_thinking_budget_is_named_by_its_whole_path(user):
+    reply = message(user, thinking={"type": "enabled", "budget_tokens": "many"})
+
+    assert reply.json()["error"]["param"] == "thinking.budget_tokens"

@@ -179,3 +179,20 @@ def test_what_a_responses_provider_is_sent_is_valid(user, provider, violations):
         caller.ask()
 
         assert violations("CreateResponse", provider.last) == []
+
+
+@pytest.mark.parametrize("dialect", ["messages", "responses"])
+def test_a_recorded_refusal_is_passed_on_only_if_the_request_was_at_fault(
+    user, provider, test_data, dialect
+):
+    records = map(json.loads, (test_data / f"recordings/{dialect}.jsonl").read_bytes().splitlines())
+    refused = [record for record in records if record["status"] != 200]
+    for record in refused:
+        provider.next(status(record["status"], record["body"].encode()))
+        reply = user.request("POST", f"/v1/{dialect}", record["request"] | {"model": dialect})
+
+        assert reply.status_code == (400 if record["status"] == 400 else 502)
+        assert (
+            json.loads(record["body"])["error"]["message"][:80] in reply.json()["error"]["message"]
+        )
+    assert refused and not user.rows()

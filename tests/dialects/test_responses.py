@@ -8,6 +8,7 @@ from tests.harness.speakers import (
     DIALECTS,
     Said,
     gate_of_dialects,  # noqa: F401
+    model_of,
     scripted,
 )
 
@@ -253,3 +254,73 @@ def test_a_bad_field_is_named(user):
     }.items():
         reply = respond(user, **body)
         assert (reply.status_code, reply.json()["error"]["param"]) == (400, field)
+
+
+def test_a_message_whose_text_was_all_taken_away_is_never_announced(gate, user, provider):
+    gate.configure(model_of("responses", "leaky") + "quirks = { leaks_think = true }")
+    for text, kinds in (
+        (LEAK.removeprefix("Checking.\n"), ["function_call"]),
+        ("<think>Hm.</think>Cold.", ["reasoning", "message"]),
+    ):
+        provider.next(Said(text))
+
+        reply = respond(user, model="leaky", tools=TOOLS, stream=True)
+
+        assert_consistent(reply)
+        output = final_response(reply)["output"]
+        assert [item["type"] for item in output] == kinds
+    assert output[-1]["id"] == "msg_1"
+
+
+def test_instructions_stay_whole_beside_a_format_that_goes_in_the_prompt(user, provider):
+    provider.next(Said("{}"))
+
+    respond(
+        user, model="messages", instructions="Be brief.", text={"format": {"type": "json_object"}}
+    )
+
+    texts = [block["text"] for block in provider.last["system"]]
+    assert texts == ["Be brief.", "Your whole answer must be a JSON object"]
+
+
+def test_compacted_results_of_built_in_tools_keep_their_shapes(gate, user, provider):
+    gate.configure(model_of("responses", "small").replace("200_000", "4_000"))
+    long, ended = "word " * 3_000, {"type": "exit", "exit_code": 1}
+    ran = {"stdout": long, "stderr": "", "outcome": ended}
+    turns = [
+        {"role": "user", "content": "Mend it."},
+        {"type": "shell_call", "call_id": "a", "action": {"commands": ["make"]}},
+        {"type": "shell_call_output", "call_id": "a", "output": [ran]},
+        {"type": "apply_patch_call", "call_id": "b", "operation": {"path": "x"}},
+        {"type": "apply_patch_call_output", "call_id": "b", "status": "failed", "output": long},
+        *({"role": role, "content": "Well."} for role in ("assistant", "user") * 6),
+    ]
+    body = {"model": "small", "input": turns, "max_output_tokens": 100}
+
+    reply = user.request("POST", "/v1/responses", body, {"x-tallygate-compact": "auto"})
+
+    assert "compacted" in warnings_of(reply)
+    [shell], patch = provider.last["input"][2]["output"], provider.last["input"][4]
+    assert (shell["outcome"], patch["status"]) == (ended, "failed")
+    assert "left out" in shell["stdout"] and "left out" in patch["output"]
+
+
+def test_a_note_between_calls_and_results_is_sent_after_the_results(user, provider):
+    calls = [{"type": "function_call", "call_id": n, "name": "w", "arguments": "{}"} for n in "ab"]
+    results = [{"type": "function_call_output", "call_id": n, "output": "x"} for n in "ab"]
+    note = {"role": "developer", "content": "Approved."}
+    turns = [{"role": "user", "content": "Go."}, *calls, results[0], note, results[1]]
+
+    respond(user, turns, "chat")
+    assert [turn["role"] for turn in provider.last["messages"][2:]] == ["tool", "tool", "system"]
+    respond(user, turns, "messages")
+    blocks = provider.last["messages"][2]["content"]
+    assert [block["type"] for block in blocks] == ["tool_result", "tool_result", "text"]
+
+
+def test_an_empty_list_of_allowed_tools_allows_none(user, provider):
+    choice = {"type": "allowed_tools", "mode": "auto", "tools": []}
+
+    respond(user, model="chat", tools=TOOLS, tool_choice=choice)
+
+    assert provider.last["tool_choice"] == "none"

@@ -36,8 +36,8 @@ class History:
 
         opening = list(takewhile(self._opens, prompt.messages[:-1]))
         self.system: str | list[Json] = [b for message in opening for b in self._blocks(message)]
-        if len(opening) == 1 and type(opening[0].source) is str and not opening[0].edited:
-            self.system = opening[0].source
+        if self._native and len(opening) == 1 and not opening[0].edited:
+            self.system = opening[0].source if type(opening[0].source) is str else self.system
         last: Json = {}
         for message in prompt.messages[len(opening) :]:
             source = message.source if self._native and type(message.source) is dict else {}

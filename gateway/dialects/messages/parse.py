@@ -27,6 +27,7 @@ from gateway.dialects.messages.tools import family, read_choice, read_tool
 _TRANSLATED = {
     *("model", "messages", "system", "stream", "max_tokens", "tools", "tool_choice", "thinking"),
     *("temperature", "top_p", "stop_sequences", "output_config", "output_format"),
+    *fields.END_USER,
 }
 _DEFAULTS = {
     "temperature": "temperature",
@@ -36,6 +37,7 @@ _DEFAULTS = {
     "max_completion_tokens": "max_tokens",
     "stop": "stop_sequences",
 }
+_MARKS = ("cache_control", "citations", "context", "is_error")
 _ROLES_OF = {"tool_use": "assistant", "tool_result": "user"}
 
 
@@ -80,6 +82,7 @@ def parse_uncapped(body: Json) -> Prompt:
             *hosted,
         ],
         untranslatable=history.foreign + forced,
+        end_user=fields.end_user(body),
     )
 
 
@@ -130,7 +133,7 @@ class _History:
     def _part(self, item: Any, path: str, role: str) -> Part:
         block = an_object(item, path)
         kind = required(block, "type", str, path)
-        self.marks.update(mark for mark in ("cache_control", "citations") if block.get(mark))
+        self.marks.update(mark for mark in _MARKS if block.get(mark))
         if _ROLES_OF.get(kind, role) != role:
             raise invalid(f"{path}.type", f"may be {kind} only in a turn of the {_ROLES_OF[kind]}")
         if kind == "text":
@@ -148,6 +151,8 @@ class _History:
         part = _media(block, path) if kind in ("image", "document") else Foreign(path, block)
         if type(part) is Foreign or (type(part) is Media and not fields.is_portable(part)):
             self.foreign.append(path)
+        elif type(part) is Text and block.get("title"):
+            self.marks.add("title")
         return part
 
 

@@ -4,6 +4,7 @@ from gateway.core import codec
 from gateway.core.conversation import Json, JsonFormat, Prompt, Tool, ToolChoice
 from gateway.dialects import fitting
 from gateway.dialects.base import Target
+from gateway.dialects.fields import END_USER
 from gateway.dialects.messages.history import History
 from gateway.dialects.messages.thinking import fit_thinking
 from gateway.dialects.messages.tools import is_hosted
@@ -14,6 +15,8 @@ USUAL_CAP = 4_096  # for a model whose maximum we do not know
 def render(prompt: Prompt, target: Target) -> Json:
     native = prompt.dialect == "messages" and bool(prompt.body)
     body = dict(prompt.body) if native else _translate(prompt, target)
+    for field in END_USER:  # they are meant for us, and Anthropic refuses them
+        body.pop(field, None)
     model, history = target.model, History(prompt, target)
     body |= {"model": model.upstream, "messages": history.turns}
     if history.system:

@@ -17,7 +17,7 @@ def read_effort(body: Json, config: Json) -> str | None:
         return effort
     if required(thinking, "type", str, "thinking") not in _ON:
         return "none"
-    budget = whole_number(thinking, "budget_tokens") or _BUDGETS["medium"]
+    budget = whole_number(thinking, "budget_tokens", path="thinking") or _BUDGETS["medium"]
     return effort or next(
         (level for level in ("low", "medium") if budget <= _BUDGETS[level]), "high"
     )

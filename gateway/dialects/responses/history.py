@@ -56,7 +56,8 @@ class History:
         if source and not message.edited:
             return list(source)
         if message.role == "tool":
-            return [self._result(part) for part in message.parts if type(part) is Result]
+            results = [part for part in message.parts if type(part) is Result]
+            return [self._result(result, source[0] if source else {}) for result in results]
         first = source[0] if source and "content" in source[0] else {"role": message.role}
         return [first | {"content": self._content(message.parts)}]
 
@@ -84,12 +85,15 @@ class History:
             self._target.warnings.add("content_dropped", "media in a turn of the assistant")
         return None
 
-    def _result(self, result: Result) -> Json:
-        source = result.source if self._native and result.source else {}
+    def _result(self, result: Result, source: Json) -> Json:
+        """`source` is the client's own item, whose output a safeguard has changed."""
         kind = source.get("type") or f"{self._kinds.get(result.call_id, NAMED[0])}_output"
-        if source and type(source.get("output")) is not str and kind not in _NEED_NO_ID:
+        output, written = self._content(result.parts), source.get("output")
+        if kind == "shell_call_output" and type(written) is list and written:
+            last = written[-1] if type(written[-1]) is dict else {}
+            return source | {"output": [last | {"stdout": output, "stderr": ""}]}
+        if source and type(written) is not str and kind not in _NEED_NO_ID:
             return source  # its output has a shape of its own
-        output = self._content(result.parts)
         return source | {"type": kind, "call_id": result.call_id, "output": output}
 
     def _content(self, parts: list[Part]) -> str | list[Json]:

@@ -39,6 +39,7 @@ class Inputs:
         self.tools: list[Tool] = []
         self._names: set[str] = set()
         self._calls = 0
+        self._results_at = 0  # just past the latest assistant turn and the results that it has
 
     def declare(self, holder: Json, path: str) -> list[str]:
         """Take in the tools of the request, or those that an item adds. Gives their names."""
@@ -64,14 +65,22 @@ class Inputs:
         role, parts = self._message(item, path) if kind == "message" else self._other(item, path)
         last = self.messages[-1] if self.messages else None
         if last is None or role != "assistant" or last.role != role:
-            self.messages.append(last := Message(role, [], []))
-            self._calls = 0
+            self._begin(last := Message(role, [], []))
         for part in parts:
             if type(part) is Call:
                 part.index, self._calls = self._calls, self._calls + 1
         last.parts += parts
         last.source.append(item)
         last.pinned = last.pinned or item.get("pinned") is True
+
+    def _begin(self, turn: Message) -> None:
+        """A result moves ahead of notes that part it from its call, which others would refuse."""
+        moves = turn.role == "tool" and self._results_at
+        at = self._results_at if moves else len(self.messages)
+        self.messages.insert(at, turn)
+        if moves or turn.role == "assistant":
+            self._results_at = at + 1
+        self._calls = 0
 
     def _message(self, item: Json, path: str) -> tuple[Role, list[Part]]:
         role = _ROLES.get(required(item, "role", str, path))

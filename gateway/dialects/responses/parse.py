@@ -52,7 +52,7 @@ def parse(body: Json) -> Prompt:
         sampling=fields.sampling(body),
         untranslated=_untranslated(body, text, reasoning) + hosted,
         untranslatable=inputs.foreign + forced + (["prompt"] if body.get("prompt") else []),
-        end_user=optional(body, "safety_identifier", str) or optional(body, "user", str),
+        end_user=fields.end_user(body),
         cache_key=optional(body, "prompt_cache_key", str),
     )
 

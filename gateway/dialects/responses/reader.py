@@ -123,9 +123,10 @@ class ResponsesReader:
         return [said] if event.get("delta") else []
 
     def _rest(self, item: _Item, written: Json, whole: bool = False) -> list[Event]:
+        name, kind = type_of(written), items.kind_of(written)
         if item.done:
             return []
-        item.done, name, kind = True, type_of(written), items.kind_of(written)
+        item.done = True
         if not whole and (known := given(written, "id", str)):
             self._done_ids.add(known)
         if kind is Foreign:

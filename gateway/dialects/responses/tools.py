@@ -112,7 +112,7 @@ def read_choice(body: Json, tools: list[Tool]) -> ToolChoice:
     words = dict.fromkeys(map(_chosen, chosen))
     names = tuple(name for word in words for name in known.get(word, [word]))
     forced = not some or choice.get("mode") == "required"
-    return ToolChoice("required" if forced else "auto", names, parallel)
+    return ToolChoice("required" if forced else "auto" if names else "none", names, parallel)
 
 
 def _chosen(item: Any) -> str:

@@ -14,7 +14,7 @@ from gateway.core.usage import Bill
 from gateway.dialects.base import Reply
 from gateway.dialects.chat.reader import REFUSAL
 from gateway.dialects.errors import openai_error
-from gateway.dialects.responses.items import kind_of
+from gateway.dialects.responses.items import kind_of, texts_of
 from gateway.dialects.responses.output import ADDED, BUILT, DONE, Output
 from gateway.dialects.responses.reader import ENDINGS, PART_EVENTS
 from gateway.dialects.responses.usage import write_usage
@@ -38,6 +38,7 @@ class ResponsesWriter:
         self._output = Output(self._send, reply.prompt.tools)
         self._written: list[bytes] = []
         self._places: dict[int, int] = {}  # our index of each native item that is no call
+        self._unsaid: list[Json] = []  # the events of a native message that has no text yet
         self._theirs: Json = {}  # the latest native response
         self._ending: Json = {}
         self._created = int(time.time())
@@ -45,7 +46,7 @@ class ResponsesWriter:
         self._sent = 0
 
     def relay(self, frame: Frame, events: list[Event]) -> bytes:
-        if self._reply.native and self._forward(frame.source):
+        if self._reply.native and (self._withhold(frame.source) or self._forward(frame.source)):
             events = [event for event in events if type(event) is not Foreign]
         self._say(events)
         return self._take()
@@ -80,6 +81,29 @@ class ResponsesWriter:
             items = amended(frame, events, frame.source["output"], items, kind_of)
         self._complete(items, bill)
         return codec.encode(self.response)
+
+    def _withhold(self, event: Json) -> bool:
+        """A message waits for its first text, since a safeguard may take all of that away."""
+        kind, unsaid = event["type"], self._unsaid
+        if kind == ADDED and kind_of(event["item"]) is Text:
+            self._unsaid = [event]
+            return True
+        if not unsaid or event.get("output_index") != unsaid[0].get("output_index"):
+            return False
+        if kind == ADDED or kind in ENDINGS:  # from a provider that does not number its items
+            self._unsaid = []
+            return False
+        if kind in BUILT and unsaid[-1]["type"] == kind:
+            unsaid.pop()  # only the latest of a type lends its fields
+        unsaid.append(event)
+        if kind == DONE and not texts_of(event["item"].get("content")):
+            self._announce()  # the provider's own was empty too
+        return True
+
+    def _announce(self) -> None:
+        for event in self._unsaid:
+            self._forward(event)
+        self._unsaid = []
 
     def _forward(self, event: Json) -> bool:
         """True if the frame was one of an item that the provider's own events build."""
@@ -130,6 +154,7 @@ class ResponsesWriter:
                 self._reply.warnings.add("content_dropped", event.field)
             elif isinstance(event, Text):
                 if event.text:
+                    self._announce()
                     output.say("refusal" if event.source == REFUSAL else "output_text", event.text)
             else:
                 if event.text:
