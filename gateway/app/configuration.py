@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.config import sources
-from gateway.config.entries import Entry
+from gateway.config.entries import API, ENVIRONMENT, TABLES, Entry
+from gateway.config.reconciling import reconcile
+from gateway.config.snapshot import Entries
 from gateway.core.errors import ConfigError
 from gateway.routing.classifier import Classifier
 from gateway.store.registry import Registry
@@ -36,18 +38,40 @@ class Configuration:
             raise ConfigError("classifier", str(error), self.file) from None
 
     async def apply(self, registry: Registry) -> None:
+        ours = {(entry.kind, entry.name) for entry in self.entries}
+        found: Entries = {}
+
+        def edit(stored: Entries) -> list[Entry]:
+            found.update(stored)
+            return reconcile(stored, self.entries, has_file=bool(self.file))
+
         try:
-            await registry.change(
-                lambda stored: sources.reconcile(stored, self.entries, has_file=bool(self.file)),
-                actor=self.file or "environment",
-            )
+            await registry.change(edit, actor=self.file or "environment")
         except ConfigError as error:
+            stored = [entry for kind in TABLES for entry in found.get(kind, {}).values()]
+            culprit = _named_by(error.key, [*self.entries, *stored])
+            if culprit and (culprit.kind, culprit.name) not in ours:
+                raise self.blame(_with_origin(error, culprit)) from None
             raise self.blame(error) from None
         # Another node may have stored the same entries, with a variable that this one lacks.
-        ours = {(entry.kind, entry.name) for entry in self.entries}
         for entry, problem in registry.unresolved:
             if (entry.kind, entry.name) in ours:
                 raise self.blame(problem)
 
     def blame(self, error: ConfigError) -> ConfigError:
         return error.within(self.file) if self.file else error
+
+
+def _named_by(key: str, entries: list[Entry]) -> Entry | None:
+    """Names may hold dots, so it is the longest that fits."""
+    fitting = (entry for entry in entries if f"{key}.".startswith(f"{entry.kind}.{entry.name}."))
+    return max(fitting, key=lambda entry: len(entry.name), default=None)
+
+
+def _with_origin(error: ConfigError, entry: Entry) -> ConfigError:
+    """The operator would search their file for this entry in vain."""
+    whence = {
+        API: "was made through the API; change or delete it there first",
+        ENVIRONMENT: "came from the environment, and stays while entries of the API use it",
+    }.get(entry.origin, f"was stored from {entry.origin}")
+    return ConfigError(error.key, f"{error.cause} ({entry.kind}.{entry.name} {whence})")

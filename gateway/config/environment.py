@@ -21,7 +21,8 @@ def load_dotenv(path: Path = Path(".env")) -> None:
         if line.key and line.value:
             values[line.key] = line.value
     for name, value in values.items():
-        os.environ.setdefault(name, value)
+        # As bytes, since the locale may be unable to encode the text.
+        os.environ.setdefault(os.fsdecode(name.encode()), os.fsdecode(value.encode()))
 
 
 def variable(name: str) -> str | None:

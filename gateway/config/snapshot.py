@@ -54,6 +54,7 @@ class Snapshot:
         self._environment = environment
         self.entries: Entries = {kind: {} for kind in SHAPES}
         self.keys_by_digest: dict[str, Entry] = {}
+        self.key_holders: set[str] = set()
         self.own_models: dict[str, dict[str, Model]] = {}
         self.credits: dict[str, list[CreditSpec]] = {}
         self._resolve_shared()
@@ -74,6 +75,7 @@ class Snapshot:
             new._check_user(users[name])
         if "keys" in kinds:
             new.keys_by_digest = {key.spec.digest: key for key in new.entries["keys"].values()}
+            new.key_holders = {key.spec.user for key in new.entries["keys"].values()}
         if "credits" in kinds:
             new.credits = {}
             for credit in new.entries["credits"].values():

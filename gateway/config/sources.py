@@ -7,10 +7,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import catalog
-from gateway.config.entries import API, ENVIRONMENT, SETTINGS_NAME, TABLES, Entry, new_entry
+from gateway.config.entries import ENVIRONMENT, SETTINGS_NAME, TABLES, Entry, new_entry
 from gateway.config.problems import suggest, validated
 from gateway.config.schema import Settings
-from gateway.config.snapshot import Entries
 from gateway.core.errors import ConfigError
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -99,28 +98,3 @@ def _base_url(address: str, usual: str, variable: str) -> str:
     except ValueError:
         raise ConfigError(variable, "is not a host or a URL") from None
     return parts._replace(netloc=host, path=parts.path.rstrip("/") or default.path).geturl()
-
-
-def reconcile(stored: Entries, wanted: list[Entry], has_file: bool) -> list[Entry]:
-    """The changes that make the stored entries agree with the file or the environment.
-
-    The file takes over any entry that it names. The environment takes over none, and a start
-    without the file leaves the file's entries in service.
-    """
-
-    def replaceable(entry: Entry) -> bool:
-        return entry.origin != API if has_file else entry.origin == ENVIRONMENT
-
-    named = {(entry.kind, entry.name) for entry in wanted}
-    changes = [
-        Entry(entry.kind, entry.name, None, entry.origin)
-        for kind in ("settings", *TABLES)
-        for entry in stored[kind].values()
-        if replaceable(entry) and (entry.kind, entry.name) not in named
-    ]
-    for entry in wanted:
-        old = stored[entry.kind].get(entry.name)
-        same = old and old.origin == entry.origin and old.written() == entry.written()
-        if not same and (has_file or old is None or replaceable(old)):
-            changes.append(entry)
-    return changes

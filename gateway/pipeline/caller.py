@@ -79,11 +79,22 @@ async def as_end_user(registry: Registry, caller: Caller, end_user: str) -> Call
     name = f"{owner}:{end_user}"
     if not registry.snapshot.user(name):
         await registry.change(lambda entries: _enrol(entries, owner, name), caller.key_id)
-    user = registry.snapshot.user(name)
-    if user is None or user.owner != owner:
+    if _owner_of(registry.snapshot, name) != owner:
         message = f"The user {quoted(name)} exists, and is not an end user of this key's."
         raise RequestError(403, "user_not_allowed", message, param="user")
     return _caller(registry.snapshot, caller.key_id, caller.key, name)
+
+
+def _owner_of(snapshot: Snapshot, name: str) -> str | None:
+    """The operator may write `app:carol` before `app` names her.
+
+    With a key of her own she is an account apart, unless `owner` says otherwise.
+    """
+    user = snapshot.user(name)
+    if user is None or user.owner or name in snapshot.key_holders:
+        return user.owner if user else None
+    prefix = name.rpartition(":")[0]
+    return prefix if snapshot.user(prefix) else None
 
 
 def _enrol(entries: Entries, owner: str, name: str) -> list[Entry]:
@@ -102,9 +113,10 @@ def _caller(snapshot: Snapshot, key_id: str, key: KeySpec, name: str) -> Caller:
     user: UserSpec = snapshot.entries["users"][name].spec
     plan = snapshot.plans[user.plan]
     payers = [(name, plan)]
-    if user.owner and (owner := snapshot.user(user.owner)):
-        payers.append((user.owner, snapshot.plans[owner.plan]))
+    owner = _owner_of(snapshot, name)
+    if owner and (service := snapshot.user(owner)):
+        payers.append((owner, snapshot.plans[service.plan]))
     own_models = snapshot.own_models.get(name, {}) if plan.spec.own_keys else {}
     if own_models and not plan.spec.own_base_urls:
         own_models = {n: m for n, m in own_models.items() if not m.provider.spec.base_url}
-    return Caller(key_id, key, name, user.owner, plan, payers, Access(plan, key.models, own_models))
+    return Caller(key_id, key, name, owner, plan, payers, Access(plan, key.models, own_models))

@@ -71,10 +71,21 @@ def test_end_users_are_capped_in_number(gate):
 def test_a_service_key_reaches_no_user_but_its_own(gate, user):
     app = service(gate)
     gate.change("PUT", f"/users/{app.name}:boss", {"plan": user.name})
+    gate.key(f"{app.name}:boss")
+    gate.change("PUT", f"/users/{app.name}:boss:clerk", {"plan": user.name})
 
+    assert error_of(app.chat(user="boss:clerk")) == (403, "user_not_allowed")
     assert error_of(app.chat(user="boss")) == (403, "user_not_allowed")
     assert app.chat(user=user.name).status_code == 200
     assert user.rows() == []
+
+
+def test_an_end_user_made_beforehand_keeps_her_plan_within_the_owners_limits(gate, user):
+    app = service(gate, {"window": "total", "requests": 2})
+    gate.change("PUT", f"/users/{app.name}:carol", {"plan": user.name})
+
+    assert [app.chat(user="carol").status_code for _ in range(3)] == [200, 200, 429]
+    assert {row["plan"] for row in gate.rows(user=f"{app.name}:carol")} == {user.name}
 
 
 def test_an_ordinary_key_always_bills_its_own_user(gate, user):

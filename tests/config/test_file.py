@@ -73,6 +73,44 @@ def test_the_file_owns_its_entries_and_is_applied_whole_or_not_at_all(start):
     assert error_of(alice.chat()) == (429, "insufficient_quota")
 
 
+def test_end_users_follow_their_owner_when_their_plan_leaves_the_file(start):
+    app = '[plans.big]\n[plans.free]\n[users.app]\nplan = "big"\nend_user_plan = "free"\n'
+    gateway = start(MODELS + app + "[plans.pro]\n")
+    service = gateway.key("app", service=True)
+    service.chat(user="carol")
+    service.chat(user="dave")
+    gateway.change("PATCH", "/users/app:dave", {"plan": "pro"})
+
+    renamed = MODELS + app.replace("free", "basic")
+    reload(gateway, renamed, "users.app:dave was made through the API")
+    reload(gateway, renamed + "[plans.pro]\n", "was read again")
+    assert gateway.get("/users/app:carol")["plan"] == "basic"
+
+    reload(gateway, MODELS + "[plans.pro]\n", "was read again")
+    assert [user["name"] for user in gateway.get("/users")["data"]] == ["app:dave"]
+
+
+def test_the_environments_entries_stay_while_entries_of_the_api_use_them(start):
+    gateway = start(None, DEEPSEEK_API_KEY="a-key")
+    gateway.change("PUT", "/routes/support", {"models": ["deepseek-flash"]})
+    gateway.stop()
+
+    without = run("serve", "--data-dir", "data", "--port", 0, cwd=gateway.folder)
+    assert without.returncode == 2
+    assert "DEEPSEEK_API_KEY is not set" in without.stderr
+
+    gateway.write_config(ALICE)
+    gateway.arguments += ["--config", "config.toml"]
+    gateway.start()
+    assert [model["name"] for model in gateway.get("/models")["data"]] == ["deepseek-flash"]
+
+
+def test_a_dotenv_with_accents_is_read_in_an_ascii_locale(tmp_path):
+    (tmp_path / ".env").write_text("AUTHOR=Zoë\nDEEPSEEK_API_KEY=a-key\n", encoding="utf-8")
+    result = run("check", cwd=tmp_path, LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    assert list(json.loads(result.stdout)["providers"]) == ["deepseek"]
+
+
 def test_keys_pasted_with_a_newline_and_a_windows_dotenv_work(start, tmp_path, provider):
     (tmp_path / "gateway").mkdir()
     (tmp_path / "gateway/.env").write_bytes(b"\xef\xbb\xbfFIRST=one$-from-file \r\nOTHER=1\r\n")

@@ -1,0 +1,67 @@
+"""The changes that make the stored entries agree with the file or the environment."""
+
+from gateway.config.entries import API, ENVIRONMENT, TABLES, Entry
+from gateway.config.snapshot import Entries, merge
+
+
+def reconcile(stored: Entries, wanted: list[Entry], has_file: bool) -> list[Entry]:
+    """The file takes over any entry that it names, and the environment takes over none.
+
+    A start without the file leaves the file's entries in service.
+    """
+
+    def replaceable(entry: Entry) -> bool:
+        return entry.origin != API if has_file else entry.origin == ENVIRONMENT
+
+    written = []
+    for entry in wanted:
+        old = stored[entry.kind].get(entry.name)
+        same = old and old.origin == entry.origin and old.written() == entry.written()
+        if not same and (has_file or old is None or replaceable(old)):
+            written.append(entry)
+    staying = {(entry.kind, entry.name) for entry in wanted} | _borrowed(merge(stored, written))
+    changes = [
+        Entry(entry.kind, entry.name, None, entry.origin)
+        for kind in ("settings", *TABLES)
+        for entry in stored[kind].values()
+        if replaceable(entry) and (entry.kind, entry.name) not in staying
+    ]
+    changes += written
+    return changes + _stranded_end_users(stored, merge(stored, changes))
+
+
+def _borrowed(entries: Entries) -> set[tuple[str, str]]:
+    """The environment's entries that the API's refer to.
+
+    A first config file, or a release whose catalog has moved on, would otherwise stop the start,
+    and with it the API that could mend the reference.
+    """
+    models = [entry for entry in entries["models"].values() if entry.origin == API]
+    names = {name for model in models for name in model.spec.fallbacks}
+    for route in (entry.spec for entry in entries["routes"].values() if entry.origin == API):
+        names.update(route.models or (), route.weights, route.tasks.values(), [route.judge])
+    models += [entry for name, entry in entries["models"].items() if name in names]
+    providers = [entries["providers"].get(model.spec.provider) for model in models]
+    used = filter(None, (*models, *providers))
+    return {(entry.kind, entry.name) for entry in used if entry.origin == ENVIRONMENT}
+
+
+def _stranded_end_users(before: Entries, after: Entries) -> list[Entry]:
+    """Those who were given a plan at first sight, which now leaves.
+
+    They follow their owner to its new plan for them, or out of service. There may be thousands,
+    and the operator wrote none of them.
+    """
+    changes = []
+    for name, entry in after["users"].items():
+        if entry.origin != API or entry.spec.plan in after["plans"]:
+            continue
+        old, new = (entries["users"].get(entry.spec.owner) for entries in (before, after))
+        if old and entry.spec.plan != (old.spec.end_user_plan or old.spec.plan):
+            continue  # the operator chose this plan, and must choose the next
+        if new:
+            plan = new.spec.end_user_plan or new.spec.plan
+            changes.append(Entry("users", name, entry.spec.model_copy(update={"plan": plan})))
+        elif entry.spec.owner:
+            changes.append(Entry("users", name, None))
+    return changes
