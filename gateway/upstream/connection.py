@@ -6,6 +6,7 @@ to its end is never used again.
 """
 
 import asyncio
+import zlib
 from collections.abc import Callable
 from typing import Self, cast
 
@@ -18,6 +19,7 @@ MAX_UNREAD_BYTES = 256 * 1024
 MAX_STREAM_BYTES = 512 * 2**20  # each token has some 300 bytes of framing
 MAX_ANSWER_BYTES = 128 * 2**20
 MAX_ERROR_BYTES = 2**20
+LARGE_REQUEST_BYTES = 64 * 1024
 
 _KEPT_HEADERS = {
     name.encode(): name
@@ -40,7 +42,8 @@ class Connection(asyncio.Protocol):
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
         self._waiter: asyncio.Future[None] | None = None
         self._pieces: list[bytes] = []
-        self._unread = self._received = 0
+        self._inflater: zlib._Decompress | None = None
+        self._unread = self._received = self._sent = 0
         self._complete = True  # no response is expected
         self._reusable = self._paused = False
 
@@ -52,27 +55,42 @@ class Connection(asyncio.Protocol):
     def ended(self) -> bool:
         return self._complete and not self._pieces
 
+    @property
+    def silent(self) -> bool:
+        """Not a byte has come since the last request."""
+        return not self._received
+
     async def ask(self, head: bytes, body: bytes) -> None:
         """Send a request, and wait for the head of its response."""
-        self.status, self.headers, self._received = 0, {}, 0
+        self.status, self.headers, self._inflater = 0, {}, None
+        self._received, self._unread, self._sent = 0, 0, len(body)
         self._complete = self._reusable = False
         if self.is_open:
             self.transport.writelines((head, body))
         while not self.status:
             await self._more("it gave no answer")
-        if self.headers.get("content-encoding", "identity").lower() != "identity":
-            raise Failure(
-                "broken", f"HTTP {self.status}, compressed although we asked for plain text"
-            )
+        # We ask for plain text, but some CDNs compress regardless.
+        if (encoding := self.headers.get("content-encoding", "").lower()) not in ("", "identity"):
+            if encoding not in ("gzip", "x-gzip", "deflate"):
+                raise Failure("broken", f"HTTP {self.status}, compressed in a way we cannot read")
+            self._inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)  # either kind of header
 
     async def read(self, most: int = MAX_STREAM_BYTES) -> bytes:
         """Whatever has arrived; empty at the end."""
-        while not self._pieces and not self._complete:
-            await self._more("its connection broke during the answer")
-        if self._received > most:
-            raise Failure("broken", f"HTTP {self.status}, with a body of more than {most} bytes")
-        data, self._pieces, self._unread = b"".join(self._pieces), [], 0
-        return data
+        while True:
+            while not self._pieces and not self._complete:
+                if self._unread > MAX_HEAD_BYTES:  # the parser keeps a trailer, however long
+                    raise Failure("broken", f"HTTP {self.status}, with framing that does not end")
+                await self._more("its connection broke during the answer")
+            if self._received > most:
+                raise Failure("broken", f"HTTP {self.status}, with a body over {most} bytes")
+            data, self._pieces, self._unread = b"".join(self._pieces), [], 0
+            if self._inflater is None:
+                return data
+            data = self._inflate(self._inflater, data)
+            await asyncio.sleep(0)  # one packet can hold seconds of work
+            if data or self.ended:
+                return data
 
     async def read_all(self) -> bytes:
         pieces, most = [], MAX_ANSWER_BYTES if self.status == 200 else MAX_ERROR_BYTES
@@ -86,11 +104,27 @@ class Connection(asyncio.Protocol):
     def __exit__(self, *_: object) -> None:
         """Give it back. One with an answer still coming is cut, which cancels the answer."""
         sent = self.is_open and not self.transport.get_write_buffer_size()
+        # A refusal may come before the upload has left buffers that we cannot see into.
+        sent = sent and (self.status == 200 or self._sent < LARGE_REQUEST_BYTES)
         if self._release and sent and self._reusable and self.ended:
             self._resume()
             self._release(self)
         else:
             self.transport.abort()
+
+    def _inflate(self, inflater: "zlib._Decompress", packed: bytes) -> bytes:
+        """A bounded piece at a time, since a few bytes can stand for gigabytes."""
+        try:
+            data = inflater.decompress(packed, MAX_UNREAD_BYTES)
+        except zlib.error:
+            raise Failure("broken", f"HTTP {self.status}, badly compressed") from None
+        if inflater.unused_data:
+            raise Failure("broken", f"HTTP {self.status}, with more after its compressed body")
+        if len(data) == MAX_UNREAD_BYTES and not inflater.eof:
+            self._pieces.append(inflater.unconsumed_tail)  # even if empty, more may come of it
+            self._unread = len(inflater.unconsumed_tail)
+        self._received += len(data)
+        return data
 
     def _more(self, cause: str) -> "asyncio.Future[None]":
         if self._parser is None:
@@ -142,12 +176,14 @@ class Connection(asyncio.Protocol):
             raise httptools.HttpParserError
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if kept := _KEPT_HEADERS.get(name.lower()):
+        if (kept := _KEPT_HEADERS.get(name.lower())) and not self.status:  # else it is a trailer
             self.headers[kept] = value.decode("latin-1").strip()
 
     def on_headers_complete(self) -> None:
         if self._parser and (status := self._parser.get_status_code()) >= 200:
             self.status = status
+        else:
+            self.headers.clear()
 
     def on_body(self, piece: bytes) -> None:
         self._pieces.append(piece)

@@ -5,7 +5,9 @@ import base64
 import socket
 import ssl
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cache
+from ipaddress import ip_address, ip_network
 from typing import Any, cast
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -18,6 +20,7 @@ from gateway.upstream.connection import Connection
 from gateway.upstream.failures import Failure
 
 NEXT_ADDRESS_SECONDS = 0.25
+KEEPALIVE_SECONDS = 60  # a NAT forgets a connection that is silent while a model thinks
 
 Resolve = Callable[[str, int], Awaitable[list[Any]]]  # gives what `getaddrinfo` does
 MakeSocket = Callable[[Any], socket.socket]
@@ -45,13 +48,24 @@ def locate(base_url: str, path: str, guarded: bool) -> tuple[Origin, str]:
     host = direct.authority if url.port else direct.authority.rpartition(":")[0]
     target = quote(url.path + path + (url.query and f"?{url.query}"), "/%?&=:@!$'()*+,;")
     # A proxy would connect for us, out of the guard's sight.
-    named = None if guarded or proxy_bypass(host) else getproxies().get(url.scheme)
+    named = None if guarded else _proxy_for(direct, url.scheme)
     proxy = _origin(named if "://" in named else f"http://{named}") if named else None
     login = ""
     if proxy and not direct.tls:  # with TLS, the proxy sees only the tunnel
         target, login = f"http://{host}{target}", proxy.login
     origin = Origin(direct.host, direct.port, direct.tls, guarded, proxy)
     return origin, f"{target} HTTP/1.1\r\nhost: {host}\r\naccept-encoding: identity\r\n{login}"
+
+
+def _proxy_for(origin: Origin, scheme: str) -> str | None:
+    proxies = getproxies()
+    if scheme not in proxies or proxy_bypass(origin.authority):
+        return None
+    for exempt in proxies.get("no", "").split(","):  # urllib knows no ranges, and no bare IPv6
+        with suppress(ValueError):
+            if ip_address(origin.host) in ip_network(exempt.strip(), strict=False):
+                return None
+    return proxies[scheme]
 
 
 def _origin(url: str) -> Origin:
@@ -74,12 +88,13 @@ async def dial(
     connection: Connection, origin: Origin, resolve: Resolve, make_socket: MakeSocket | None
 ) -> None:
     loop, first = asyncio.get_running_loop(), origin.proxy or origin
+    tls: dict[str, Any] = {"ssl": _trust(), "server_hostname": first.host} if first.tls else {}
     connected = await aiohappyeyeballs.start_connection(
         await resolve(first.host, first.port),
         happy_eyeballs_delay=NEXT_ADDRESS_SECONDS,
         socket_factory=make_socket,
     )
-    tls: dict[str, Any] = {"ssl": _trust(), "server_hostname": first.host} if first.tls else {}
+    _keep_alive(connected)
     if not (origin.proxy and origin.tls):
         await loop.create_connection(lambda: connection, sock=connected, **tls)
         return
@@ -92,11 +107,19 @@ async def dial(
         )
         if tunnel.status != 200:
             raise Failure("unreachable", f"the proxy answered HTTP {tunnel.status}")
+        connection.connection_made(transport)  # bytes may come before `start_tls` has returned
         secured = await loop.start_tls(transport, connection, _trust(), server_hostname=origin.host)
     except BaseException:
         transport.abort()
         raise
     connection.connection_made(cast(asyncio.Transport, secured))
+
+
+def _keep_alive(connected: socket.socket) -> None:
+    idle = getattr(socket, "TCP_KEEPIDLE", 0) or getattr(socket, "TCP_KEEPALIVE", 0)  # on macOS
+    with suppress(OSError):
+        connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        connected.setsockopt(socket.IPPROTO_TCP, idle, KEEPALIVE_SECONDS)
 
 
 @cache

@@ -2,15 +2,18 @@
 
 import asyncio
 import base64
+import gzip
 import json
 import random
 import ssl
 import threading
+import zlib
 from itertools import pairwise
 
 import pytest
 import trustme
 
+from gateway.upstream.dialer import locate
 from tests.harness.gateway import error_of, eventually, streamed_text
 from tests.harness.provider import chunk, usage
 
@@ -24,11 +27,20 @@ CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n%x;x=y\r\n%b\r\n0\r\nA: b\r\n
 )
 
 
+def packed(encoding, body):
+    return OK + b"Content-Encoding: %b\r\nContent-Length: %d\r\n\r\n%b" % (
+        encoding,
+        len(body),
+        body,
+    )
+
+
 class Server:
     """Answers each request with `pieces`; as a proxy, it opens tunnels too."""
 
     def __init__(self, loop, tls):
         self.pieces, self.hangs_up, self.heads = [SIZED], False, []
+        self.early, self.drops = False, 0
         self.connections = self.open = self.written = 0
         starting = asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=tls)
         self.listener = asyncio.run_coroutine_threadsafe(starting, loop).result()
@@ -53,12 +65,17 @@ class Server:
             writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
             await asyncio.gather(_pipe(reader, far_writer), _pipe(far_reader, writer))
             return False
-        await reader.readexactly(int(head.partition("content-length: ")[2].split()[0]))
+        if self.drops:
+            self.drops -= 1
+            return False
+        length = int(head.partition("content-length: ")[2].split()[0])
+        await reader.readexactly(0 if self.early else length)
         for piece in self.pieces:
             writer.write(piece)
             await writer.drain()
             await asyncio.sleep(0.001)
             self.written += 1
+        await reader.readexactly(length if self.early else 0)
         return True
 
 
@@ -101,8 +118,11 @@ def raw(gate, serve):
         (b"HTTP/1.1 100 Continue\r\n\r\n" + SIZED, False, 1),
         (SIZED.replace(OK, OK + b"Connection: close\r\n"), False, 3),
         (b"HTTP/1.0 200 OK\r\n\r\n" + BODY, True, 3),
+        (b"HTTP/1.1 103 Hints\r\nContent-Encoding: br\r\n\r\n" + SIZED, False, 1),
+        (packed(b"gzip", gzip.compress(BODY)), False, 1),
+        (packed(b"deflate", zlib.compress(BODY + b" " * 2**20)), False, 1),
     ],
-    ids=["sized", "chunked", "continued", "closing", "until-closed"],
+    ids=["sized", "chunked", "continued", "closing", "until-closed", "hinted", "gzip", "deflate"],
 )
 def test_each_framing_is_read_however_it_is_cut(user, raw, response, hangs_up, connections):
     chance, raw.hangs_up = random.Random(1), hangs_up
@@ -123,9 +143,11 @@ def test_each_framing_is_read_however_it_is_cut(user, raw, response, hangs_up, c
         b"SSH-2.0\r\n",
         b"",
         SIZED.replace(OK, OK + b"Content-Encoding: gzip\r\n"),
+        packed(b"br", BODY),
         OK + b"A: " + b"b" * 2**21,
+        CHUNKED.replace(b"A: b", b"A: " + b"b" * 2**21),
     ],
-    ids=["short", "unfinished", "not-http", "silent", "compressed", "endless-head"],
+    ids=["short", "unfinished", "not-http", "silent", "not-gzip", "brotli", "head", "trailer"],
 )
 def test_a_broken_response_is_never_an_answer(user, raw, response):
     raw.pieces, raw.hangs_up = [response], True
@@ -146,6 +168,44 @@ def test_a_connection_that_the_provider_closed_is_not_used_again(gate, user, raw
     eventually(lambda: not raw.open)
 
     assert len(gate.logged(user.chat(model="raw"))["attempts"]) == 1
+
+
+def test_a_pooled_connection_that_closes_as_we_write_is_no_failure(gate, user, raw):
+    user.chat(model="raw")
+    raw.drops = 1
+
+    assert len(gate.logged(user.chat(model="raw"))["attempts"]) == 1
+    assert raw.connections == 2
+
+
+def test_a_refusal_during_an_upload_is_heard_and_its_connection_is_not_kept(user, raw):
+    raw.early, raw.pieces = True, [b"HTTP/1.1 413 Too large\r\nContent-Length: 0\r\n\r\n"]
+
+    assert user.chat(model="raw", padding="x" * 2**19).status_code == 400
+    eventually(lambda: not raw.open)
+
+
+def test_a_small_body_that_inflates_past_the_limit_is_not_read(user, raw):
+    raw.pieces = [packed(b"gzip", gzip.compress(b" " * 2**22)).replace(b"200 OK", b"400 No")]
+
+    assert "with a body over" in user.chat(model="raw").text
+
+
+@pytest.mark.parametrize(
+    ("host", "exempt", "direct"),
+    [
+        ("10.1.2.3", "a.invalid, 10.0.0.0/8", True),
+        ("10.1.2.3", "10.9.0.0/16", False),
+        ("[::1]:8000", "::1", True),
+        ("a.invalid", "a.invalid:443", True),
+        ("a.invalid", "10.0.0.0/8", False),
+    ],
+)
+def test_no_proxy_takes_ranges_ports_and_bare_ipv6(monkeypatch, host, exempt, direct):
+    monkeypatch.setenv("https_proxy", "proxy.invalid:1")
+    monkeypatch.setenv("no_proxy", exempt)
+
+    assert (locate(f"https://{host}/v1", "/models", False)[0].proxy is None) == direct
 
 
 def test_a_stream_larger_than_every_buffer_arrives_whole(user, raw):
@@ -190,3 +250,7 @@ def test_tls_is_verified_and_proxies_are_obeyed(start, serve, tmp_path):
     assert all(login in head for head in proxy.heads)
     assert "key-of" not in proxy.heads[0]
     assert not any(login in head for head in secure.heads)
+
+    for server, name in ((secure, "tunnelled"), (exempt, "direct")):  # the close ends the body
+        server.pieces, server.hangs_up = [OK + b"\r\n" + b" " * 2**21 + BODY], True
+        assert user.chat(model=name).json()["choices"] == [CHOICE]
