@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any
 
 from msgspec import Struct
@@ -33,6 +33,7 @@ PRUNED_BEFORE = "pruned_before"  # a fact: earlier rows may have been deleted
 
 _Condition = ColumnElement[bool]
 _Values = tuple[Any, ...]
+_Source = tuple[Table, _Condition]
 
 
 class Selection(Struct, kw_only=True):
@@ -65,13 +66,13 @@ class Ledger:
 
         def query(connection: Connection) -> list[dict[str, Any]]:
             _refuse_pruned(connection, selection, calendar)
-            sums: dict[_Values, _Values] = {}
-            for table, chosen in _sources(connection, selection, calendar):
-                grouped = _grouped(connection, table, by, most).where(chosen)
-                for row in map(tuple, connection.execute(grouped).all()):
-                    group, more = row[: len(by)], row[len(by) :]
-                    known = sums.get(group)
-                    sums[group] = tuple(map(operator.add, known, more)) if known else more
+            sources, excess = _sources(connection, selection, calendar)
+            too_much = _sums(connection, excess, by, None)
+            sums = _sums(connection, sources, by, most and most + len(too_much))
+            for group in too_much.keys() & sums.keys():
+                sums[group] = tuple(map(operator.sub, sums[group], too_much[group]))
+                if by and not sums[group][0]:  # none of its calls is in the span
+                    del sums[group]
             names = (*by, *MEASURES)
             return [dict(zip(names, key + sums[key], strict=True)) for key in sorted(sums)[:most]]
 
@@ -116,6 +117,19 @@ def _measures(table: Table) -> list[ColumnElement[int]]:
         return [sum_of(table, name) for name in MEASURES]
     counts = [func.count(), func.count(ledger.c.downgraded_from)]
     return [*counts, *(sum_of(table, name) for name in SUMMED)]
+
+
+def _sums(
+    connection: Connection, sources: list[_Source], by: Sequence[str], most: int | None
+) -> dict[_Values, _Values]:
+    sums: dict[_Values, _Values] = {}
+    for table, chosen in sources:
+        grouped = _grouped(connection, table, by, most).where(chosen)
+        for row in map(tuple, connection.execute(grouped).all()):
+            group, more = row[: len(by)], row[len(by) :]
+            known = sums.get(group)
+            sums[group] = tuple(map(operator.add, known, more)) if known else more
+    return sums
 
 
 def _grouped(
@@ -175,25 +189,50 @@ def _refuse_pruned(connection: Connection, selection: Selection, calendar: Calen
 
 def _sources(
     connection: Connection, selection: Selection, calendar: Calendar
-) -> list[tuple[Table, _Condition]]:
-    """Totals for the whole days of a selection, and rows for what is left."""
+) -> tuple[list[_Source], list[_Source]]:
+    """What to add up, and what to take from that. Totals serve for whole days.
+
+    Part of a day is its own rows, or the day's total less the other rows, whichever are fewer.
+    """
+
+    def start(day: date) -> int:
+        return first_id_from(connection, calendar.midnight(day))
+
+    def is_cut_at(day: date, at: int) -> bool:
+        """Not so for the totals of days from before a change of time zone."""
+        around = select(ledger.c.id, ledger.c.day).where(ledger.c.id.in_((at - 1, at)))
+        found = connection.execute(around).all()
+        return all((row.id < at) == (row.day < day.isoformat()) for row in found)
+
     low, high = _ids(connection, selection)
     if selection.request_id is not None or selection.trace_id is not None:
-        return [(ledger, _details(selection, low, high))]
+        return [(ledger, _details(selection, low, high))], []
     days: _Condition = true() if selection.user is None else totals.c.user == selection.user
     first_id, end_id = 0, rolled_up_to(connection) + 1
     if selection.since is not None:
-        first = calendar.day(selection.since)
-        first += timedelta(calendar.midnight(first) < selection.since)
+        first_id = start(first := calendar.day(selection.since))
+        if calendar.midnight(first) < selection.since:
+            later = start(following := first + timedelta(1))
+            fewer = low - first_id < min(later, high) - low and low <= end_id
+            if not (fewer and is_cut_at(first, first_id)):
+                first, first_id = following, later
         days &= totals.c.day >= first.isoformat()
-        first_id = first_id_from(connection, calendar.midnight(first))
     if selection.until is not None:
         end = calendar.day(selection.until)
+        earlier = start(end)
+        later = start(end + timedelta(1)) if earlier < high else earlier
+        fewer = abs(min(later, end_id) - high) < high - max(earlier, low)
+        if fewer and is_cut_at(end + timedelta(1), later):
+            end, end_id = end + timedelta(1), min(end_id, later)
+        else:
+            end_id = min(end_id, earlier)
         days &= totals.c.day < end.isoformat()
-        end_id = min(end_id, first_id_from(connection, calendar.midnight(end)))
-    before = _details(selection, low, min(first_id, high))
-    after = _details(selection, max(first_id, end_id), high)
-    return [(totals, days), (ledger, before), (ledger, after)]
+
+    def rows(*spans: tuple[int, int]) -> list[_Source]:
+        return [(ledger, _details(selection, *span)) for span in spans if span[0] < span[1]]
+
+    edges = rows((low, min(first_id, high)), (max(first_id, end_id), high))
+    return [(totals, days), *edges], rows((first_id, low), (max(first_id, high), end_id))
 
 
 def _totals(connection: Connection, account: Account, periods: Periods) -> Totals:

@@ -1,7 +1,9 @@
 """What holds for SQLite with memory, and for Postgres with Redis."""
 
 import asyncio
+import random
 import time
+from collections import Counter
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -9,6 +11,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import insert, select
 
 from gateway.core.errors import RequestError
+from gateway.core.periods import Calendar
 from gateway.core.records import Note
 from gateway.store import tables
 from gateway.store.database import get_fact, set_fact
@@ -143,6 +146,31 @@ async def test_a_summary_is_exact_wherever_its_ends_fall(stores, old):
     for start, end in ((0, 20), (1, 2), (1, 7), (2, 5), (3, 20), (4, 4)):
         span = {"since": old + start * DAY / 2, "until": old + end * DAY / 2}
         assert await cost_of(stores, **span) == 2**end - 2**start
+
+
+@pytest.mark.parametrize(("rolled_up", "zone"), [(24, "UTC"), (13, "UTC"), (24, "Asia/Tokyo")])
+async def test_part_of_a_day_sums_to_its_rows_from_either_side(
+    stores, monkeypatch, rolled_up, zone
+):
+    began, step, chance = (time.time() // DAY - 5) * DAY, DAY // 8, random.Random(1)
+    users = [chance.choice("abcde") for _ in range(24)]
+    for at, user in enumerate(users):
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time_ns", lambda at=at: int(began + at * step) * 10**9)
+            await stores.commit(row(user, cost=2**at))
+        if at + 1 == rolled_up:
+            await stores.ledger.roll_up()
+
+    # In another zone the stored days are cut elsewhere, so only a span within a day is exact.
+    moments = range(-1, 26) if zone == "UTC" else range(6, 13)
+    for _ in range(40):
+        start, end = chance.choice(moments), chance.choice(moments)
+        costs = Counter()
+        for at in range(max(start, 0), min(end, 24)):
+            costs[users[at]] += 2**at
+        span = Selection(since=began + start * step, until=began + end * step)
+        found = await stores.ledger.summary(span, ["user"], Calendar(zone), most=3)
+        assert [(sums["user"], sums["cost"]) for sums in found] == sorted(costs.items())[:3]
 
 
 async def test_the_first_groups_of_a_summary_are_those_of_the_whole(stores):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from gateway.core.errors import StoreDown
-from gateway.store.database import get_fact
+from gateway.store.database import get_fact, set_fact
 from gateway.store.ledger import Selection
 from tests.harness.rows import row
 
@@ -62,6 +62,32 @@ async def test_an_emptied_redis_grants_nothing_until_every_node_has_put_its_hold
     assert await other.used() == (30, 60)
 
 
+async def test_spend_that_was_read_before_a_rebuild_is_not_believed_after_it(nodes, redis):
+    node, reads, go_on = nodes[0], [], asyncio.Event()
+
+    async def slow_load(*asked):
+        reads.append(totals := await node.ledger.totals(*asked))
+        await go_on.wait()
+        return totals
+
+    node.counters._load = slow_load
+    for each in nodes:
+        each.polling.cancel()
+        await asyncio.wait([each.polling])
+    early = asyncio.create_task(node.used())
+    while not reads:
+        await asyncio.sleep(0.01)
+    await node.commit(row(cost=7))
+    redis.send("FLUSHALL")
+    for _ in range(2):  # it joins, and opens with a last id from before that row
+        await node.counters.sync({}, 0, 10, node.periods)
+    late = asyncio.create_task(node.used())
+    await asyncio.sleep(0)
+    go_on.set()
+
+    assert await early == await late == (7, 0)
+
+
 async def test_a_redis_that_restarts_from_an_old_copy_is_not_believed(nodes, redis):
     first, second = nodes
     gone = await first.reserve(5)
@@ -77,6 +103,16 @@ async def test_a_redis_that_restarts_from_an_old_copy_is_not_believed(nodes, red
     while not first.counters.connected:
         await asyncio.sleep(0.02)
     assert await first.used() == (2, 60)
+
+
+async def test_a_node_that_is_slow_to_take_up_a_change_goes_on_with_its_rounds(nodes):
+    node, other = nodes
+    other.polling.cancel()
+    hold = await node.reserve(10)
+    async with node.registry._lock:
+        await node.database.write(lambda connection: set_fact(connection, "revision", 1))
+        await node.record(hold, 4)
+        await node.reaches(4, 0)
 
 
 async def test_a_reservation_cancelled_at_any_step_leaks_no_hold(nodes):

@@ -170,7 +170,7 @@ function operations.reserve()
 end
 
 function operations.install()
-  local account = cursor and account_of(call.account)
+  local account = cursor and joined() and account_of(call.account)
   if account and not account.windows and call.upto >= account.upto then
     account.upto, account.windows, changed[call.account] = call.upto, call.windows, true
   end

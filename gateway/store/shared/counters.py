@@ -179,8 +179,9 @@ class RedisCounters:
     async def _install(self, account: Account, periods: Periods) -> None:
         async def load() -> None:
             try:
+                token = self._token  # a load from before a rebuild may lack rows that hold nothing
                 totals = await self._load(account, periods)
-                await self._call("install", **wire.totals(account, totals, periods))
+                await self._call("install", token=token, **wire.totals(account, totals, periods))
             finally:
                 del self._loading[account]
 

@@ -43,7 +43,8 @@ class Node:
         self._lease = lease
         self._trouble: str | None = None
         self._distrust: asyncio.TimerHandle | None = None
-        self._last_round = self._steady_since = self._last_open = float("-inf")
+        self._refresh: asyncio.Task[None] | None = None
+        self._last_round = self._steady_since = self._last_open = self._heard = float("-inf")
 
     def trouble(self) -> str | None:
         return self._trouble or (None if self._registry.trusted else _NO_POSTGRES)
@@ -74,6 +75,8 @@ class Node:
         """With calls unsettled it stays a member, so that the others settle them."""
         if self._distrust:
             self._distrust.cancel()
+        if self._refresh:
+            self._refresh.cancel()
         if self._counters.holding or self.trouble() == _NO_POSTGRES:
             return
         try:
@@ -88,9 +91,7 @@ class Node:
         # A node that is cut off from Redis and holds nothing must not keep the others waiting.
         counting = counters.connected or counters.holding
         roll = await self._members.beat(registry.revision, counting)
-        if changed := roll.revision > registry.revision:
-            await registry.refresh()
-        self._trust_from(began)
+        changed = await self._follow(roll.revision, began)
         if not counting:
             await counters.connect()
             return True
@@ -105,10 +106,28 @@ class Node:
         await self._settle_the_dead(roll, alive)
         return changed  # so that whoever made the change hears that it is in force here
 
+    async def _follow(self, revision: int, began: float) -> bool:
+        """Take up changes. That can queue behind slow reports, and the lease must not wait."""
+
+        async def refresh() -> None:
+            await self._registry.refresh()
+            self._trust_from(began)
+
+        if not (behind := revision > self._registry.revision):
+            self._trust_from(began)
+        elif self._refresh is None:
+            self._refresh = asyncio.create_task(refresh())
+        if self._refresh:
+            for task in (await asyncio.wait([self._refresh], timeout=POLL_SECONDS))[0]:
+                self._refresh = None
+                task.result()
+        return behind
+
     def _trust_from(self, moment: float) -> None:
         if self._distrust:
             self._distrust.cancel()
-        left = moment + TRUST_SECONDS - time.monotonic()
+        self._heard = max(self._heard, moment)
+        left = self._heard + TRUST_SECONDS - time.monotonic()
         self._registry.trust(left > 0)
         self._distrust = asyncio.get_running_loop().call_later(left, self._registry.trust, False)
 
