@@ -1,4 +1,4 @@
-"""`tallygate usage`, `trace` and `audit`."""
+"""`tallygate usage`, `requests`, `trace` and `audit`."""
 
 import sys
 from typing import Annotated, Any

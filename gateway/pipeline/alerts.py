@@ -16,6 +16,7 @@ from cachetools import LRUCache
 from gateway.config.plans import Limit
 from gateway.config.snapshot import Snapshot
 from gateway.core import codec
+from gateway.core.errors import StoreDown
 from gateway.core.periods import Period
 from gateway.core.records import LedgerRow
 from gateway.quota.allowance import Allowance, Bound, allowance_of
@@ -49,7 +50,8 @@ class Alerts:
         self, database: Database, counters: Counters, snapshot: Callable[[], Snapshot]
     ) -> None:
         self.deliveries = Deliveries(database)
-        self.sender = Sender()
+        self._sender = Sender()
+        self._sending: dict[str, asyncio.Task[None]] = {}  # by webhook
         self._counters = counters
         self._snapshot = snapshot
         self._spenders: dict[tuple[str, str], str] = {}  # by user and trace, a request's id
@@ -82,11 +84,7 @@ class Alerts:
         if self._dropped:
             log.error("Webhooks are behind, and may miss %d alerts.", self._dropped)
             self._dropped = 0
-        for at, ((user, trace), request_id) in enumerate(list(self._spenders.items()), 1):
-            if at % AT_ONCE == 0:
-                await asyncio.sleep(0)  # counters in memory never yield
-            del self._spenders[user, trace]  # first, so that a row that comes meanwhile is seen
-            await self._check(user, trace, request_id)
+        await self._check_spenders()
         snapshot, raised = self._snapshot(), dict(self._raised)
         periods, messages = snapshot.calendar.periods(time.time()), []
         for alert in sorted(raised, key=lambda alert: alert.type != NEAR):
@@ -100,14 +98,38 @@ class Alerts:
             del self._raised[alert]
 
     async def send(self) -> None:
+        """Each webhook has a task of its own, so that one that hangs delays no other."""
+        ended = [self._sending.pop(name) for name, task in [*self._sending.items()] if task.done()]
+        for webhook in self._snapshot().webhooks.keys() - self._sending.keys():
+            self._sending[webhook] = asyncio.create_task(self._send_due(webhook))
+        await asyncio.gather(*ended)  # raises what they raised, for the chore to log
+
+    async def close(self) -> None:
+        for task in self._sending.values():
+            task.cancel()
+        await asyncio.gather(*self._sending.values(), return_exceptions=True)
+        await self._sender.close()
+
+    async def _send_due(self, webhook: str) -> None:
         async def deliver(message: Delivery, url: str, secret: str) -> None:
-            error = await self.sender.send(url, secret, message.message_id, message.body)
+            error = await self._sender.send(url, secret, message.message_id, message.body)
             await self.deliveries.tried(message, error)
 
-        while (hooks := self._snapshot().webhooks) and (
-            due := await self.deliveries.take(list(hooks), AT_ONCE)
+        while (address := self._snapshot().webhooks.get(webhook)) and (
+            due := await self.deliveries.take(webhook, AT_ONCE)
         ):
-            await asyncio.gather(*(deliver(message, *hooks[message.webhook]) for message in due))
+            await asyncio.gather(*(deliver(message, *address) for message in due))
+
+    async def _check_spenders(self) -> None:
+        for at, (spender, request_id) in enumerate(list(self._spenders.items()), 1):
+            if at % AT_ONCE == 0:
+                await asyncio.sleep(0)  # counters in memory never yield
+            del self._spenders[spender]  # first, so that a row that comes meanwhile is seen
+            try:
+                await self._check(*spender, request_id)
+            except StoreDown:
+                self._spenders.setdefault(spender, request_id)
+                raise
 
     async def _check(self, user: str, trace: str, request_id: str) -> None:
         snapshot = self._snapshot()

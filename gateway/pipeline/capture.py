@@ -2,15 +2,18 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
 
 from msgspec import Struct
 
+from gateway.config.snapshot import Snapshot
 from gateway.core import codec
 from gateway.core.answer import Event, Finish, assemble
 from gateway.core.conversation import Json, Prompt, Reasoning
 from gateway.core.records import AttemptReport, RequestReport
 from gateway.core.warnings import Warnings
 from gateway.dialects.body import parse_body
+from gateway.pipeline.caller import OPERATOR
 from gateway.store.vault import CAPTURES, Vault
 
 MAX_BODY_BYTES = 8 * 2**20  # of the client's body and the calls' together
@@ -75,13 +78,17 @@ class Captures:
         self._waiting.append((report.user or "", report.request_id, capture, size))
         self._bytes += size
 
-    async def write(self) -> None:
-        """One call at a time."""
+    async def write(self, snapshot: Callable[[], Snapshot]) -> None:
+        """One call at a time. A user who was deleted meanwhile must leave nothing behind."""
         left = len(self._waiting)
         while some := [self._waiting.popleft() for _ in range(min(left, AT_ONCE))]:
             left -= len(some)
             self._bytes -= sum(size for *_, size in some)
-            puts = (self._vault.put(CAPTURES, user, {name: it}) for user, name, it, _ in some)
+            puts = (
+                self._vault.put(CAPTURES, user, {request_id: capture})
+                for user, request_id, capture, _ in some
+                if user == OPERATOR or snapshot().user(user)
+            )
             await asyncio.gather(*puts)
 
 

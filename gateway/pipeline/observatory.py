@@ -37,7 +37,8 @@ class Observatory:
     def recording(
         self, prompt: Prompt, body: bytes, plan: Plan, *routes: Route | None
     ) -> Recording | None:
-        keep = plan.spec.capture or any(route and route.spec.capture for route in routes)
+        asked = plan.spec.capture or any(route and route.spec.capture for route in routes)
+        keep = asked and self._snapshot().settings.history_requests > 0  # it is read from there
         wanted = keep or (self._spans and self._spans.with_content)
         return Recording(prompt, body, keep) if wanted else None
 
@@ -54,7 +55,7 @@ class Observatory:
     async def write(self) -> None:
         """Afterwards the database has all that this process knew before."""
         async with self._writing:
-            await self._captures.write()
+            await self._captures.write(self._snapshot)
             await self.history.write()
             await self.alerts.queue()
 
@@ -75,6 +76,6 @@ class Observatory:
         await self._database.write(tallies.sweep)
 
     async def close(self) -> None:
-        await self.alerts.sender.close()
+        await self.alerts.close()
         if self._spans:
             await asyncio.to_thread(self._spans.close)

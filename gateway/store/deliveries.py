@@ -54,11 +54,11 @@ class Deliveries:
 
         await self._database.write(change)
 
-    async def take(self, webhooks: Collection[str], most: int) -> list[Delivery]:
+    async def take(self, webhook: str, most: int) -> list[Delivery]:
         """Messages that are due, which no other process will now take. First tries go first."""
         now = int(time.time())
         due = select(deliveries).where(
-            _PENDING, deliveries.c.due_at <= now, deliveries.c.webhook.in_(webhooks)
+            _PENDING, deliveries.c.due_at <= now, deliveries.c.webhook == webhook
         )
         due = due.order_by(deliveries.c.attempts, deliveries.c.id).limit(most)
 

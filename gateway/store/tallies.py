@@ -37,7 +37,7 @@ def of_requests(reports: list[RequestReport]) -> Counts:
     counts: Counts = Counter()
     for minute, some in by_minute.items():
         kinds = Counter(
-            [(r.own_key, r.model, r.plan, r.status, r.error, r.downgraded_from) for r in some]
+            [(r.own_key, r.model, r.plan, r.status, _code(r), r.downgraded_from) for r in some]
         )
         for (own, model, plan, status, error, downgraded), count in kinds.items():
             for name in ("requests", status, error and f"error:{error}", downgraded and "lowered"):
@@ -48,6 +48,11 @@ def of_requests(reports: list[RequestReport]) -> Counts:
             bins = Counter([bisect(_EDGES, getattr(report, timing)) for report in answered])
             counts.update({(minute, f"{timing}:{at}", "", ""): n for at, n in bins.items()})
     return counts
+
+
+def _code(report: RequestReport) -> str | None:
+    """A provider's refusal keeps its code, and a user's own server can make up any number."""
+    return "invalid_request" if report.own_key and report.http_status == 400 else report.error
 
 
 def percentile(bins: Mapping[int, int], share: float) -> float | None:

@@ -51,7 +51,9 @@ class Sender:
 def _new_client() -> "httpx.AsyncClient":
     import httpx
 
-    return httpx.AsyncClient(timeout=None, headers={"user-agent": "tallygate"})
+    # Each webhook's calls are bounded already, and a bound on all would let one hold up the rest.
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+    return httpx.AsyncClient(timeout=None, limits=limits, headers={"user-agent": "tallygate"})
 
 
 def _headers(key: bytes, message_id: str, body: str) -> dict[str, str]:

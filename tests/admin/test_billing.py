@@ -127,6 +127,22 @@ def test_a_receiver_that_hangs_holds_up_no_request(gate, receiver):
     release.set()
 
 
+def test_a_receiver_that_hangs_holds_up_no_other_and_no_address_is_logged(gate, provider, receiver):
+    stuck = f'[webhooks.stuck]\nurl = "{provider.url}/token-4410"\nsecret = "{SECRET}"\n'
+    gate.configure(hook(receiver).replace("/hook", "/token-4410") + stuck)
+    provider.always(status(200, {}, wait=(release := threading.Event())))
+    first, second = (gate.user(ONE_REQUEST | {"requests": 0}) for _ in range(2))
+    first.chat()
+    eventually(lambda: provider.running)
+    second.chat()
+
+    eventually(lambda: deliveries(second, webhook="billing", status="delivered"))
+    assert [message["attempts"] for message in deliveries(first, webhook="stuck")] == [0]
+    release.set()
+    gate.logged(first.chat())
+    assert "token-4410" not in gate.log
+
+
 def test_a_message_is_retried_across_a_crash_and_not_raised_again(start, receiver):
     gate = start(MODELS + hook(receiver))
     user = gate.user(ONE_REQUEST | {"requests": 0})

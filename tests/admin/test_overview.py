@@ -50,3 +50,14 @@ def test_a_provider_that_keeps_failing_is_shown_with_its_breaker_open(gate, user
 )
 def test_any_span_has_a_bounded_number_of_buckets(gate, span):
     assert 1 <= len(gate.get("/overview", **span)["series"]) <= 402
+
+
+def test_a_users_own_server_cannot_add_error_codes(start, provider):
+    gate = start('own_key_networks = ["127.0.0.1/32"]')
+    user = gate.user(own_base_urls=True)
+    account = {"api_key": "own", "base_url": provider.url, "models": {"mine": {"tier": "light"}}}
+    user.request("PUT", "/v1/me/providers/mine", account).raise_for_status()
+    for code in ("one", "two"):
+        provider.next(status(400, {"error": {"message": "No.", "code": code}}))
+        assert user.chat(model="mine").json()["error"]["code"] == code
+    assert gate.get("/overview")["errors"] == {"invalid_request": 2}

@@ -1,8 +1,10 @@
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness.gateway import MODELS, error_of
+from tests.harness.gateway import MODELS, error_of, eventually
 from tests.harness.provider import answer, call, status
 
 TOOL = {"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}
@@ -138,6 +140,17 @@ def test_erasing_takes_one_users_captures_and_leaves_the_history(gate):
     assert error_of(gate.admin("DELETE", "/users/nobody/captures")) == (404, "not_found")
 
 
+def test_a_user_who_is_deleted_during_a_request_leaves_no_capture(gate, provider):
+    user = gate.user(capture=True)
+    provider.next(answer(wait=(release := threading.Event())))
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(user.chat)
+        eventually(lambda: provider.running)
+        gate.change("DELETE", f"/users/{user.name}")
+        release.set()
+    assert detail(gate, running.result())["capture"] is None
+
+
 def test_history_and_captures_outlive_a_restart_and_no_prompt_is_readable_on_disk(start):
     gate = start(MODELS)
     response = gate.user(capture=True).chat("the-canary-sings")
@@ -146,6 +159,11 @@ def test_history_and_captures_outlive_a_restart_and_no_prompt_is_readable_on_dis
     assert "the-canary-sings" in json.dumps(detail(gate, response)["capture"])
     files = [path.read_bytes() for path in gate.data_dir.iterdir() if path.is_file()]
     assert not any(b"the-canary-sings" in data for data in (*files, gate.log.encode()))
+
+
+def test_nothing_is_captured_where_no_history_could_show_it(start):
+    gate = start("history_requests = 0\n" + MODELS)
+    assert gate.logged(gate.user(capture=True).chat())["captured"] is False
 
 
 def test_the_playground_is_billed_to_the_user_that_it_acts_as(gate, user):

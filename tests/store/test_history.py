@@ -2,13 +2,17 @@
 
 import asyncio
 import time
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
 from gateway.config.entries import SETTINGS_NAME, Entry
-from gateway.config.schema import Settings
+from gateway.config.schema import PlanSpec, Settings, UserSpec, WebhookSpec
 from gateway.config.snapshot import Snapshot
+from gateway.core.errors import StoreDown
 from gateway.core.records import RequestReport
+from gateway.pipeline.alerts import Alerts
 from gateway.store import deliveries
 from gateway.store.database import Database
 from gateway.store.deliveries import Deliveries, Delivery
@@ -79,8 +83,8 @@ def test_a_message_is_taken_by_one_worker_and_given_up_after_its_retries(databas
 
     async def run():
         await queue.add([message("a")])
-        while taken := await queue.take(["hook"], 9):
-            assert await queue.take(["hook"], 9) == []
+        while taken := await queue.take("hook", 9):
+            assert await queue.take("hook", 9) == []
             await queue.tried(taken[0], "HTTP 500")
         return await queue.find({}, 9, 9)
 
@@ -93,3 +97,22 @@ def test_a_message_is_remembered_while_its_period_lasts(database):
     asyncio.run(queue.sweep(webhooks=[]))
     [kept] = asyncio.run(queue.find({}, 9, 9))
     assert (kept.message_id, kept.error) == ("endless", "the webhook was removed")
+
+
+def test_a_user_near_a_limit_is_told_of_once_the_counters_answer_again(database):
+    entries = [
+        Entry("plans", "free", PlanSpec(limits=[{"window": "total", "requests": 5}])),
+        Entry("users", "ann", UserSpec(plan="free")),
+        Entry("webhooks", "hook", WebhookSpec(url="http://127.0.0.1/", secret="a-secret")),
+    ]
+    snapshot, standing = Snapshot({}).apply(entries), SimpleNamespace(used=[(4, 0)])
+    counters = SimpleNamespace(peek=AsyncMock(side_effect=[StoreDown("down"), standing, standing]))
+    alerts = Alerts(database, counters, lambda: snapshot)
+    alerts.row(SimpleNamespace(user="ann", owner=None, request_id="req_1"))
+
+    with pytest.raises(StoreDown):
+        asyncio.run(alerts.queue())
+    asyncio.run(alerts.queue())
+
+    [told] = asyncio.run(alerts.deliveries.find({}, 9, 9))
+    assert "limit.near" in told.body
