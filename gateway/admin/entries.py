@@ -6,6 +6,8 @@ from typing import Any
 from gateway.admin.endpoint import AdminCall, Endpoint, Page, find, names_after, page_of
 from gateway.config.entries import API, SECRET_FIELDS, SHAPES, TABLES, Entry, Kind, new_entry
 from gateway.config.problems import validated
+from gateway.config.routes import AUTO
+from gateway.config.schema import RouteSpec
 from gateway.config.snapshot import Entries
 from gateway.config.views import READ_ONLY, show
 from gateway.core.conversation import Json
@@ -22,7 +24,7 @@ async def list_entries(kind: Kind, call: AdminCall) -> Json:
 
 
 async def get_entry(kind: Kind, call: AdminCall) -> Json:
-    return show(find(call.snapshot.entries, kind, call.name), call.snapshot)
+    return show(_existing(call.snapshot.entries, kind, call.name), call.snapshot)
 
 
 async def put_entry(kind: Kind, call: AdminCall) -> Json:
@@ -39,7 +41,7 @@ async def put_entry(kind: Kind, call: AdminCall) -> Json:
 
 async def patch_entry(kind: Kind, call: AdminCall) -> Json:
     def edit(entries: Entries) -> list[Entry]:
-        old = _editable(find(entries, kind, call.name))
+        old = _editable(_existing(entries, kind, call.name))
         return [_rewritten(kind, call.name, old.written(), _writable(call.body), old)]
 
     await call.change(edit)
@@ -48,20 +50,27 @@ async def patch_entry(kind: Kind, call: AdminCall) -> Json:
 
 async def delete_entry(kind: Kind, call: AdminCall) -> Json:
     def edit(entries: Entries) -> list[Entry]:
-        _editable(find(entries, kind, call.name))
-        belongings = _belongings(entries, call.name) if kind == "users" else []
-        return [
-            Entry(gone.kind, gone.name, None) for gone in (entries[kind][call.name], *belongings)
-        ]
+        gone = [find(entries, kind, call.name)]
+        if kind == "users":
+            gone += _belongings(entries, call.name)
+        return [Entry(_editable(entry).kind, entry.name, None) for entry in gone]
 
     try:
-        await call.change(edit)
+        removed = await call.change(edit)
     except ConfigError as error:
         raise RequestError(409, "conflict", f"It is still used by {error.key}.") from None
     if kind == "users":
         await call.services.observatory.catch_up()  # captures may be on their way
-        await call.services.vault.erase(call.name)
+        for user in (entry.name for entry in removed if entry.kind == "users"):
+            await call.services.vault.erase(user)
     return {"deleted": True}
+
+
+def _existing(entries: Entries, kind: Kind, name: str) -> Entry:
+    """`auto` exists before anyone has written it."""
+    if (kind, name) == ("routes", AUTO) and name not in entries[kind]:
+        return Entry(kind, name, RouteSpec())
+    return find(entries, kind, name)
 
 
 def _editable(entry: Entry) -> Entry:
@@ -99,11 +108,11 @@ def _merged(stored: Any, patch: Any) -> Any:
 
 def _belongings(entries: Entries, user: str) -> list[Entry]:
     """A later user of the same name must not inherit these."""
-    kinds: tuple[Kind, ...] = ("credits", "own_providers")
-    named = [
-        e for kind in kinds for e in entries[kind].values() if e.name.rpartition("/")[0] == user
-    ]
-    return named + [key for key in entries["keys"].values() if key.spec.user == user]
+    end_users = [entry for entry in entries["users"].values() if entry.spec.owner == user]
+    users = {user, *(entry.name for entry in end_users)}
+    named = (*entries["credits"].values(), *entries["own_providers"].values())
+    keys = [key for key in entries["keys"].values() if key.spec.user in users]
+    return end_users + keys + [entry for entry in named if entry.name.rpartition("/")[0] in users]
 
 
 def _endpoints(kind: Kind) -> list[Endpoint]:

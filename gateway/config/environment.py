@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
-from gateway.config.sources import read_text
+from gateway.config.files import read_text
 from gateway.core.errors import ConfigError
 
 

@@ -1,9 +1,13 @@
-"""Plans as requests see them."""
+"""Plans, and the credits that raise their limits, as requests see them."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 from catalog.schema import TIERS
-from gateway.config.schema import LimitSpec, PlanSpec, Unit
+from gateway.config.schema import CreditSpec, LimitSpec, PlanSpec, Unit
 from gateway.core.money import format_usd, to_nano
 from gateway.core.periods import Window
 
@@ -44,3 +48,26 @@ def _limit(spec: LimitSpec) -> Limit:
     if spec.tokens is not None:
         return Limit(spec.window, "tokens", spec.tokens, to_rank)
     return Limit(spec.window, "requests", spec.requests or 0, to_rank)
+
+
+class Credits:
+    """One user's top-ups as running sums, so that a check does not slow as they add up."""
+
+    def __init__(self) -> None:
+        self._by_window: dict[str | None, tuple[list[float], list[int]]] = {}
+
+    def add(self, credit: CreditSpec) -> None:
+        times, sums = self._by_window.setdefault(credit.window, ([], [0]))
+        times.append(credit.created_at.timestamp())
+        sums.append(sums[-1] + to_nano(credit.usd))
+
+    def since(self, window: Window, moment: float) -> int:
+        times, sums = self._by_window.get(window, ([], [0]))
+        return sums[-1] - sums[bisect_left(times, moment)]
+
+
+def credits_by_user(credits: Iterable[CreditSpec]) -> dict[str, Credits]:
+    by_user: defaultdict[str, Credits] = defaultdict(Credits)
+    for credit in sorted(credits, key=lambda credit: credit.created_at):
+        by_user[credit.user].add(credit)
+    return dict(by_user)

@@ -276,5 +276,6 @@ class WebhookSpec(Strict):
     def _signed(self) -> Self:
         if bool(self.secret) == bool(self.secret_env):
             raise ValueError("give exactly one of secret and secret_env")
-        signing_key(self.secret or "")
+        if self.secret and not signing_key(self.secret):
+            raise ValueError("the secret has nothing after its prefix")
         return self

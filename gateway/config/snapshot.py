@@ -9,10 +9,9 @@ from copy import copy
 from catalog.schema import Rates
 from gateway.config.entries import SETTINGS_NAME, SHAPES, Entry, Kind
 from gateway.config.models import Model, Provider, read_key, resolve_model, resolve_provider
-from gateway.config.plans import Plan, resolve_plan
+from gateway.config.plans import Credits, Plan, credits_by_user, resolve_plan
 from gateway.config.routes import AUTO, Route, refer, resolve_route
 from gateway.config.schema import (
-    CreditSpec,
     ModelSpec,
     OwnModelSpec,
     ProviderSpec,
@@ -56,7 +55,7 @@ class Snapshot:
         self.keys_by_digest: dict[str, Entry] = {}
         self.key_holders: set[str] = set()
         self.own_models: dict[str, dict[str, Model]] = {}
-        self.credits: dict[str, list[CreditSpec]] = {}
+        self.credits: dict[str, Credits] = {}
         self._resolve_shared()
 
     def user(self, name: str) -> UserSpec | None:
@@ -77,9 +76,7 @@ class Snapshot:
             new.keys_by_digest = {key.spec.digest: key for key in new.entries["keys"].values()}
             new.key_holders = {key.spec.user for key in new.entries["keys"].values()}
         if "credits" in kinds:
-            new.credits = {}
-            for credit in new.entries["credits"].values():
-                new.credits.setdefault(credit.spec.user, []).append(credit.spec)
+            new.credits = credits_by_user(entry.spec for entry in new.entries["credits"].values())
         if owners := {_owner(change) for change in changes if change.kind == "own_providers"}:
             new._resolve_own(owners)
         return new

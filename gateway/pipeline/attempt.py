@@ -142,7 +142,7 @@ class Attempt:
             milliseconds(began - exchange.began),
             milliseconds(seconds),
         )
-        if failure and not failure.blames_request:  # that may quote the prompt
+        if failure and not failure.may_quote_prompt:
             report.error = failure.cause[:300]
         if row:
             report.input_tokens, report.output_tokens = row.input_tokens, row.output_tokens

@@ -18,6 +18,8 @@ from gateway.store.registry import Registry
 MAX_END_USER = 256
 OPERATOR = "(admin)"  # no user can have this name
 
+_SUBROUTES = ("/keys", "/quota", "/credits", "/captures")
+
 
 class Caller(Struct):
     key_id: str
@@ -75,6 +77,8 @@ async def as_end_user(registry: Registry, caller: Caller, end_user: str) -> Call
     """The caller that a service key is when it names one of its own users."""
     if len(end_user) > MAX_END_USER or not end_user.isprintable():
         raise invalid("user", f"must be at most {MAX_END_USER} printable characters")
+    if end_user.endswith(_SUBROUTES):  # an admin request about them would hit another user
+        raise invalid("user", f"must not end in {', '.join(_SUBROUTES)}")
     owner = caller.key.user
     name = f"{owner}:{end_user}"
     if not registry.snapshot.user(name):

@@ -3,9 +3,8 @@
 from msgspec import Struct
 
 from gateway.config.plans import Limit, Plan
-from gateway.config.schema import UNITS, CreditSpec
+from gateway.config.schema import UNITS
 from gateway.config.snapshot import Snapshot
-from gateway.core.money import to_nano
 from gateway.quota.counters import Account, Check, Periods
 
 
@@ -40,20 +39,10 @@ def allowance_of(
         for limit in plan.limits:
             account = Account(user, trace) if limit.window == "trace" else whole
             accounts[account] = None
-            extra = _credited(limit, credits, periods) if credits else 0
+            extra = 0
+            if credits and limit.unit == "usd":  # a credit lasts the period that it was given in
+                extra = credits.since(limit.window, periods[limit.window].start)
             bounds.append(Bound(account, limit, limit.amount + extra))
         if plan.spec.max_concurrency:
             concurrency.append((whole, plan.spec.max_concurrency))
     return Allowance(tuple(accounts), bounds, concurrency, periods)
-
-
-def _credited(limit: Limit, credits: list[CreditSpec], periods: Periods) -> int:
-    """A credit raises the money limits of its window, for the period in which it was given."""
-    since = periods[limit.window].start
-    return sum(
-        to_nano(credit.usd)
-        for credit in credits
-        if limit.unit == "usd"
-        and credit.window == limit.window
-        and credit.created_at.timestamp() >= since
-    )

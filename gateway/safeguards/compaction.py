@@ -10,7 +10,7 @@
 import hashlib
 from collections.abc import Awaitable, Callable, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gateway.core import codec
 from gateway.core.conversation import Media, Message, Part, Result, Text, leaves, text_of
@@ -132,7 +132,7 @@ def _shorten(result: Result) -> Part:
     if media:
         text = f"{text}\n{_left_out(f'{media} attachment(s)')}".lstrip("\n")
     others = [part for part in result.parts if not isinstance(part, Text | Media)]
-    return Result(result.call_id, [Text(text), *others], result.failed)
+    return structs.replace(result, parts=[Text(text), *others])
 
 
 def _left_out(what: str) -> str:

@@ -76,7 +76,8 @@ class Metrics:
 
     def request(self, report: RequestReport) -> None:
         model = OWN if report.own_key else report.model or OTHER
-        self._requests[model, report.status].inc()
+        if report.model or report.status != "ok":  # else it only asked about a request
+            self._requests[model, report.status].inc()
         if report.downgraded_from and report.plan:
             self._downgrades[report.plan,].inc()
         for code in report.warnings:

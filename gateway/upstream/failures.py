@@ -50,6 +50,7 @@ class Failure(Exception):
         super().__init__(cause)
         self.kind = kind
         self.cause = cause
+        self.may_quote_prompt = self.blames_request  # and so its cause is kept out of logs
         self.retry_after = retry_after
         self.code: str | None = None
         self.param: str | None = None

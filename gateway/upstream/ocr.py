@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from cachetools import LRUCache
+from msgspec import structs
 
 from gateway.core.conversation import Media, Message, Part, Result, Text, leaves
 
@@ -105,7 +106,7 @@ def is_inline_image(part: Part) -> TypeGuard[Media]:
 
 def _replace(part: Part, texts: dict[str, str]) -> Part:
     if type(part) is Result and any(map(is_inline_image, part.parts)):
-        return Result(part.call_id, [_replace(inner, texts) for inner in part.parts], part.failed)
+        return structs.replace(part, parts=[_replace(inner, texts) for inner in part.parts])
     return Text(texts[part.url]) if is_inline_image(part) else part
 
 

@@ -58,6 +58,7 @@ def test_what_was_read_can_be_written_back(gate, user, provider, path):
         ("/models/m", {"provider": "mock"}, "models.m.price.input: is required"),
         ("/routes/light", {"models": ["light"]}, "a model has this name too"),
         ("/providers/p", {"base_url": "ftp://x"}, "providers.p.base_url: must be an http"),
+        ("/webhooks/w", {"url": "http://127.0.0.1:1", "secret": "whsec_"}, "nothing after"),
         ("/providers/p", {"preset": "openai"}, "OPENAI_API_KEY is not set"),
         ("/providers/p", {"api_key_env": "TALLYGATE_ADMIN_KEY"}, "the gateway's own secrets"),
     ],
@@ -88,3 +89,20 @@ def test_lists_come_in_pages(gate):
     names = [model["name"] for model in first["data"] + rest["data"]]
     assert (names, rest["next"]) == (["flagship", "light", "standard"], None)
     assert gate.admin("GET", "/models", limit=1_001).status_code == 400
+
+
+def test_auto_can_be_read_and_changed_before_anyone_wrote_it(gate, user):
+    assert gate.get("/routes/auto")["models"] is None
+    gate.change("PATCH", "/routes/auto", {"tasks": {"chat": "standard"}})
+    assert user.chat().json()["model"] == "standard"
+
+
+def test_a_service_is_removed_with_its_end_users(gate):
+    app = gate.user(key={"service": True})
+    app.chat(user="bob")
+    assert error_of(app.chat(user="bob/keys")) == (400, "invalid_request")
+
+    gate.change("DELETE", f"/users/{app.name}")
+
+    assert gate.admin("GET", f"/users/{app.name}:bob").status_code == 404
+    assert len(gate.rows(user=f"{app.name}:bob")) == 1

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from tests.harness.provider import answer, usage
+from tests.harness.provider import answer, status, usage
 
 
 def test_cached_and_reasoning_tokens_have_their_own_prices(gate, user, provider):
@@ -66,9 +66,12 @@ def test_a_bad_query_names_its_parameter(gate, query):
     assert (response.status_code, [response.json()["error"]["param"]]) == (400, list(query))
 
 
-def test_each_request_has_one_log_line_with_its_ids_and_no_text(gate, user):
+def test_each_request_has_one_log_line_with_its_ids_and_no_text(gate, user, provider):
     line = gate.logged(user.chat("A private matter", headers={"x-tallygate-trace": "task-7"}))
 
     assert (line["trace_id"], line["user"], line["status"]) == ("task-7", user.name, "ok")
+    refusal = {"type": "invalid_request_error", "message": "Bad input: A private matter"}
+    provider.always(status(200, {"error": refusal}))
+    gate.logged(user.chat("A private matter", "light"))
     assert "private matter" not in gate.log
     assert gate.logged(user.chat(model="nope"))["error"] == "model_not_found"

@@ -8,7 +8,7 @@ from tests.harness.speakers import (
     SIGNATURE,
     Said,
     gate_of_dialects,  # noqa: F401
-    )
+)
 
 
 def reference(item):

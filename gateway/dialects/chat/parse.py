@@ -68,7 +68,7 @@ def _read_options(prompt: Prompt, body: Json) -> None:
     prompt.output = _output(body)
     prompt.effort = _effort(body)
     prompt.sampling = fields.sampling(body)
-    prompt.end_user = optional(body, "safety_identifier", str) or optional(body, "user", str)
+    prompt.end_user = fields.end_user(body)
     prompt.cache_key = optional(body, "prompt_cache_key", str)
     prompt.untranslated = [key for key in body if key not in _TRANSLATED and body[key] is not None]
     if prompt.n > 1:

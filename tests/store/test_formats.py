@@ -1,0 +1,44 @@
+"""Data that a release stored opens whole in every later one.
+
+Each `formats/N.sql` is a dump of a database as a release left it. Never edit one: when the schema
+or an entry's shape changes, add the next.
+"""
+
+import base64
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.harness.gateway import User, error_of
+
+MASTER_KEY = base64.b64encode(bytes(range(32))).decode()
+DUMPS = sorted((Path(__file__).parent / "formats").glob("*.sql"))
+
+
+@pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)
+def test_a_released_database_keeps_its_books_keys_and_secrets(start, tmp_path, provider, dump):
+    script = dump.read_text()
+    (tmp_path / "gateway/data").mkdir(parents=True)
+    with closing(sqlite3.connect(tmp_path / "gateway/data/tallygate.db")) as database:
+        database.executescript(script)
+
+    gateway = start(None, TALLYGATE_MASTER_KEY=MASTER_KEY)
+
+    key = script.partition("-- client key: ")[2].split()[0]
+    alice = User(gateway, "alice", {"id": None, "key": key})
+    assert [(row["status"], row["cost_usd"]) for row in alice.rows()] == [
+        ("ok", "0.00003"),
+        ("ok", "0.0009"),
+        ("interrupted", "0.000285"),
+    ]
+    [limit] = alice.me()["limits"]
+    assert (limit["limit"], limit["spent"]) == ("7", "0.001215")
+    assert alice.request("GET", "/v1/me/providers").json()["data"][0]["models"] == ["mine"]
+    assert gateway.get("/users/alice:bob")["owner"] == "alice"
+
+    gateway.change("PATCH", "/providers/mock", {"base_url": f"{provider.url}/v1"})
+    assert alice.chat(model="support").json()["model"] == "light"
+    assert provider.seen[0].headers["authorization"] == "Bearer canary-4417"
+    assert error_of(alice.chat(model="gone")) == (404, "model_not_found")
