@@ -7,7 +7,7 @@ run: .venv/.runtime  ## Serve; with no provider configured, serve the demo
 	@$(BIN)/tallygate serve --demo-if-empty $(ARGS)
 
 test: .venv/.development
-	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -q -n 4 --dist loadfile $(ARGS)
 
 lint: .venv/.development
 	$(BIN)/ruff check .

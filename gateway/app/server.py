@@ -101,6 +101,7 @@ async def _run(
             print(welcome.banner(services, url, keys, options.demo), flush=True)
         gc.freeze()  # what is alive now stays alive, so collections need not look at it
         gc.set_threshold(YOUNG_OBJECTS)
+        gc.enable()
         await server.serve([listener])
         if cut_short := server.server_state.tasks:
             await asyncio.wait(cut_short, timeout=5)  # they were cancelled, and are settling

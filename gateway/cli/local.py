@@ -1,5 +1,6 @@
 """The commands that work on this machine's files, not over the admin API."""
 
+import gc
 import os
 from pathlib import Path
 from typing import Annotated
@@ -28,6 +29,7 @@ def serve(
     demo_if_empty: Annotated[bool, typer.Option("--demo-if-empty", hidden=True)] = False,
 ) -> None:
     """Run the gateway."""
+    gc.disable()  # until it serves: nothing that a start makes is garbage
     from gateway.app import server
     from gateway.app.configuration import Configuration
 

@@ -156,5 +156,15 @@ def leaves(parts: list[Part]) -> list[Part]:
     return opened
 
 
-def all_leaves(messages: list[Message]) -> list[Part]:
-    return leaves([part for message in messages for part in message.parts])
+def extras(messages: list[Message]) -> list[Part]:
+    """The parts that are neither text nor calls, those inside tool results included."""
+    found: list[Part] = []
+    for message in messages:
+        for part in message.parts:
+            if type(part) is Result:
+                for inner in part.parts:
+                    if type(inner) is not Text:
+                        found.append(inner)
+            elif type(part) is not Text and type(part) is not Call:
+                found.append(part)
+    return found

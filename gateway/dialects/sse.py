@@ -4,8 +4,6 @@ Lines end at CR, LF or CRLF and nowhere else. Nothing is decoded before it is wh
 that the bytes were cut changes nothing. Comments and ids are never passed on.
 """
 
-import re
-
 from gateway.core import codec
 from gateway.core.conversation import Json
 from gateway.core.errors import BadAnswer
@@ -14,7 +12,8 @@ MAX_EVENT_BYTES = 32 * 2**20
 KEEP_ALIVE = b": keep-alive\n\n"
 DONE = b"data: [DONE]\n\n"
 
-_ONE_EVENT = re.compile(rb"data: (\{[^\r\n]{0,4096}\})\n\n").fullmatch  # most reads are that
+_USUAL_BYTES = 4_096
+_CR, _LF = b"\r\n"
 
 
 class EventSplitter:
@@ -28,9 +27,11 @@ class EventSplitter:
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """The data of each event that this chunk completes. An empty chunk ends the stream."""
-        if not (self._partial or self._data) and (only := _ONE_EVENT(chunk)):
-            self._after_cr, self._size = False, 0
-            return [only[1]]
+        if chunk.endswith(b"}\n\n") and chunk.startswith(b"data: {") and not self._size:
+            data = chunk[6:-2]
+            if len(data) < _USUAL_BYTES and not (_LF in data or _CR in data or self._data):
+                self._after_cr = False
+                return [data]  # most reads are one whole event
         if not chunk:
             chunk = b"\n\n\n"
         after_cr, self._after_cr = self._after_cr, chunk.endswith(b"\r")

@@ -49,7 +49,8 @@ class Attempt:
     async def run(self) -> None:
         exchange, paid = self._exchange, self._exchange.bill
         try:
-            await self._call(self._prepare())
+            body = await asyncio.to_thread(self._prepare) if exchange.is_large else self._prepare()
+            await self._call(body)
         except Failure as failure:
             await self._settle("error", failure)  # the next candidate needs the room that it held
             raise

@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from gateway.config.routes import Route
-from gateway.core.conversation import Media, Message, Prompt, Text, all_leaves
+from gateway.core.conversation import Media, Message, Prompt, Text, extras
 from gateway.core.errors import RequestError, invalid
 from gateway.pipeline.errands import ask_light, errand, light_lineup, measured
 from gateway.pipeline.exchange import Exchange
@@ -111,7 +111,7 @@ def _without_sight(query: Query, route: Route | None) -> Query | None:
     needs = query.needs
     if not (route and route.spec.ocr) or "image" not in needs.abilities or _has_model(query):
         return None
-    parts = all_leaves(needs.prompt.messages)
+    parts = extras(needs.prompt.messages)
     images = (part for part in parts if type(part) is Media and part.kind == "image")
     unseeing = structs.replace(needs, abilities=needs.abilities - {"image"})
     blind = structs.replace(query, needs=unseeing)

@@ -13,7 +13,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from gateway.core import codec
-from gateway.core.conversation import Json, Prompt
+from gateway.core.conversation import Prompt
 from gateway.core.errors import RequestError, StoreDown, invalid, unavailable
 from gateway.core.money import format_usd
 from gateway.core.records import milliseconds
@@ -32,6 +32,7 @@ from gateway.pipeline.relay import say
 from gateway.routing.lineup import Lineup
 
 MAX_LABEL = 200  # characters of a trace id, a session id or a model's name
+LARGE_BYTES = 2**20
 
 Work = Callable[[Exchange, Prompt], Awaitable[None]]
 ReadBody = Callable[[int], Awaitable[bytes]]
@@ -47,7 +48,7 @@ async def serve(
         exchange.caller = caller or authenticate(exchange.snapshot, exchange.headers)
         _note_caller(exchange)
         exchange.body = await read_body(exchange.snapshot.settings.max_body_bytes)
-        prompt = await _understand(exchange, parse_body(exchange.body, exchange.warnings))
+        prompt = await _understand(exchange)
         exchange.watch()
         await work(exchange, prompt)
         report.status = "ok"
@@ -108,14 +109,15 @@ async def answer(exchange: Exchange, prompt: Prompt) -> None:
     await attempt.relay.deliver(exchange.bill)
 
 
-async def _understand(exchange: Exchange, body: Json) -> Prompt:
+async def _understand(exchange: Exchange) -> Prompt:
     headers, report = exchange.headers, exchange.report
     for name in ("x-tallygate-trace", "x-tallygate-session"):
         if len(value := headers.get(name, "")) > MAX_LABEL or not value.isprintable():
             raise invalid(name, f"must be at most {MAX_LABEL} printable characters")
     report.trace_id = headers.get("x-tallygate-trace") or None
 
-    prompt = choosing.parse(exchange, body)
+    exchange.is_large = len(exchange.body) > LARGE_BYTES
+    prompt = await asyncio.to_thread(_parse, exchange) if exchange.is_large else _parse(exchange)
     report.requested_model = prompt.model[:MAX_LABEL]
     end_user = headers.get("x-tallygate-user") or prompt.end_user
     if end_user and exchange.caller.key.service:
@@ -133,6 +135,10 @@ def _record(exchange: Exchange, prompt: Prompt, choice: choosing.Choice) -> Reco
     exchange.recording = observatory.recording(prompt, exchange.body, plan, *routes)
     exchange.body = b""
     return exchange.recording
+
+
+def _parse(exchange: Exchange) -> Prompt:
+    return choosing.parse(exchange, parse_body(exchange.body, exchange.warnings))
 
 
 def _note_caller(exchange: Exchange) -> None:

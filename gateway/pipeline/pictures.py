@@ -4,7 +4,7 @@ import re
 
 from msgspec import structs
 
-from gateway.core.conversation import Media, Part, Prompt, Text, leaves
+from gateway.core.conversation import Media, Message, Part, Prompt, Text, leaves
 from gateway.core.errors import RequestError
 from gateway.dialects import images
 from gateway.pipeline.admission import admit
@@ -72,7 +72,7 @@ def without_pictures(exchange: Exchange, prompt: Prompt) -> Prompt:
     """A picture that comes back in history would be billed as a million tokens of text."""
     messages = prompt.messages
     for position, message in enumerate(prompt.messages):
-        if message.role == "assistant" and any(map(_is_picture, message.parts)):
+        if message.role == "assistant" and _has_picture(message):
             parts: list[Part] = [
                 Text(_INLINE.sub("](picture)", part.text)) if type(part) is Text else part
                 for part in message.parts
@@ -82,9 +82,12 @@ def without_pictures(exchange: Exchange, prompt: Prompt) -> Prompt:
     return prompt if messages is prompt.messages else structs.replace(prompt, messages=messages)
 
 
-def _is_picture(part: Part) -> bool:
+def _has_picture(message: Message) -> bool:
     """One that `draw` wrote. A model's own text may hold an image that is part of the work."""
-    return type(part) is Text and part.text.startswith("![") and bool(_INLINE.search(part.text))
+    for part in message.parts:
+        if type(part) is Text and part.text.startswith("![") and _INLINE.search(part.text):
+            return True
+    return False
 
 
 def painters(exchange: Exchange, route: str, brief: str) -> Lineup:

@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from gateway.config.routes import AUTO
-from gateway.core.conversation import Foreign, Media, Message, Prompt, all_leaves
+from gateway.core.conversation import Foreign, Media, Message, Prompt, extras
 from gateway.core.errors import RequestError
 from gateway.core.tasks import HEAVY_TASKS
 from gateway.pipeline.choosing import Choice
@@ -50,7 +50,7 @@ def guard_account(exchange: Exchange, prompt: Prompt) -> Prompt:
 
 
 def _names_a_file(messages: list[Message]) -> bool:
-    for part in all_leaves(messages):
+    for part in extras(messages):
         if (type(part) is Media and part.file_id) or (
             type(part) is Foreign and _has_id(part.source)
         ):

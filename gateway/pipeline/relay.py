@@ -4,6 +4,8 @@ A stream commits at its first real output. Until then the client has seen nothin
 model can take over. From its finish on it waits again, for the true counts to be in the ledger.
 """
 
+from itertools import starmap
+
 from gateway.config.models import Model
 from gateway.config.schema import Safeguards
 from gateway.core.answer import Event, Finish, Frame, assemble, is_output
@@ -61,12 +63,9 @@ class Relay:
         if not self.has_output:
             self.has_output = any(map(is_output, events)) or len(self._ready) > MAX_WAITING_FRAMES
 
-    async def flush(self) -> None:
-        """Send what is ready, in one write."""
-        if not self.committed:
-            await self._commit()
-        if data := self._encode(self._ready):
-            await self._exchange.write(data)
+    def take_ready(self) -> bytes:
+        """All that can be sent now, for one write. The stream must have been committed."""
+        return self._encode(self._ready)
 
     def end(self, finish: list[Event]) -> None:
         """The provider has said all. What a safeguard kept back is now in `held`."""
@@ -80,7 +79,7 @@ class Relay:
             exchange.warnings.update(self.screen.fired)
         if stream:
             if not self.committed:
-                await self._commit()
+                await self.commit()
             data = self._encode(self._ready) + self._encode(self._tail)
             data += self._writer.finish(self.held, bill)
         else:
@@ -91,14 +90,14 @@ class Relay:
             await exchange.on_answer(self._writer)
         await (exchange.write(data, last=True) if stream else exchange.respond(200, data))
 
-    async def _commit(self) -> None:
+    async def commit(self) -> None:
         self.committed = True
         self._exchange.writer = self._writer
         self._exchange.report.first_output_ms = self._exchange.elapsed_ms
         await self._exchange.open_stream()
 
     def _encode(self, waiting: list[tuple[Frame, list[Event]]]) -> bytes:
-        data = b"".join([self._writer.relay(frame, events) for frame, events in waiting])
+        data = b"".join(starmap(self._writer.relay, waiting))
         waiting.clear()
         return data
 

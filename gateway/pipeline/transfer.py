@@ -138,9 +138,11 @@ class Transfer:
             if not self.served:
                 raise unavailable("its ledger cannot be written")
             self._exchange.warnings.update(self.warnings.details)
-        watchdog.writing = True
-        await self._relay.flush()
-        watchdog.writing = False
+            await self._relay.commit()
+        if data := self._relay.take_ready():
+            watchdog.writing = True
+            await self._exchange.write(data)
+            watchdog.writing = False
 
     def _checkpoint(self) -> "asyncio.Future[bool]":
         self.checkpointed = True

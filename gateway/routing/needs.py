@@ -5,7 +5,7 @@ from msgspec import Struct
 from catalog.schema import TIERS
 from gateway.config.models import Model
 from gateway.config.plans import Plan
-from gateway.core.conversation import Media, Prompt, all_leaves
+from gateway.core.conversation import Media, Prompt, extras
 
 TYPICAL_OUTPUT = 1_024
 
@@ -43,7 +43,7 @@ class Needs(Struct):
 
 
 def needs_of(prompt: Prompt, tokens: int, guessed: int = 0) -> Needs:
-    abilities: set[str] = {part.kind for part in all_leaves(prompt.messages) if type(part) is Media}
+    abilities: set[str] = {part.kind for part in extras(prompt.messages) if type(part) is Media}
     if prompt.tools or prompt.in_tool_loop:
         abilities.add("tools")
     if prompt.format:

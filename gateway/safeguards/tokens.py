@@ -22,7 +22,7 @@ from gateway.core.conversation import (
     Reasoning,
     Result,
     Text,
-    all_leaves,
+    extras,
 )
 from gateway.safeguards.media import UNSEEN, media_tokens
 
@@ -109,7 +109,7 @@ def prompt_tokens(prompt: Prompt, count: Counter = estimate_text) -> int:
 def guessed_tokens(prompt: Prompt) -> int:
     """What a provider may not count: media is a guess, and many leave old reasoning out."""
     tokens, thoughts = 0, []
-    for part in all_leaves(prompt.messages):
+    for part in extras(prompt.messages):
         if type(part) is Reasoning:
             thoughts.append(part.text)
         elif type(part) is Media:

@@ -6,12 +6,13 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from functools import lru_cache
 
 from gateway.core import codec
 from gateway.core.records import RequestReport
 
 MAX_WAITING_LINES = 20_000
-FLUSH_SECONDS = 0.05
+FLUSH_SECONDS = 0.2
 ATOMIC_BYTES = 4_096  # a longer write to a pipe may be mixed with another worker's
 
 _STDERR = 2
@@ -21,7 +22,7 @@ class Log(logging.Handler):
     def __init__(self, shared: bool) -> None:
         super().__init__()
         self._most = ATOMIC_BYTES if shared else 2**20  # in one write
-        self._lines: deque[tuple[float, bytes, bytes]] = deque()
+        self._lines: deque[bytes] = deque()
         self._dropped = 0
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="log", daemon=True)
@@ -42,7 +43,7 @@ class Log(logging.Handler):
 
     def _add(self, head: bytes, fields: object) -> None:
         if len(self._lines) < MAX_WAITING_LINES:
-            self._lines.append((time.time(), head, codec.encode_line(fields)))
+            self._lines.append(_line(time.time(), head, codec.encode_line(fields)))
         else:
             self._dropped += 1
 
@@ -52,7 +53,7 @@ class Log(logging.Handler):
         self._write()
 
     def _write(self) -> None:
-        lines = [_line(*self._lines.popleft()) for _ in range(len(self._lines))]
+        lines = [self._lines.popleft() for _ in range(len(self._lines))]
         if dropped := self._dropped:
             self._dropped -= dropped
             head = b'"level":"warning","event":"log_lines_dropped"'
@@ -66,5 +67,10 @@ class Log(logging.Handler):
 
 
 def _line(moment: float, head: bytes, fields: bytes) -> bytes:
-    second = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)).encode()
+    second = _second(int(moment))
     return b'{"time":"%b.%03dZ",%b,%b\n' % (second, moment % 1 * 1000, head, fields[1:])
+
+
+@lru_cache(1)
+def _second(moment: int) -> bytes:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)).encode()

@@ -49,7 +49,10 @@ def parse(body: Json) -> Prompt:
     model = required(body, "model", str)
     written = bounded(required(body, "messages", list), "messages", fields.MAX_MESSAGES, least=1)
     foreign = [name for name in _UNTRANSLATABLE if body.get(name)]
-    messages = [_message(item, f"messages[{at}]", foreign) for at, item in enumerate(written)]
+    messages = [
+        _usual_message(item) or _message(item, f"messages[{at}]", foreign)
+        for at, item in enumerate(written)
+    ]
     prompt = Prompt(dialect="chat", body=body, model=model, messages=messages)
     prompt.stream = bool(optional(body, "stream", bool))
     prompt.untranslatable = foreign
@@ -81,6 +84,18 @@ def with_defaults(body: Json, defaults: Json) -> Json:
         if given.intersection(synonyms):
             given.update(synonyms)
     return body | {name: value for name, value in defaults.items() if name not in given}
+
+
+def _usual_message(item: Any) -> Message | None:
+    """Most of a long history is plain text and plain results, which need no closer look."""
+    if type(item) is not dict or type(content := item.get("content")) is not str:
+        return None
+    role = item.get("role")
+    if len(item) == 2 and role in ("user", "assistant", "system"):
+        return Message(role, [Text(content)], item)
+    if len(item) == 3 and role == "tool" and type(call_id := item.get("tool_call_id")) is str:
+        return Message(role, [Result(call_id, [Text(content)])], item)
+    return None
 
 
 def _message(item: Any, path: str, foreign: list[str]) -> Message:
