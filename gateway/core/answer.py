@@ -35,17 +35,21 @@ def assemble(events: list[Event]) -> Message:
     """Join the pieces of an answer into the message that a client would send back."""
     runs: list[list[Part]] = []
     calls: dict[int, list[Part]] = {}
+    run: list[Part] = []
     for event in events:
-        if isinstance(event, Finish):
+        if type(event) is Text and run and type(run[-1]) is Text:
+            run.append(event)
+        elif isinstance(event, Finish):
             continue
-        if isinstance(event, Call) and event.index in calls:
+        elif type(event) is Call and event.index in calls:
             calls[event.index].append(event)
-        elif runs and _continues(runs[-1][-1], event):
-            runs[-1].append(event)
+        elif type(event) is Reasoning and run and _is_open_thought(run[-1]):
+            run.append(event)
         else:
-            runs.append([event])
-            if isinstance(event, Call):
-                calls[event.index] = runs[-1]
+            run = [event]
+            runs.append(run)
+            if type(event) is Call:
+                calls[event.index] = run
     return Message("assistant", [_join(run) for run in runs])
 
 
@@ -75,10 +79,8 @@ def _said(events: list[Event], kind: type[Event]) -> object:
     return "".join(e.text for e in events if isinstance(e, Text | Reasoning) and type(e) is kind)
 
 
-def _continues(last: Part, event: Part) -> bool:
-    if isinstance(last, Reasoning):
-        return isinstance(event, Reasoning) and last.seal is None
-    return isinstance(last, Text) and isinstance(event, Text)
+def _is_open_thought(part: Part) -> bool:
+    return type(part) is Reasoning and part.seal is None
 
 
 def _join(run: list[Part]) -> Part:
@@ -93,6 +95,6 @@ def _join(run: list[Part]) -> Part:
             source=sources or None,
         )
     if isinstance(last, Text | Reasoning):
-        text = "".join(piece.text for piece in run if isinstance(piece, Text | Reasoning))
+        text = "".join([piece.text for piece in run if isinstance(piece, (Text, Reasoning))])
         return structs.replace(last, text=text)
     return first

@@ -78,6 +78,7 @@ class Message(Struct):
     source: Any = None
     edited: bool = False  # the parts no longer match the source
     pinned: bool = False  # the client asked that compaction keep it
+    plain: bool = False  # its source has nothing that a provider of its dialect would refuse
 
     @property
     def text(self) -> str:

@@ -86,7 +86,8 @@ class Transfer:
             raise BadAnswer("it did not stream")
         else:
             try:
-                await self._stream(response, watchdog)
+                # In a task of its own, a chunk resumes this loop and not the dozen callers above.
+                await asyncio.create_task(self._stream(response, watchdog))
             except (BadAnswer, Failure):
                 await self._flush(watchdog)  # so that it is all the same where the bytes were cut
                 raise

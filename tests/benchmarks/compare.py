@@ -1,10 +1,11 @@
 """`make bench`: Tallygate beside its peers, in turns, in one run. See docs/performance.md."""
 
 import argparse
-import asyncio
 import statistics
 from collections import defaultdict
 from contextlib import ExitStack
+from itertools import product
+from operator import truediv
 
 import uvloop
 from rich.console import Console
@@ -15,6 +16,7 @@ from tests.benchmarks import load, peers
 OTHERS = {peer.__name__.lower(): peer for peer in (peers.TensorZero, peers.LiteLLM, peers.Nginx)}
 CHUNKS = 100
 EVENTS = CHUNKS + 3  # with the opening, the finish and the usage
+LONG = load.agent_conversation(400_000)
 
 
 async def latency(peer, seconds):
@@ -23,19 +25,30 @@ async def latency(peer, seconds):
     return cuts[49], cuts[98]
 
 
-async def one_turn(peer, direct, seconds):
-    request = await peer.cpu_each(load.plain(), 32, seconds=seconds)
-    stream = await peer.cpu_each(load.streamed(CHUNKS, 5), 16, seconds=seconds, ramp=0.1)
-    long = await peer.cpu_each(load.agent_conversation(400_000), 4, seconds=seconds)
-    ours, floor = await latency(peer, seconds), await latency(direct, 0.5)
+async def request(peer, direct, seconds):
+    return {"CPU for a request, µs": await peer.cpu_each(load.plain(), 32, seconds=seconds) * 1e6}
+
+
+async def chunk(peer, direct, seconds):
+    stream = await peer.cpu_each(load.streamed(CHUNKS, 5), 32, seconds=seconds, ramp=0.1)
+    return {"CPU for a streamed chunk, µs": stream / EVENTS * 1e6}
+
+
+async def conversation(peer, direct, seconds):
+    cpu = await peer.cpu_each(LONG, 4, seconds=seconds)
+    return {"CPU for a 400 KB conversation, ms": cpu * 1e3}
+
+
+async def added_latency(peer, direct, seconds):
+    ours, floor = await latency(peer, seconds), await latency(direct, 0.2)
     return {
-        "CPU for a request, µs": request * 1e6,
-        "CPU for a streamed chunk, µs": stream / EVENTS * 1e6,
-        "CPU for a 400 KB conversation, ms": long * 1e3,
         "Added latency p50, ms": (ours[0] - floor[0]) * 1e3,
         "Added latency p99, ms": (ours[1] - floor[1]) * 1e3,
         "Memory after load, MB": peer.megabytes(),
     }
+
+
+MEASURES = (request, chunk, conversation, added_latency)
 
 
 async def main(names, rounds, seconds):
@@ -54,28 +67,28 @@ async def main(names, rounds, seconds):
             figures["Start to first answer, s"][peer.name].append(await peer.start())
             figures["Idle memory, MB"][peer.name].append(peer.megabytes())
             await load.send_checked(peer, load.plain(), 8, seconds=1)
-        for _ in range(rounds):
-            for peer in running:
-                for what, value in (await one_turn(peer, direct, seconds)).items():
-                    figures[what][peer.name].append(value)
-                await asyncio.sleep(0.5)
+        # A shared machine's speed drifts, so turns are short and the peers' turns are adjacent.
+        for _, measure, peer in product(range(rounds), MEASURES, running):
+            for what, value in (await measure(peer, direct, seconds)).items():
+                figures[what][peer.name].append(value)
     show(figures, [peer.name for peer in running])
 
 
 def show(figures, names):
     table = Table("Medians", *names, *(f"÷ {name}" for name in names[1:]), box=None)
     for what, values in figures.items():
-        ours, *theirs = medians = [statistics.median(values[name]) for name in names]
+        medians = [statistics.median(values[name]) for name in names]
         shown = (f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in medians)
-        table.add_row(what, *shown, *(f"{ours / other:.2f}" for other in theirs))
+        ratios = (statistics.median(map(truediv, values[names[0]], values[n])) for n in names[1:])
+        table.add_row(what, *shown, *(f"{ratio:.2f}" for ratio in ratios))
     Console(width=160).print(table)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", nargs="*", choices=OTHERS, default=list(OTHERS))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--seconds", type=float, default=1)
     arguments = parser.parse_args()
     peers.isolate()
     uvloop.run(main(arguments.peers, arguments.rounds, arguments.seconds))

@@ -21,8 +21,7 @@ from gateway.dialects.chat.calls import CALL_FIELDS, write_call
 from gateway.dialects.chat.reasoning import SEAL_FIELDS, TEXT_FIELDS
 from gateway.dialects.fitting import drop
 
-_PLAIN = {"role", "content", "tool_calls"}
-_STANDARD = {*_PLAIN, "name", "tool_call_id", "prefix"}
+_STANDARD = {"role", "content", "tool_calls", "name", "tool_call_id", "prefix"}
 # What SDKs copy from an answer into history.
 _ECHOED = ("parsed", "annotations", "index")
 _REBUILT = {"content", "tool_calls", "pinned", *TEXT_FIELDS, *SEAL_FIELDS}
@@ -40,7 +39,7 @@ def render_history(prompt: Prompt, target: Target, thinking: bool) -> list[Json]
         if shown and message.role != "tool":
             rendered.append({"role": "user", "content": _content(shown, native)})
             shown = []
-        if message.role == "assistant" and (demanding or message.edited or not _is_plain(source)):
+        if message.role == "assistant" and (demanding or not (source and message.plain)):
             rendered.append(_assistant(message, source, target, thinking))
         elif source and not message.edited:
             rendered.append(source)
@@ -67,23 +66,6 @@ def as_written(message: Message) -> Json:
         return dict(message.source)
     content = _content(leaves(message.parts), native=True)
     return {"role": message.role, **(message.source or {}), "content": content}
-
-
-def _is_plain(source: Json) -> bool:
-    """Whether an assistant's message has only what every provider takes, and can go as it is."""
-    content, calls = source.get("content"), source.get("tool_calls")
-    if type(content) is str and len(source) == 2:
-        return True
-    if not calls or type(content) is list or not source.keys() <= _PLAIN:
-        return False
-    for call in calls:
-        function = call.get("function")
-        if len(call) != 3 or call.get("type") != "function" or not call.get("id"):
-            return False
-        arguments = function.get("arguments")
-        if len(function) != 2 or type(arguments) is not str or not arguments.strip():
-            return False
-    return True
 
 
 def _content(parts: list[Part], native: bool) -> str | list[Json]:

@@ -87,15 +87,45 @@ def with_defaults(body: Json, defaults: Json) -> Json:
 
 
 def _usual_message(item: Any) -> Message | None:
-    """Most of a long history is plain text and plain results, which need no closer look."""
-    if type(item) is not dict or type(content := item.get("content")) is not str:
+    """Most of a long history is plain text, calls and results, which need no closer look."""
+    if type(item) is not dict:
         return None
-    role = item.get("role")
-    if len(item) == 2 and role in ("user", "assistant", "system"):
-        return Message(role, [Text(content)], item)
-    if len(item) == 3 and role == "tool" and type(call_id := item.get("tool_call_id")) is str:
-        return Message(role, [Result(call_id, [Text(content)])], item)
-    return None
+    role, content = item.get("role"), item.get("content")
+    if type(content) is str:
+        if len(item) == 2 and role in ("user", "system"):
+            return Message(role, [Text(content)], item)
+        if len(item) == 3 and role == "tool" and type(call_id := item.get("tool_call_id")) is str:
+            return Message(role, [Result(call_id, [Text(content)])], item)
+    if role != "assistant" or not _is_plain(item):
+        return None
+    parts: list[Part] = [] if content is None else [Text(content)]
+    for index, call in enumerate(item.get("tool_calls", ())):
+        function = call["function"]
+        parts.append(Call(call["id"], function["name"], function["arguments"], index, False, call))
+    return Message(role, parts, item, plain=True)
+
+
+def _is_plain(source: Json) -> bool:
+    """Whether an assistant's message has only what every provider takes, and can go as it is."""
+    content, calls = source.get("content"), source.get("tool_calls")
+    if type(content) is str and len(source) == 2:
+        return True
+    if type(calls) is not list or len(source) != 2 + ("content" in source):
+        return False
+    for call in calls:
+        if type(call) is not dict or len(call) != 3 or call.get("type") != "function":
+            return False
+        function = call.get("function")
+        if type(function) is not dict or len(function) != 2 or type(call.get("id")) is not str:
+            return False
+        arguments = function.get("arguments")
+        if (
+            type(function.get("name")) is not str
+            or type(arguments) is not str
+            or not arguments.strip()
+        ):
+            return False
+    return bool(calls) and (content is None or type(content) is str)
 
 
 def _message(item: Any, path: str, foreign: list[str]) -> Message:
