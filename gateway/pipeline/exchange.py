@@ -73,7 +73,7 @@ class Exchange:
         # Awaited when the answer is written in full, before its last byte leaves.
         self.on_answer: Callable[[Writer], Awaitable[None]] | None = None
         self.body = b""  # the client's, until it is known whether to record it
-        self.is_large = False  # so it is parsed and rendered on a thread, and stalls no stream
+        self.is_large = False  # so it is parsed and rendered on a thread, to stall streams less
         self.recording: Recording | None = None
         self.started = False
         self.hung_up = False
