@@ -22,7 +22,7 @@ from gateway.core.money import format_usd
 from gateway.pipeline.caller import on_behalf_of
 from gateway.store import tallies
 from gateway.store.activity import busy_users
-from gateway.store.spending import BASELINE
+from gateway.store.rollup import BASELINE
 from gateway.store.tallies import DAY, HOUR, KEPT_SECONDS, MINUTE
 
 MAX_BUCKETS = 200  # of minutes or hours; days go as far back as they are kept
@@ -177,7 +177,7 @@ def _figures(sums: Sums) -> Json:
     return {
         **{name: sums[name] for name in ("requests", "refused", "input_tokens", "output_tokens")},
         "errors": sums["error"],
-        "downgrades": sums["lowered"],
+        "downgrades": sums["downgraded"],
         "cost_usd": format_usd(sums["cost"]),
         "provider_cost_usd": format_usd(sums["provider_cost"]),
     }

@@ -15,7 +15,7 @@ from gateway.core.money import format_usd
 from gateway.core.records import Purpose, Status
 from gateway.store.activity import recent_traces
 from gateway.store.history import Search
-from gateway.store.ledger import Selection
+from gateway.store.selection import Selection
 from gateway.store.vault import CAPTURES
 
 MAX_CALLS = 1_000

@@ -1,17 +1,16 @@
 """The audit log, and rotating the master key."""
 
-from sqlalchemy import Connection, select
+from functools import partial
 
 from catalog.schema import Strict
 from gateway.admin.endpoint import AdminCall, Endpoint, NumberedPage, page_of
 from gateway.api.replies import timestamp
 from gateway.config.problems import validated
 from gateway.config.schema import Secret
-from gateway.core import codec
 from gateway.core.conversation import Json
 from gateway.core.errors import ConfigError, SetupError
+from gateway.store import audit
 from gateway.store.keyring import VARIABLE, MasterKey
-from gateway.store.tables import audit
 
 
 class Rotation(Strict):
@@ -19,19 +18,10 @@ class Rotation(Strict):
 
 
 async def list_audit(call: AdminCall) -> Json:
-    newer = select(audit).where(audit.c.id > call.query.after).order_by(audit.c.id)
-
-    def query(connection: Connection) -> list[Json]:
-        return [
-            dict(row)
-            | {
-                "created_at": timestamp(row["created_at"] / 1e6),
-                "change": codec.decode(row["change"]),
-            }
-            for row in connection.execute(newer.limit(call.query.limit + 1)).mappings()
-        ]
-
-    return page_of(await call.services.database.read(query), call.query.limit)
+    page = partial(audit.read, after=call.query.after, limit=call.query.limit + 1)
+    events = await call.services.database.read(page)
+    shown = [event | {"created_at": timestamp(event["created_at"] / 1e6)} for event in events]
+    return page_of(shown, call.query.limit)
 
 
 async def rotate(call: AdminCall) -> Json:

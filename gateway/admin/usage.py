@@ -17,7 +17,7 @@ from gateway.core.conversation import Json
 from gateway.core.errors import RequestError, invalid, quoted
 from gateway.core.money import format_usd
 from gateway.core.records import LedgerRow, Purpose, Status
-from gateway.store.ledger import Selection
+from gateway.store.selection import Selection
 from gateway.store.tables import GROUPED
 
 MAX_TRACE_STEPS = 1_000

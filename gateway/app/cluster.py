@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from gateway.app.storage import CACHE_BYTES, SESSION_BYTES, Storage, unlock
 from gateway.config.environment import variable
 from gateway.core.errors import SetupError
-from gateway.store.database import get_fact, set_fact
+from gateway.store.facts import get_fact, set_fact
 from gateway.store.ledger import Ledger
 from gateway.store.registry import Registry
 from gateway.store.shared.counters import RedisCounters

@@ -26,7 +26,6 @@ from gateway.upstream.health import Health
 from gateway.upstream.ocr import Ocr
 from gateway.upstream.vocabulary import Vocabulary
 
-ROLL_UP_SECONDS = 5
 SWEEP_SECONDS = 30
 LAST_COMMIT_SECONDS = 10
 
@@ -86,7 +85,6 @@ async def running(
         await node.join(journal.announce)
     chores = [
         asyncio.create_task(journal.run()),
-        asyncio.create_task(every(ROLL_UP_SECONDS, services.ledger.roll_up)),
         asyncio.create_task(every(SWEEP_SECONDS, services.vault.sweep)),
         asyncio.create_task(every(SWEEP_SECONDS, observatory.sweep)),
         asyncio.create_task(every(WRITE_SECONDS, observatory.write)),

@@ -12,7 +12,7 @@ from gateway.config.snapshot import Entries
 from gateway.console import routes as console
 from gateway.pipeline.caller import digest, new_key
 from gateway.pipeline.services import Services
-from gateway.store.database import get_fact, set_fact
+from gateway.store.facts import get_fact, set_fact
 
 STARTER = "starter"
 

@@ -12,7 +12,7 @@ from gateway.core.errors import StoreDown
 from gateway.core.records import RequestReport
 from gateway.pipeline.alerts import Alerts
 from gateway.pipeline.capture import Captures, Recording
-from gateway.store import spending, tallies
+from gateway.store import rollup, tallies
 from gateway.store.database import Database
 from gateway.store.history import History
 from gateway.store.vault import Vault
@@ -62,7 +62,7 @@ class Observatory:
     async def tally(self) -> None:
         async with self._writing:
             await self.history.tally()
-        await spending.tally(self._database, self._snapshot())
+        await rollup.roll_up(self._database, self._snapshot())
 
     async def catch_up(self) -> None:
         """Before a report, which a database that cannot be written can still give."""

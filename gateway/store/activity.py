@@ -3,7 +3,8 @@
 from sqlalchemy import Connection, func, select
 
 from gateway.core.conversation import Json
-from gateway.store.ledger import last_id, sum_of
+from gateway.store.selection import last_id
+from gateway.store.statements import sum_of
 from gateway.store.tables import ledger, totals
 
 RECENT_ROWS = 50_000
@@ -21,7 +22,7 @@ def recent_traces(connection: Connection, user: str | None, before: int, limit: 
         func.count().label("steps"),
         func.min(ledger.c.started_at).label("began"),
         func.max(ledger.c.started_at + ledger.c.duration_ms * 1000).label("ended"),
-        *(sum_of(ledger, name).label(name) for name in ("input_tokens", "output_tokens", "cost")),
+        *(sum_of(ledger, name) for name in ("input_tokens", "output_tokens", "cost")),
     ).where(*whose, ledger.c.trace_id.is_not(None), ledger.c.trace_id.in_(latest))
     page = summed.group_by(*who).having(last < before).order_by(last.desc()).limit(limit)
     found = {

@@ -5,9 +5,10 @@ import time
 from collections.abc import Collection
 
 from msgspec import Struct, structs
-from sqlalchemy import ColumnElement, Connection, delete, func, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
-from gateway.store.database import Database, insert_into
+from gateway.store.database import Database
+from gateway.store.statements import insert_into
 from gateway.store.tables import deliveries
 
 MAX_PENDING = 10_000
@@ -17,6 +18,14 @@ KEPT_SECONDS = 7 * 86_400  # after its period
 MAX_KEPT = 100_000  # of those whose period is over
 
 _PENDING = deliveries.c.status == "pending"
+_DUE = (
+    select(deliveries)
+    .where(_PENDING, deliveries.c.due_at <= bindparam("now"))
+    .where(deliveries.c.webhook == bindparam("webhook"))
+    .order_by(deliveries.c.attempts, deliveries.c.id)
+    .limit(bindparam("most"))
+)
+_NEWEST = select(func.max(deliveries.c.id))
 
 log = logging.getLogger(__name__)
 
@@ -50,20 +59,18 @@ class Deliveries:
                     row |= {"status": "failed", "error": "the queue was full"}
             if len(rows) > room:
                 log.error("%d webhook messages wait already, so new ones fail.", MAX_PENDING)
-            connection.execute(insert_into(connection, deliveries).on_conflict_do_nothing(), rows)
+            statement = insert_into(connection.dialect.name, deliveries)
+            connection.execute(statement.on_conflict_do_nothing(), rows)
 
         await self._database.write(change)
 
     async def take(self, webhook: str, most: int) -> list[Delivery]:
         """Messages that are due, which no other process will now take. First tries go first."""
         now = int(time.time())
-        due = select(deliveries).where(
-            _PENDING, deliveries.c.due_at <= now, deliveries.c.webhook == webhook
-        )
-        due = due.order_by(deliveries.c.attempts, deliveries.c.id).limit(most)
+        wanted = {"webhook": webhook, "now": now, "most": most}
 
         def look(connection: Connection) -> list[Delivery]:
-            return [Delivery(**row) for row in connection.execute(due).mappings()]
+            return [Delivery(**row) for row in connection.execute(_DUE, wanted).mappings()]
 
         def lease(connection: Connection) -> list[Delivery]:
             taken = look(connection)
@@ -84,8 +91,7 @@ class Deliveries:
             log.warning("A message to the webhook %s %s: %s.", message.webhook, then, error)
         statement = update(deliveries).where(deliveries.c.id == message.id)
         values = {"status": status, "attempts": message.attempts + 1, "due_at": due_at}
-        statement = statement.values(error=error, **values)
-        await self._database.write(lambda connection: connection.execute(statement).rowcount)
+        await self._database.execute(statement.values(error=error, **values))
 
     async def find(self, equal: dict[str, str], before: int, limit: int) -> list[Delivery]:
         chosen = (deliveries.c[name] == value for name, value in equal.items())
@@ -96,15 +102,11 @@ class Deliveries:
         )
 
     async def sweep(self, webhooks: Collection[str]) -> None:
-        def change(connection: Connection) -> None:
-            orphans = update(deliveries).where(_PENDING, deliveries.c.webhook.not_in(webhooks))
-            connection.execute(orphans.values(status="failed", error="the webhook was removed"))
-            newest = connection.scalar(select(func.max(deliveries.c.id))) or 0
-            surplus = _over(0) & (deliveries.c.id <= newest - MAX_KEPT)
-            connection.execute(delete(deliveries).where(~_PENDING, _over(KEPT_SECONDS) | surplus))
-
-        await self._database.write(change)
-
-
-def _over(seconds: int) -> ColumnElement[bool]:
-    return deliveries.c.period_end < int(time.time()) - seconds
+        if not (newest := await self._database.read(lambda connection: connection.scalar(_NEWEST))):
+            return
+        orphans = update(deliveries).where(_PENDING, deliveries.c.webhook.not_in(webhooks))
+        failed = orphans.values(status="failed", error="the webhook was removed")
+        await self._database.execute(failed)
+        now, end = int(time.time()), deliveries.c.period_end
+        old = (end < now - KEPT_SECONDS) | ((end < now) & (deliveries.c.id <= newest - MAX_KEPT))
+        await self._database.execute(delete(deliveries).where(~_PENDING, old))

@@ -1,10 +1,11 @@
 """The reports of recent requests.
 
-A row holds a page of them, about a second's worth, as JSON: a row and its indexes for each
+A row holds a page of them, at most a second's worth, as JSON: a row and its indexes for each
 request would cost more than all the rest of the record-keeping. Requests with no valid key have
 pages and a bound of their own, so that they cannot push real ones out.
 """
 
+import asyncio
 import logging
 import time
 from collections import Counter, deque
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select
 
 from gateway.config.snapshot import Snapshot
 from gateway.core import codec
@@ -30,6 +31,23 @@ PRUNE_PAGES = 200  # in one transaction
 _SEARCHED = (
     *("request_id", "trace_id", "key_id", "user"),
     *("model", "requested_model", "error", "reason"),
+)
+
+_OF_ITS_KIND = history.c.keyless == bindparam("kind")
+_TOTAL = (
+    select(func.coalesce(func.max(history.c.total), 0))
+    .where(_OF_ITS_KIND)
+    .correlate(None)
+    .scalar_subquery()
+)
+_ADD_PAGE = (
+    insert(history).values(keyless=bindparam("kind"), total=_TOTAL + bindparam("count")).inline()
+)
+_OLDEST_PAGES = (
+    select(history.c.id, _TOTAL - history.c.total, history.c.latest)
+    .where(_OF_ITS_KIND)
+    .order_by(history.c.total)
+    .limit(PRUNE_PAGES)
 )
 
 log = logging.getLogger(__name__)
@@ -92,28 +110,27 @@ class History:
         if self._dropped:
             log.warning("The history is behind, and misses %d requests.", self._dropped)
             self._dropped = 0
-        reports, keyless, snapshot = self._waiting[:], list(self._keyless), self._snapshot()
-        if not reports and not keyless:
-            return
+        waiting, keyless = self._waiting[:], list(self._keyless)
         self._keyless.clear()
-        # Made here, so that the lock on the database is not held while they are.
-        parts = [keyless, *(reports[at : at + PAGE] for at in range(0, len(reports), PAGE))]
-        pages = [_page(part) for part in parts if part and snapshot.settings.history_requests]
-
-        def change(connection: Connection) -> None:
-            for page in pages:
-                total = _total(connection, page["keyless"]) + page["total"]
-                connection.execute(insert(history), page | {"total": total})
-
-        await self._database.write(change)
-        del self._waiting[: len(reports)]
-        self._counts.update(tallies.of_requests(reports))
+        is_kept = self._snapshot().settings.history_requests > 0
+        pages = [_page(keyless)] if keyless and is_kept else []
+        counts: tallies.Counts = Counter()
+        for at in range(0, len(waiting), PAGE):
+            reports = waiting[at : at + PAGE]
+            if is_kept:
+                pages.append(_page(reports))
+            tallies.count_requests(counts, reports)
+            await asyncio.sleep(0)  # so that no request waits for more than a page
+        if pages:
+            await self._database.write(lambda connection: connection.execute(_ADD_PAGE, pages))
+        del self._waiting[: len(waiting)]
+        self._counts.update(counts)
 
     async def tally(self) -> None:
         """Apart from `write` and less often, since it costs the same for few requests as many."""
-        if counts := self._counts:
-            zone = self._snapshot().calendar.zone
-            await self._database.write(partial(tallies.add, by_minute=counts, zone=zone))
+        if self._counts:
+            rows = tallies.rows_of(self._counts, self._snapshot().calendar.zone)
+            await self._database.write(partial(tallies.add, rows=rows))
             self._counts = Counter()
 
     async def find(self, search: Search, before: int, limit: int) -> list[tuple[int, Json]]:
@@ -141,10 +158,11 @@ class History:
     async def sweep(self) -> None:
         settings = self._snapshot().settings
         oldest = int(time.time() - settings.history_days * 86_400)
-        for keyless, most in ((False, settings.history_requests), (True, MAX_KEYLESS)):
+        kept = settings.history_requests
+        for keyless, most in ((False, kept), (True, MAX_KEYLESS if kept else 0)):
             unwanted = partial(_unwanted, keyless=keyless, most=most, oldest=oldest)
             while numbers := await self._database.read(unwanted):
-                await self._database.write(partial(_delete, numbers=numbers))
+                await self._database.execute(delete(history).where(history.c.id.in_(numbers)))
 
 
 def _searched(report: Json) -> str:
@@ -160,26 +178,14 @@ def _literal(text: str) -> str:
 def _page(reports: list[RequestReport]) -> Json:
     starts = [report.started_at for report in reports]
     return {
-        "keyless": reports[0].user is None,
-        "total": len(reports),
+        "kind": reports[0].user is None,
+        "count": len(reports),
         "earliest": int(min(starts)),
         "latest": int(max(starts)),
         "reports": codec.encode_text(reports),
     }
 
 
-def _total(connection: Connection, keyless: bool) -> int:
-    highest = select(func.max(history.c.total)).where(history.c.keyless == keyless)
-    return connection.scalar(highest) or 0
-
-
 def _unwanted(connection: Connection, keyless: bool, most: int, oldest: int) -> list[int]:
-    surplus = _total(connection, keyless) - most
-    pages = select(history.c.id, history.c.total, history.c.latest)
-    first = pages.where(history.c.keyless == keyless).order_by(history.c.total).limit(PRUNE_PAGES)
-    found = connection.execute(first)
-    return [number for number, total, latest in found if total <= surplus or latest < oldest]
-
-
-def _delete(connection: Connection, numbers: list[int]) -> None:
-    connection.execute(delete(history).where(history.c.id.in_(numbers)))
+    found = connection.execute(_OLDEST_PAGES, {"kind": keyless}).all()
+    return [number for number, newer, latest in found if newer >= most or latest < oldest]

@@ -15,13 +15,12 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from sqlalchemy import Connection, delete, select
 
 from gateway.core.errors import SetupError
-from gateway.store.database import get_fact, set_fact, upsert
+from gateway.store.facts import get_fact, set_fact
+from gateway.store.statements import upsert
 from gateway.store.tables import data_keys
 
 VARIABLE = "TALLYGATE_MASTER_KEY"
 KEY_FILE = "master.key"
-
-_NEWEST_MASTER = "newest_master"
 
 
 class MasterKey:
@@ -48,7 +47,7 @@ class MasterKey:
             return cls(text)
         if file.exists():
             return cls(file.read_text(encoding="utf-8-sig", errors="replace"), file)
-        if get_fact(connection, _NEWEST_MASTER):
+        if get_fact(connection, "newest_master"):
             raise SetupError(f"{VARIABLE} is not set and {file} is gone; the database needs one.")
         master = cls.generate(file)
         master.save()
@@ -87,7 +86,7 @@ class Keyring:
         self._learn({row.id: _decrypt(self.master.cipher, row.wrapped, "key") for row in rows})
         if self._secrets:
             return
-        if get_fact(connection, _NEWEST_MASTER):
+        if get_fact(connection, "newest_master"):
             raise SetupError(f"{self.master.source} is not the master key of this database.")
         self._learn(self._wrap(connection, {1: os.urandom(32)}, [self.master]))
 
@@ -96,7 +95,7 @@ class Keyring:
 
         This keyring is left as it was, in case the transaction fails.
         """
-        newest = get_fact(connection, _NEWEST_MASTER)
+        newest = get_fact(connection, "newest_master")
         # With a key file, a newer key is one that was never saved, and so is nobody's.
         if not self.master.file and newest not in (self.master.id, new.id):
             raise SetupError(
@@ -116,7 +115,7 @@ class Keyring:
             for key_id, key in secrets.items()
         ]
         upsert(connection, data_keys, rows)
-        set_fact(connection, _NEWEST_MASTER, masters[-1].id)
+        set_fact(connection, "newest_master", masters[-1].id)
         return secrets
 
     def _learn(self, secrets: dict[int, bytes]) -> None:
@@ -125,7 +124,7 @@ class Keyring:
 
 
 def retire_old_masters(connection: Connection) -> int:
-    older = data_keys.c.master_id != get_fact(connection, _NEWEST_MASTER)
+    older = data_keys.c.master_id != get_fact(connection, "newest_master")
     retired = connection.scalars(select(data_keys.c.master_id).where(older).distinct()).all()
     connection.execute(delete(data_keys).where(older))
     return len(retired)

@@ -5,21 +5,22 @@ A change is checked, written and audited in one transaction, or not at all.
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from copy import copy
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, select
 
-from gateway.config.entries import SECRET_FIELDS, SECRET_KINDS, SHAPES, Entry
+from gateway.config.entries import SECRET_KINDS, SHAPES, Entry
 from gateway.config.snapshot import Entries, Snapshot, merge
 from gateway.core import codec
 from gateway.core.errors import SetupError, StoreDown
-from gateway.store import tables
-from gateway.store.database import Database, get_fact, set_fact, upsert
+from gateway.store import audit, tables
+from gateway.store.database import Database
+from gateway.store.facts import get_number, set_fact
 from gateway.store.keyring import Keyring, MasterKey, retire_old_masters
 from gateway.store.partial import Unresolved, apply_what_resolves, without
+from gateway.store.statements import upsert
 
 Edit = Callable[[Entries], list[Entry]]
 
@@ -60,7 +61,7 @@ class Registry:
             if changes:
                 revision += 1
                 self._save(connection, changes, revision, self._keyring)
-                _audit(connection, actor, [_describe(change, stored) for change in changes])
+                audit.record(connection, actor, *(audit.describe(each, stored) for each in changes))
             return snapshot, unresolved, revision, changes
 
         async with self._lock:
@@ -95,9 +96,9 @@ class Registry:
         def reencrypt(connection: Connection) -> int:
             stored = merge(self._snapshot.entries, self._missed(connection)[1])
             secret = [entry for kind in SECRET_KINDS for entry in stored[kind].values()]
-            revision = int(get_fact(connection, "revision") or 0) + 1
+            revision = get_number(connection, "revision") + 1
             self._save(connection, secret, revision, self._keyring.rotate(connection, new))
-            _audit(connection, actor, [("rotate", "master_key", new.id, {})])
+            audit.record(connection, actor, audit.Event("rotate", "master_key", new.id, {}))
             return revision
 
         async with self._lock:
@@ -111,7 +112,7 @@ class Registry:
 
     async def retire_master_keys(self, actor: str) -> int:
         def retire(connection: Connection) -> int:
-            _audit(connection, actor, [("retire", "master_key", "", {})])
+            audit.record(connection, actor, audit.Event("retire", "master_key", "", {}))
             return retire_old_masters(connection)
 
         return await self._database.write(retire)
@@ -135,7 +136,7 @@ class Registry:
 
     def _missed(self, connection: Connection) -> tuple[int, list[Entry]]:
         """The stored revision, and the entries of it that are not in the snapshot."""
-        revision = int(get_fact(connection, "revision") or 0)
+        revision = get_number(connection, "revision")
         loaded = self._load(connection) if revision != self.revision else []
         return revision, without([entry for entry, _ in self.unresolved], loaded) + loaded
 
@@ -178,27 +179,3 @@ class Registry:
 def _is_new_end_user(change: Entry, users: dict[str, Entry]) -> bool:
     is_new = change.kind == "users" and change.name not in users
     return bool(is_new and change.spec and change.spec.owner)
-
-
-def _describe(change: Entry, stored: Entries) -> tuple[str, str, str, dict[str, Any]]:
-    """What happened to which entry, with each changed key's old and new value."""
-    old = stored[change.kind].get(change.name)
-    before, after = (entry.written() if entry and entry.spec else {} for entry in (old, change))
-    differences = {
-        key: "changed" if key in (*SECRET_FIELDS, "digest") else [before.get(key), after.get(key)]
-        for key in before | after
-        if before.get(key) != after.get(key)
-    }
-    action = "delete" if change.spec is None else "update" if old else "create"
-    return action, change.kind, change.name, differences
-
-
-def _audit(
-    connection: Connection, actor: str, events: list[tuple[str, str, str, dict[str, Any]]]
-) -> None:
-    shared = {"created_at": time.time_ns() // 1000, "actor": actor}
-    rows = [
-        shared | {"action": action, "kind": kind, "name": name, "change": codec.encode_text(change)}
-        for action, kind, name, change in events
-    ]
-    connection.execute(insert(tables.audit), rows)

@@ -1,4 +1,8 @@
-"""The schema. A change here needs a migration in `migrations/versions`."""
+"""The schema. A change here needs a migration in `migrations/versions`.
+
+Money is in nano-dollars. Times count from the epoch: `created_at` and `started_at` in microseconds,
+and the others in seconds unless they say otherwise.
+"""
 
 from sqlalchemy import (
     BigInteger,
@@ -29,6 +33,7 @@ SUMMED = (
     "counted_tokens",
     "counted_requests",
 )
+MEASURES = ("calls", "downgrades", *SUMMED)
 SPEND = ("cost", "counted_tokens", "counted_requests")  # what limits count
 GROUPED = ("day", "user", "model", "provider", "plan")
 
@@ -54,7 +59,8 @@ entries = Table(
     Column("name", Text, primary_key=True),
     Column("body", LargeBinary),  # JSON, encrypted where it can hold a secret; null once removed
     Column("origin", Text, nullable=False),
-    Column("revision", BigInteger, nullable=False, index=True),
+    Column("revision", BigInteger, nullable=False),
+    Index("entries_revision", "revision"),
 )
 
 audit = Table(
@@ -63,14 +69,15 @@ audit = Table(
     Column("id", Serial, primary_key=True),
     Column("created_at", BigInteger, nullable=False),
     *(Column(name, Text, nullable=False) for name in ("actor", "action", "kind", "name", "change")),
-    sqlite_autoincrement=True,
 )
 
+# Its newest row is never deleted, so no id is used twice even without AUTOINCREMENT, which would
+# write one more page in every commit.
 ledger = Table(
     "ledger",
     metadata,
     Column("id", Serial, primary_key=True),
-    Column("created_at", BigInteger, nullable=False, index=True),
+    Column("created_at", BigInteger, nullable=False),
     *(Column(name, Text, nullable=False) for name in GROUPED),
     *(
         Column(name, Text, nullable=False)
@@ -83,18 +90,13 @@ ledger = Table(
         for name in ("step", "started_at", "duration_ms", *SUMMED)
     ),
     Index("ledger_call", "request_id", "step", unique=True),
+    Index("ledger_age", "created_at"),
     Index("ledger_user", "user", "id"),
     *(
-        Index(
-            f"ledger_{name}",
-            name,
-            "id",
-            sqlite_where=text(f"{name} IS NOT NULL"),
-            postgresql_where=text(f"{name} IS NOT NULL"),
-        )
+        # Partial on Postgres too: see `shared/postgres.py`.
+        Index(f"ledger_{name}", name, "id", sqlite_where=text(f"{name} IS NOT NULL"))
         for name in ("owner", "trace_id")
     ),
-    sqlite_autoincrement=True,
 )
 
 # A call under way, as the ledger row that it becomes if its process dies.
@@ -111,7 +113,7 @@ nodes = Table(
     "nodes",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("seen_at", BigInteger, nullable=False),  # milliseconds since the epoch
+    Column("seen_at", BigInteger, nullable=False),  # milliseconds
     Column("revision", BigInteger, nullable=False),  # of the configuration in force there
     Column("counting", Boolean, nullable=False),  # it may have holds in Redis
 )
@@ -122,7 +124,7 @@ totals = Table(
     metadata,
     *(Column(name, Text, primary_key=True) for name in GROUPED),
     Column("owner", Text, primary_key=True),  # empty for a user who is nobody's end user
-    *(Column(name, BigInteger, nullable=False) for name in ("calls", "downgrades", *SUMMED)),
+    *(Column(name, BigInteger, nullable=False) for name in MEASURES),
     Index("totals_user", "user"),
     Index("totals_owner", "owner"),
     sqlite_with_rowid=False,
@@ -142,10 +144,11 @@ notes = Table(
     metadata,
     Column("key", Text, primary_key=True),
     Column("space", Text, nullable=False),
-    Column("user", Text, nullable=False, index=True),
+    Column("user", Text, nullable=False),
     Column("expires_at", BigInteger, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("value", LargeBinary, nullable=False),
+    Index("notes_user", "user"),
     Index("notes_age", "space", "expires_at", "size"),
 )
 
@@ -162,15 +165,17 @@ history = Table(
     sqlite_autoincrement=True,
 )
 
+# The overview's counts, in buckets of `step` seconds.
 tallies = Table(
     "tallies",
     metadata,
-    *(Column(name, BigInteger, primary_key=True) for name in ("step", "start")),  # seconds
+    *(Column(name, BigInteger, primary_key=True) for name in ("step", "start")),
     *(Column(name, Text, primary_key=True) for name in ("name", "model", "plan")),
     Column("value", BigInteger, nullable=False),
     sqlite_with_rowid=False,
 )
 
+# Webhook messages.
 deliveries = Table(
     "deliveries",
     metadata,

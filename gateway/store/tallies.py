@@ -8,13 +8,15 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
+from functools import partial
+from operator import attrgetter
+from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, bindparam, delete, select
 
 from gateway.core.records import RequestReport
-from gateway.store.database import insert_into
-from gateway.store.ledger import sum_of
+from gateway.store.statements import add_rows, sum_of
 from gateway.store.tables import tallies
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
@@ -24,35 +26,39 @@ OWN = "own"  # any model of a user's own account, whose names have no bound
 
 _GROWTH = 1.1  # from one bin to the next, so a percentile is within 5%
 _EDGES = [0.01 * _GROWTH**at for at in range(240)]
+_bin_of = partial(bisect, _EDGES)
+_kind_of = attrgetter(
+    "own_key", "model", "plan", "status", "http_status", "error", "downgraded_from"
+)
+
+_SWEEP = delete(tallies).where(
+    tallies.c.step == bindparam("seconds"), tallies.c.start < bindparam("oldest")
+)
 
 Counts = Counter[tuple[int, str, str, str]]  # by start, name, model and plan
+Rows = list[dict[str, Any]]
 
 
-def of_requests(reports: list[RequestReport]) -> Counts:
+def count_requests(counts: Counts, reports: list[RequestReport]) -> None:
     """By the minute in which each ended, as the ledger has it."""
-    by_minute: dict[int, list[RequestReport]] = {}
-    for report in reports:
-        ended = int(report.started_at + report.duration_ms / 1000)
-        by_minute.setdefault(ended - ended % MINUTE, []).append(report)
-    counts: Counts = Counter()
-    for minute, some in by_minute.items():
-        kinds = Counter(
-            [(r.own_key, r.model, r.plan, r.status, _code(r), r.downgraded_from) for r in some]
-        )
-        for (own, model, plan, status, error, downgraded), count in kinds.items():
-            for name in ("requests", status, error and f"error:{error}", downgraded and "lowered"):
-                if name:
-                    counts[minute, name, OWN if own else model or "", plan or ""] += count
+    ends = [int(report.started_at + report.duration_ms / 1000) // MINUTE for report in reports]
+    for minute in set(ends):
+        some = [report for report, end in zip(reports, ends, strict=True) if end == minute]
+        _count_outcomes(counts, minute * MINUTE, some)
         answered = [report for report in some if report.first_output_ms is not None]
         for timing in TIMINGS:
-            bins = Counter([bisect(_EDGES, getattr(report, timing)) for report in answered])
-            counts.update({(minute, f"{timing}:{at}", "", ""): n for at, n in bins.items()})
-    return counts
+            for at, count in Counter(map(_bin_of, map(attrgetter(timing), answered))).items():
+                counts[minute * MINUTE, f"{timing}:{at}", "", ""] += count
 
 
-def _code(report: RequestReport) -> str | None:
-    """A provider's refusal keeps its code, and a user's own server can make up any number."""
-    return "invalid_request" if report.own_key and report.http_status == 400 else report.error
+def _count_outcomes(counts: Counts, start: int, reports: list[RequestReport]) -> None:
+    for kind, count in Counter(map(_kind_of, reports)).items():
+        own, model, plan, status, http_status, error, downgraded = kind
+        if own and http_status == 400:  # a user's own server can make up any number of codes
+            error = "invalid_request"
+        for name in ("requests", status, error and f"error:{error}", downgraded and "downgraded"):
+            if name:
+                counts[start, name, OWN if own else model or "", plan or ""] += count
 
 
 def percentile(bins: Mapping[int, int], share: float) -> float | None:
@@ -71,22 +77,24 @@ def start_of(moment: float, step: int, zone: ZoneInfo) -> int:
     return int(moment) - (local.minute * 60 + local.second) % step
 
 
-def add(connection: Connection, by_minute: Counts, zone: ZoneInfo) -> None:
+def rows_of(by_minute: Counts, zone: ZoneInfo) -> Rows:
+    """What to add to the table, at every step."""
     rows = []
     for step in KEPT_SECONDS:
         starts = {minute: start_of(minute, step, zone) for minute in {key[0] for key in by_minute}}
         summed: Counts = Counter()
         for (minute, name, model, plan), value in by_minute.items():
             summed[starts[minute], name, model, plan] += value
-        rows += [(step, *key, value) for key, value in summed.items() if value]
-    statement = insert_into(connection, tallies)
-    more = {"value": tallies.c.value + statement.excluded.value}
-    statement = statement.on_conflict_do_update(index_elements=tallies.primary_key, set_=more)
-    if rows:
-        # In one statement, since each one waits its turn at the interpreter while it has the lock.
-        statement = statement.returning(tallies.c.step)
-        names = tallies.c.keys()
-        connection.execute(statement, [dict(zip(names, row, strict=True)) for row in rows]).all()
+        rows += [
+            {"step": step, "start": at, "name": name, "model": model, "plan": plan, "value": n}
+            for (at, name, model, plan), n in summed.items()
+            if n
+        ]
+    return rows
+
+
+def add(connection: Connection, rows: Rows) -> None:
+    add_rows(connection, tallies, rows)
 
 
 def read(connection: Connection, step: int, since: int, until: float) -> Counts:
@@ -102,6 +110,6 @@ def read(connection: Connection, step: int, since: int, until: float) -> Counts:
 
 
 def sweep(connection: Connection) -> None:
-    for step, seconds in KEPT_SECONDS.items():
-        old = tallies.c.start < int(time.time()) - seconds - step
-        connection.execute(delete(tallies).where(tallies.c.step == step, old))
+    now = int(time.time())
+    old = [{"seconds": step, "oldest": now - kept - step} for step, kept in KEPT_SECONDS.items()]
+    connection.execute(_SWEEP, old)

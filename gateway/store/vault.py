@@ -4,7 +4,6 @@ import hashlib
 import logging
 import time
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -15,10 +14,14 @@ from gateway.core.records import Note
 from gateway.store.database import Database
 from gateway.store.journal import Journal
 from gateway.store.keyring import Keyring
+from gateway.store.statements import sum_of
 from gateway.store.tables import notes
 
 _MIB = 2**20
 _PER_QUERY = 500
+_FULLNESS = select(notes.c.space, sum_of(notes, "size"), func.min(notes.c.expires_at)).group_by(
+    notes.c.space
+)
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +37,7 @@ REASONING = Space("reasoning", 86_400, 2 * _MIB, 512 * _MIB)
 SUMMARIES = Space("summaries", 7 * 86_400, _MIB, 128 * _MIB)
 RESPONSES = Space("responses", 30 * 86_400, 8 * _MIB, 1_024 * _MIB)
 CAPTURES = Space("captures", 7 * 86_400, 16 * _MIB, 1_024 * _MIB)
-SPACES = [REASONING, SUMMARIES, RESPONSES, CAPTURES]
+SPACES = {space.name: space for space in (REASONING, SUMMARIES, RESPONSES, CAPTURES)}
 
 
 class Vault:
@@ -82,35 +85,36 @@ class Vault:
         return await self._delete(theirs & (notes.c.space == space.name) if space else theirs)
 
     async def sweep(self) -> None:
-        for space in SPACES:
-            while keys := await self._database.read(partial(_unwanted, space=space)):
-                await self._delete(notes.c.key.in_(keys))
+        while keys := await self._database.read(_unwanted):
+            await self._delete(notes.c.key.in_(keys))
 
     async def _delete(self, chosen: ColumnElement[bool]) -> int:
-        statement = delete(notes).where(chosen)
-        return await self._database.write(lambda connection: connection.execute(statement).rowcount)
+        return await self._database.execute(delete(notes).where(chosen))
 
 
 def _key(space: Space, user: str, name: str) -> str:
     return hashlib.sha256(codec.encode([space.name, user, name])).hexdigest()
 
 
-def _unwanted(connection: Connection, space: Space) -> list[str]:
+def _unwanted(connection: Connection) -> list[str]:
     """Some of the notes that have expired, or that a full space must let go."""
-    inside = notes.c.space == space.name
-    excess = (
-        connection.scalar(select(func.sum(notes.c.size)).where(inside)) or 0
-    ) - space.max_bytes
-    oldest = select(notes.c.key, notes.c.size, notes.c.expires_at).where(inside)
+    for name, size, first_expiry in connection.execute(_FULLNESS).all():
+        excess = size - SPACES[name].max_bytes if name in SPACES else 0  # a newer node's
+        if excess > 0 or first_expiry <= time.time():
+            return _oldest(connection, name, excess)
+    return []
+
+
+def _oldest(connection: Connection, space: str, excess: int) -> list[str]:
+    inside = select(notes.c.key, notes.c.size, notes.c.expires_at).where(notes.c.space == space)
+    oldest = inside.order_by(notes.c.expires_at).limit(_PER_QUERY)
     keys, early, now = [], 0, time.time()
-    for key, size, expires_at in connection.execute(
-        oldest.order_by(notes.c.expires_at).limit(_PER_QUERY)
-    ):
+    for key, size, expires_at in connection.execute(oldest).all():
         if expires_at > now and excess <= 0:
             break
         keys.append(key)
         excess -= size
         early += expires_at > now
     if early:
-        log.warning("The store of %s is full: %d items go before they expire.", space.name, early)
+        log.warning("The store of %s is full: %d items go before they expire.", space, early)
     return keys

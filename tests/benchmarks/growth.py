@@ -19,7 +19,8 @@ from pathlib import Path
 import psutil
 
 from gateway.app.storage import exclusive
-from gateway.store.ledger import Ledger
+from gateway.config.snapshot import Snapshot
+from gateway.store.rollup import roll_up
 from tests.harness.gateway import Gateway
 from tests.harness.provider import Provider
 from tests.harness.servers import Postgres, Redis
@@ -52,7 +53,7 @@ def fill(data_dir, rows, users):
         with database.transaction(write=True) as connection:
             connection.exec_driver_sql("PRAGMA cache_size = -500000")
             connection.exec_driver_sql(FILL, values | {"gap": span // rows})
-        asyncio.run(Ledger(database).roll_up())
+        asyncio.run(roll_up(database, Snapshot({})))
 
 
 def cpu_seconds(pid):

@@ -6,10 +6,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import pytest
 
 from gateway.app import storage
+from gateway.config.snapshot import Snapshot
 from gateway.core.periods import Calendar
 from gateway.quota.counters import USD, Account, Check, Demand, Hold
+from gateway.store.database import Database
 from gateway.store.journal import Batch
 from gateway.store.ledger import Ledger
+from gateway.store.rollup import roll_up
 from tests.harness.rows import row
 from tests.harness.stores import *  # noqa: F403
 
@@ -36,6 +39,9 @@ class Stores:
 
     async def commit(self, *rows, **more):
         await self.writer.commit(Batch(rows=list(rows), **more), self.calendar)
+
+    async def roll_up(self):
+        await roll_up(self.database, Snapshot({}))
 
     async def record(self, hold, cost, **more):
         await self.commit(made := row(cost=cost, request_id=hold.id[:-2], **more))
@@ -96,6 +102,20 @@ def stores(request, enter, tmp_path):
     if request.param == "shared":
         return request.getfixturevalue("new_node")()
     return Stores(enter(storage.embedded(tmp_path)))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    if request.param == "sqlite":
+        database = Database.sqlite(tmp_path / "db")
+    else:
+        url = request.getfixturevalue("postgres").new_database()
+        from gateway.store.shared.postgres import PostgresDatabase, postgres_address
+
+        database = PostgresDatabase(postgres_address(url))
+    database.migrate()
+    yield database
+    database.close()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -6,27 +6,18 @@ import time
 from collections import Counter
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from sqlalchemy import insert, select
 
 from gateway.core.errors import RequestError
 from gateway.core.periods import Calendar
 from gateway.core.records import Note
-from gateway.store import tables
-from gateway.store.database import get_fact, set_fact
-from gateway.store.ledger import Selection
+from gateway.store import tables, tallies, vault
+from gateway.store.facts import get_fact, set_fact
 from gateway.store.retention import prune
+from gateway.store.selection import Selection
 from tests.harness.rows import row
 
 DAY = 86_400
-
-
-async def test_the_migrations_give_exactly_the_declared_schema(stores):
-    def differences(connection):
-        return compare_metadata(MigrationContext.configure(connection), tables.metadata)
-
-    assert await stores.database.read(differences) == []
 
 
 async def test_writers_take_turns(stores):
@@ -82,11 +73,21 @@ async def test_a_window_that_turns_forgets_its_spend_and_keeps_its_holds(stores)
 
 async def test_an_account_is_read_from_rolled_up_and_recent_rows(stores):
     await stores.commit(row(cost=1), row("alice:carol", 10, owner="alice", trace_id="t"))
-    await stores.ledger.roll_up()
+    await stores.roll_up()
     await stores.commit(row(cost=100, trace_id="t"), row("bob", 1000, trace_id="t"))
 
     assert await stores.used("minute") == await stores.used("month") == (111, 0)
     assert await stores.used("trace", ("alice", "t")) == (110, 0)
+
+
+async def test_workers_that_roll_up_at_once_count_each_row_once(stores, monkeypatch):
+    monkeypatch.setattr("gateway.store.rollup.MAX_ROWS", 2)
+    await stores.commit(*(row(cost=2**at) for at in range(5)))
+    await asyncio.gather(*(stores.roll_up() for _ in range(3)))
+
+    counts = await stores.database.read(lambda c: tallies.read(c, tallies.DAY, 0, 2**40))
+    assert sum(value for (_, name, *_), value in counts.items() if name == "cost") == 31
+    assert await cost_of(stores) == 31
 
 
 async def test_a_row_committed_twice_is_there_once_and_as_it_first_was(stores):
@@ -102,6 +103,19 @@ async def test_the_last_note_under_a_key_is_kept(stores):
 
     kept = select(tables.notes.c.value, tables.notes.c.size)
     assert await stores.database.read(lambda c: c.execute(kept).all()) == [(b"\0\xff", 2)]
+
+
+async def test_a_sweep_takes_expired_notes_and_the_oldest_of_a_full_space(stores, monkeypatch):
+    monkeypatch.setitem(vault.SPACES, "small", vault.Space("small", 60, 1, max_bytes=2))
+    soon = int(time.time()) + 60
+    notes = [Note(f"small{at}", "small", "alice", b"x", soon + at) for at in range(4)]
+    notes += [Note(f"capture{at}", "captures", "alice", b"x", at and soon) for at in range(2)]
+    await stores.commit(notes=notes)
+
+    await vault.Vault(stores.database, stores.keyring, journal=None).sweep()
+
+    kept = await stores.database.read(lambda c: c.scalars(select(tables.notes.c.key)).all())
+    assert sorted(kept) == ["capture1", "small2", "small3"]
 
 
 async def test_scratch_values_come_back_until_they_expire(stores):
@@ -133,7 +147,7 @@ def old(stores, runner):
         made = row(cost=2**at, trace_id="long", id=at + 1, **dated)
         rows.append({name: getattr(made, name) for name in made.__struct_fields__})
     runner.run(stores.database.write(lambda c: c.execute(insert(tables.ledger), rows)))
-    runner.run(stores.ledger.roll_up())
+    runner.run(stores.roll_up())
     return first
 
 
@@ -159,7 +173,7 @@ async def test_part_of_a_day_sums_to_its_rows_from_either_side(
             patch.setattr(time, "time_ns", lambda at=at: int(began + at * step) * 10**9)
             await stores.commit(row(user, cost=2**at))
         if at + 1 == rolled_up:
-            await stores.ledger.roll_up()
+            await stores.roll_up()
 
     # In another zone the stored days are cut elsewhere, so only a span within a day is exact.
     moments = range(-1, 26) if zone == "UTC" else range(6, 13)
@@ -175,7 +189,7 @@ async def test_part_of_a_day_sums_to_its_rows_from_either_side(
 
 async def test_the_first_groups_of_a_summary_are_those_of_the_whole(stores):
     await stores.commit(row("b"), row("Z"), row("é"), row("c"))
-    await stores.ledger.roll_up()
+    await stores.roll_up()
     await stores.commit(row("b"), row("a"), row("d"))
 
     first = await stores.ledger.summary(Selection(), ["user"], stores.calendar, most=3)

@@ -10,11 +10,36 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy import MetaData
+from sqlalchemy.schema import CreateIndex, CreateTable
 
+from gateway.store import migrations
 from tests.harness.gateway import User, error_of
 
 MASTER_KEY = base64.b64encode(bytes(range(32))).decode()
 DUMPS = sorted((Path(__file__).parent / "formats").glob("*.sql"))
+
+
+def reflected(connection):
+    found = MetaData()
+    found.reflect(connection)
+    return found
+
+
+def definitions(connection):
+    tables = reflected(connection).tables.values()
+    parts = [*map(CreateTable, tables), *(CreateIndex(i) for t in tables for i in t.indexes)]
+    return sorted(str(part.compile(connection)) for part in parts)
+
+
+def test_the_migrations_give_exactly_the_schema_of_a_new_database(database):
+    with database.transaction(write=True) as connection:
+        new = definitions(connection)
+        reflected(connection).drop_all(connection)
+        migrations.upgrade(connection)
+
+        assert definitions(connection) == new
+        assert sum("IS NOT NULL" in definition for definition in new) == 2
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)

@@ -14,23 +14,8 @@ from gateway.core.errors import StoreDown
 from gateway.core.records import RequestReport
 from gateway.pipeline.alerts import Alerts
 from gateway.store import deliveries
-from gateway.store.database import Database
 from gateway.store.deliveries import Deliveries, Delivery
 from gateway.store.history import MAX_KEYLESS, PAGE, History, Search
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def database(request, tmp_path):
-    if request.param == "sqlite":
-        database = Database.sqlite(tmp_path / "db")
-    else:
-        url = request.getfixturevalue("postgres").new_database()
-        from gateway.store.shared.postgres import PostgresDatabase, postgres_address
-
-        database = PostgresDatabase(postgres_address(url))
-    database.migrate()
-    yield database
-    database.close()
 
 
 def users_left(database, *batches, **settings):
@@ -68,6 +53,16 @@ def test_requests_expire(database):
 def test_requests_with_no_key_push_out_only_each_other(database):
     left = users_left(database, (1, "ann", 0), *[(PAGE, None, 0)] * 4, history_requests=1)
     assert left == [None] * MAX_KEYLESS + ["ann"]
+
+
+def test_a_history_that_is_turned_off_keeps_nothing_of_before(database):
+    assert users_left(database, (1, "ann", 0), (1, None, 0)) == [None, "ann"]
+    assert users_left(database, (1, "bob", 0), history_requests=0) == []
+
+
+def test_a_backlog_is_written_whole_and_bounded_by_the_page(database):
+    left = users_left(database, (2 * PAGE + 1, "ann", 0), history_requests=PAGE + 1)
+    assert len(left) == PAGE + 1
 
 
 def test_a_message_that_finds_the_queue_full_is_shown_as_failed(database, monkeypatch):

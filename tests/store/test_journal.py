@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from gateway.store.journal import MAX_BATCH, Journal, Settlement
-from gateway.store.ledger import Selection
 from gateway.store.recovery import recover, set_aside
+from gateway.store.selection import Selection
 from tests.harness.rows import row
 
 

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from gateway.core.errors import StoreDown
-from gateway.store.database import get_fact, set_fact
-from gateway.store.ledger import Selection
+from gateway.store.facts import get_fact, set_fact
+from gateway.store.selection import Selection
 from tests.harness.rows import row
 
 

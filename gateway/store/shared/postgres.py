@@ -16,6 +16,7 @@ from sqlalchemy.exc import DBAPIError
 from gateway.core.errors import StoreDown
 from gateway.store.database import THREADS, Database, Result
 from gateway.store.shared.address import Address
+from gateway.store.tables import ledger
 
 LINK_SECONDS = 5
 TRANSACTION_SECONDS = 15
@@ -30,6 +31,10 @@ _SESSION = (
     "SET default_transaction_isolation = 'read committed'; SET jit = off; "
     f"SET idle_in_transaction_session_timeout = '{TRANSACTION_SECONDS}s'"
 )
+
+# Here, since naming this option imports all of the dialect, which a gateway on SQLite can spare.
+for _index in ledger.indexes:
+    _index.dialect_options["postgresql"]["where"] = _index.dialect_options["sqlite"]["where"]
 
 
 def postgres_address(url: str) -> Address:

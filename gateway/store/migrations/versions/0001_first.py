@@ -18,7 +18,6 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("change", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
-        sqlite_autoincrement=True,
     )
     op.create_table(
         "data_keys",
@@ -36,7 +35,7 @@ def upgrade() -> None:
         sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("kind", "name"),
     )
-    op.create_index(op.f("ix_entries_revision"), "entries", ["revision"], unique=False)
+    op.create_index("entries_revision", "entries", ["revision"])
     op.create_table(
         "facts",
         sa.Column("name", sa.Text(), nullable=False),
@@ -83,15 +82,13 @@ def upgrade() -> None:
         sa.Column("counted_tokens", sa.BigInteger(), nullable=False),
         sa.Column("counted_requests", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
-        sqlite_autoincrement=True,
     )
-    op.create_index(op.f("ix_ledger_created_at"), "ledger", ["created_at"], unique=False)
+    op.create_index("ledger_age", "ledger", ["created_at"])
     op.create_index("ledger_call", "ledger", ["request_id", "step"], unique=True)
     op.create_index(
         "ledger_owner",
         "ledger",
         ["owner", "id"],
-        unique=False,
         sqlite_where=sa.text("owner IS NOT NULL"),
         postgresql_where=sa.text("owner IS NOT NULL"),
     )
@@ -99,11 +96,10 @@ def upgrade() -> None:
         "ledger_trace_id",
         "ledger",
         ["trace_id", "id"],
-        unique=False,
         sqlite_where=sa.text("trace_id IS NOT NULL"),
         postgresql_where=sa.text("trace_id IS NOT NULL"),
     )
-    op.create_index("ledger_user", "ledger", ["user", "id"], unique=False)
+    op.create_index("ledger_user", "ledger", ["user", "id"])
     op.create_table(
         "nodes",
         sa.Column("id", sa.Text(), primary_key=True),
@@ -131,8 +127,8 @@ def upgrade() -> None:
         sa.Column("value", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
     )
-    op.create_index(op.f("ix_notes_user"), "notes", ["user"], unique=False)
-    op.create_index("notes_age", "notes", ["space", "expires_at", "size"], unique=False)
+    op.create_index("notes_user", "notes", ["user"])
+    op.create_index("notes_age", "notes", ["space", "expires_at", "size"])
     op.create_table(
         "totals",
         sa.Column("day", sa.Text(), nullable=False),
@@ -155,8 +151,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("day", "user", "model", "provider", "plan", "owner"),
         sqlite_with_rowid=False,
     )
-    op.create_index("totals_owner", "totals", ["owner"], unique=False)
-    op.create_index("totals_user", "totals", ["user"], unique=False)
+    op.create_index("totals_owner", "totals", ["owner"])
+    op.create_index("totals_user", "totals", ["user"])
     op.create_table(
         "history",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -168,7 +164,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index("history_age", "history", ["keyless", "total"], unique=False)
+    op.create_index("history_age", "history", ["keyless", "total"])
     op.create_table(
         "tallies",
         sa.Column("step", sa.BigInteger(), nullable=False),
@@ -196,5 +192,5 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("deliveries_message", "deliveries", ["message_id"], unique=True)
-    op.create_index("deliveries_due", "deliveries", ["status", "due_at"], unique=False)
-    op.create_index("deliveries_age", "deliveries", ["period_end"], unique=False)
+    op.create_index("deliveries_due", "deliveries", ["status", "due_at"])
+    op.create_index("deliveries_age", "deliveries", ["period_end"])

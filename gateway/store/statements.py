@@ -1,0 +1,58 @@
+"""SQL that several tables need.
+
+Building a statement takes far more Python than running it, so those that run often are built once.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, Select, Table, cast, func
+
+Query = Select[*tuple[Any, ...]]
+
+
+def sum_of(table: Table, name: str) -> ColumnElement[int]:
+    return cast(func.coalesce(func.sum(table.c[name]), 0), BigInteger).label(name)
+
+
+def insert_into(dialect: str, table: Table) -> Any:
+    """An INSERT that has `on_conflict_do_update`, which each database spells for itself."""
+    return import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+
+
+def upsert(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        connection.execute(_merge(connection.dialect.name, table, adding=False), rows)
+
+
+def add_rows(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+    """Add the values of rows to those with the same keys."""
+    if rows:
+        connection.execute(_add_at_once(connection.dialect.name, table), rows).all()
+
+
+def add_sums(connection: Connection, table: Table, sums: Query, values: Mapping[str, int]) -> None:
+    """Likewise for the rows of a constant query, which has the table's columns in its order."""
+    connection.execute(_add_from(connection.dialect.name, table, sums), values)
+
+
+@cache
+def _merge(dialect: str, table: Table, adding: bool) -> Any:
+    statement = insert_into(dialect, table)
+    given = {c: statement.excluded[c.name] for c in table.columns if not c.primary_key}
+    merged = {column: column + new for column, new in given.items()} if adding else given
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=merged)
+
+
+@cache
+def _add_at_once(dialect: str, table: Table) -> Any:
+    # RETURNING makes one statement of all the rows. Else each would wait its turn at the
+    # interpreter, with the database locked.
+    return _merge(dialect, table, adding=True).returning(table.c[0])
+
+
+@cache
+def _add_from(dialect: str, table: Table, sums: Query) -> Any:
+    return _merge(dialect, table, adding=True).from_select(table.columns.keys(), sums)
