@@ -4,6 +4,7 @@ Naming its turns means reading all of it, so that is done only for a user who ha
 """
 
 from functools import cached_property
+from typing import Any
 
 from msgspec import structs
 
@@ -11,7 +12,7 @@ from gateway.config.models import Model
 from gateway.core.answer import Event, assemble
 from gateway.core.conversation import Prompt, Reasoning
 from gateway.pipeline.exchange import Exchange
-from gateway.safeguards.reasoning import Turns, restore, seal_names, to_keep
+from gateway.safeguards import reasoning
 from gateway.store.vault import REASONING
 
 _ANY = "any"  # stored beside all reasoning, so it is the last of a user's notes to go
@@ -26,25 +27,31 @@ class Recollection:
         self._prompt = prompt
 
     async def restored(self) -> Prompt:
-        prompt = self._prompt
-        if not any(turn.role == "assistant" for turn in prompt.messages):
+        prompt, messages = self._prompt, self._prompt.messages
+        if not any(turn.role == "assistant" for turn in messages):
             return prompt
-        if not (self._uses_tools or seal_names(prompt.messages)) or not await self._has_any():
+        if not (self._uses_tools or reasoning.seal_names(messages)) or not await self._has_any():
             return prompt
-        names = self._turns.names if self._uses_tools else {}
-        wanted = [name for turn in names.values() for name in turn] + seal_names(prompt.messages)
-        found = await self._services.vault.get(REASONING, self._user, wanted)
+        present = reasoning.thoughts_in(messages)
+        lacking = reasoning.incomplete(present) if self._uses_tools else []
+        names = {position: self._turns.names(position, messages[position]) for position in lacking}
+        exact = {at: both[0] for at, both in names.items()}
+        found = await self._get([*exact.values(), *reasoning.seal_names(messages)])
+        # Both names hold the same, so asking for all at once would read each turn twice.
+        loose = {at: both[1] for at, both in names.items() if both[1:] and both[0] not in found}
+        found |= await self._get(list(loose.values()))
         self.found = bool(found)
         if not found:
             return prompt
-        return structs.replace(prompt, messages=restore(prompt.messages, names, found))
+        restored = reasoning.restore(messages, present, exact | loose, found)
+        return structs.replace(prompt, messages=restored)
 
     async def keep(self, events: list[Event], model: Model, may_restore: bool) -> None:
         if not any(type(event) is Reasoning for event in events):
             return
-        answer = assemble(events)
-        names = self._turns.name(answer) if may_restore and self._uses_tools else []
-        if kept := to_keep(answer, names, model):
+        answer, position = assemble(events), len(self._prompt.messages)
+        names = self._turns.names(position, answer) if may_restore and self._uses_tools else []
+        if kept := reasoning.to_keep(answer, names, model):
             await self._services.sessions.put(f"reasoned:{self._user}", b"1", REASONING.seconds)
             if not await self._services.vault.put(REASONING, self._user, kept | {_ANY: True}):
                 self._warnings.add("reasoning_not_kept")
@@ -56,8 +63,11 @@ class Recollection:
         return used and prompt.n == 1
 
     @cached_property
-    def _turns(self) -> Turns:
-        return Turns(self._prompt.messages)
+    def _turns(self) -> reasoning.Turns:
+        return reasoning.Turns(self._prompt.messages)
+
+    async def _get(self, names: list[str]) -> dict[str, Any]:
+        return await self._services.vault.get(REASONING, self._user, names)
 
     async def _has_any(self) -> bool:
         """Yes and no have a key each, so that a slow no cannot overwrite a newer yes."""
@@ -66,6 +76,6 @@ class Recollection:
             return True
         if await scratch.get(no):
             return False
-        has = bool(await self._services.vault.get(REASONING, self._user, [_ANY]))
+        has = bool(await self._get([_ANY]))
         await scratch.put(yes if has else no, b"1", _RECHECK_SECONDS)
         return has

@@ -17,28 +17,57 @@ from gateway.core.conversation import Call, Message, Part, Reasoning, Result, Te
 from gateway.core.warnings import Warnings
 from gateway.safeguards.arguments import canonical
 
+Thoughts = dict[int, list[Reasoning]]  # by the position of their turn
+
+_BOTH = {"text", "seal"}
+
 
 class Turns:
     """Names the assistant's turns of one conversation, as its client wrote it."""
 
     def __init__(self, messages: list[Message]) -> None:
-        self.names: dict[int, list[str]] = {}  # by position, the exact name first
-        self._history = sha1(usedforsecurity=False)
-        self._asked = self._before = b""
+        self._contexts: dict[int, tuple[str, str]] = {}  # by position: the exact, and the loose
+        history, asked, before = sha1(usedforsecurity=False), b"", b""
         for position, message in enumerate(messages):
             if message.role == "assistant":
-                self.names[position] = self.name(message)
-            self._before = _digest(_gist(message.parts))
-            self._history.update(self._before)
+                self._contexts[position] = history.hexdigest(), (asked + before).hex()
+            gist = _gist(message.parts).encode(errors="replace")
+            before = sha1(gist, usedforsecurity=False).digest()
+            history.update(before)
             if message.role == "user":
-                self._asked = self._before
+                asked = before
+        self._contexts[len(messages)] = history.hexdigest(), (asked + before).hex()
 
-    def name(self, answer: Message) -> list[str]:
-        """The names of a turn that follows all the messages so far."""
-        calls = [f"{call.id} {canonical(call.arguments)}" for call in answer.calls]
-        own = _digest(calls or [answer.text.strip()])
-        exact = (self._history.digest() + own).hex()
-        return [exact, (self._asked + self._before + own).hex()] if calls else [exact]
+    def names(self, position: int, turn: Message) -> list[str]:
+        """The exact name, then the loose one if any. The answer's position is past the end."""
+        exact, loose = self._contexts[position]
+        calls = [f"{p.id} {canonical(p.arguments)}" for p in turn.parts if type(p) is Call]
+        own = "".join(calls) or turn.text.strip()
+        return [exact + own, loose + own] if calls else [exact + own]
+
+
+def thoughts_in(messages: list[Message]) -> Thoughts:
+    """The reasoning that the client kept, for every turn of the assistant."""
+    return {
+        position: [part for part in message.parts if type(part) is Reasoning]
+        for position, message in enumerate(messages)
+        if message.role == "assistant"
+    }
+
+
+def incomplete(present: Thoughts) -> list[int]:
+    """The turns that stored reasoning could add to."""
+    return [position for position, thoughts in present.items() if _holds(thoughts) != _BOTH]
+
+
+def seal_names(messages: list[Message]) -> list[str]:
+    return [
+        part.seal.token
+        for message in messages
+        if message.role == "assistant"
+        for part in message.parts
+        if type(part) is Reasoning and part.seal and part.seal.token
+    ]
 
 
 def to_keep(answer: Message, names: list[str], model: Model) -> dict[str, Any]:
@@ -53,28 +82,20 @@ def to_keep(answer: Message, names: list[str], model: Model) -> dict[str, Any]:
     return kept | dict.fromkeys(names, thoughts) if thoughts else kept
 
 
-def seal_names(messages: list[Message]) -> list[str]:
-    return [
-        part.seal.token
-        for message in messages
-        if message.role == "assistant"
-        for part in message.parts
-        if type(part) is Reasoning and part.seal and part.seal.token
-    ]
-
-
 def restore(
-    messages: list[Message], names: Mapping[int, list[str]], found: Mapping[str, Any]
+    messages: list[Message], present: Thoughts, names: Mapping[int, str], found: Mapping[str, Any]
 ) -> list[Message]:
-    restored = list(messages)
-    for position, message in enumerate(messages):
-        present = [part for part in message.parts if type(part) is Reasoning]
-        for part in present:
+    """The messages with what was `found` under `names` put in. Each seal learns its issuer."""
+    for thoughts in present.values():
+        for part in thoughts:
             part.issuer = found.get(part.seal.token, "") if part.seal else ""
-        stored = next((found[name] for name in names.get(position, ()) if name in found), None)
-        if stored and _has_more(thoughts := msgspec.convert(stored, list[Reasoning]), present):
+    stored = {position: found[name] for position, name in names.items() if name in found}
+    restored = list(messages)
+    for position, thoughts in msgspec.convert(stored, Thoughts).items():
+        if not present[position] or _holds(thoughts) - _holds(present[position]):
             # The client's own text stays too, in case another provider ends up answering.
-            restored[position] = message.with_parts([*thoughts, *message.parts])
+            turn = messages[position]
+            restored[position] = turn.with_parts([*thoughts, *turn.parts])
     return restored
 
 
@@ -82,56 +103,55 @@ def fit_reasoning(
     messages: list[Message], model: Model, may_restore: bool, warnings: Warnings
 ) -> list[Message]:
     """History as one provider may see it: a seal returns only to its issuer."""
-    fitted = []
-    for message in messages:
-        if message.role == "assistant" and any(
-            type(part) is Reasoning and part.issuer for part in message.parts
-        ):
-            message = _fit_turn(message, model, may_restore, warnings)
-        fitted.append(message)
+    fitted, provider = list(messages), model.provider.id
+    for position, thoughts in thoughts_in(messages).items():
+        restoring = may_restore and _wants_restored(model, thoughts)
+        if restoring:
+            warnings.add("reasoning_restored")
+        turn = messages[position]
+        parts: list[Part] = []
+        for part in turn.parts:
+            if type(part) is not Reasoning:
+                parts.append(part)
+            elif part.restored != restoring:
+                continue  # a turn is sent with our reasoning or with the client's, never both
+            elif part.seal and part.issuer not in ("", provider):
+                warnings.add("reasoning_stripped", "it was signed by another provider")
+                parts += [structs.replace(part, seal=None)] if part.text else []
+            else:
+                parts.append(part)
+        if parts != turn.parts:
+            fitted[position] = turn.with_parts(parts)
     return fitted
 
 
-def _fit_turn(message: Message, model: Model, may_restore: bool, warnings: Warnings) -> Message:
-    thoughts = [part for part in message.parts if type(part) is Reasoning]
-    ours = [part for part in thoughts if part.restored]
-    theirs = [part for part in thoughts if not part.restored]
-    if ours and may_restore:
-        demanded = model.quirks.reasoning_placeholder is not None and not any(
-            part.text for part in theirs
-        )
-        readable = _takes_text(model) or any(part.seal for part in ours)
-        issued = ours[0].issuer == model.provider.id and readable
-        if issued or (demanded and any(part.text for part in ours)):
-            warnings.add("reasoning_restored")
-            theirs = ours
-
-    parts: list[Part] = []
-    for part in message.parts:
-        if type(part) is not Reasoning:
-            parts.append(part)
-        elif not any(part is chosen for chosen in theirs):
-            continue
-        elif part.seal and part.issuer not in ("", model.provider.id):
-            warnings.add("reasoning_stripped", "it was signed by another provider")
-            parts += [structs.replace(part, seal=None)] if part.text else []
-        else:
-            parts.append(part)
-    return message if parts == message.parts else message.with_parts(parts)
+def _wants_restored(model: Model, thoughts: list[Reasoning]) -> bool:
+    """Its issuer gets back what it can read. Another provider gets text, if it demands some."""
+    if not (thoughts and thoughts[0].restored):
+        return False
+    if thoughts[0].issuer == model.provider.id and (
+        _takes_text(model) or any(part.seal for part in thoughts if part.restored)
+    ):
+        return True
+    with_text = [part.restored for part in thoughts if part.text]
+    return model.quirks.reasoning_placeholder is not None and bool(with_text) and all(with_text)
 
 
 def _takes_text(model: Model) -> bool:
     return model.dialect != "chat" or model.quirks.reasoning_field != "none"
 
 
-def _has_more(stored: list[Reasoning], present: list[Reasoning]) -> bool:
-    def has(parts: list[Reasoning]) -> tuple[bool, bool]:
-        return any(part.text for part in parts), any(part.seal for part in parts)
+def _holds(thoughts: list[Reasoning]) -> set[str]:
+    held = set()
+    for part in thoughts:
+        if part.text:
+            held.add("text")
+        if part.seal:
+            held.add("seal")
+    return held
 
-    return any(ours > theirs for ours, theirs in zip(has(stored), has(present), strict=True))
 
-
-def _gist(parts: list[Part]) -> list[str]:
+def _gist(parts: list[Part]) -> str:
     gist = []
     for part in parts:
         if type(part) is Text:
@@ -139,9 +159,5 @@ def _gist(parts: list[Part]) -> list[str]:
         elif type(part) is Call:
             gist.append(part.id)
         elif type(part) is Result:
-            gist += _gist(part.parts)
-    return gist
-
-
-def _digest(texts: list[str]) -> bytes:
-    return sha1("".join(texts).encode(errors="replace"), usedforsecurity=False).digest()
+            gist.append(_gist(part.parts))
+    return "".join(gist)

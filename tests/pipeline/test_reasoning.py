@@ -44,6 +44,13 @@ def test_reasoning_stays_with_its_conversation_and_its_user(gate, user, provider
     assert (turn["reasoning_content"], warnings) == ("", {"reasoning_placeholder"})
 
 
+def test_a_trimmed_history_gets_its_reasoning_by_the_looser_name(gate, user, provider):
+    gate.configure(model("m", "deepseek"))
+    provider.next(answer("", reasoning=THOUGHT, calls=[FIND]))
+    user.chat([said("It is 9:00.", "system"), said("Find Emma.")], "m", tools=TOOLS)
+    assert go_on(user, provider, "m")[0]["reasoning_content"] == THOUGHT
+
+
 def test_reasoning_that_the_client_kept_is_left_alone(gate, user, provider):
     think(user, provider, "flagship")
     turn, warnings = go_on(user, provider, "flagship", reasoning_content="Mine.")
