@@ -1,6 +1,5 @@
 """The system prompt and the turns, as a Messages provider takes them."""
 
-import re
 from hashlib import sha256
 from itertools import takewhile
 
@@ -20,9 +19,8 @@ from gateway.core.conversation import (
 from gateway.core.errors import invalid
 from gateway.dialects.base import Target
 from gateway.dialects.fitting import takes_unsigned
-from gateway.dialects.messages.blocks import tool_use
+from gateway.dialects.messages.blocks import CALL_ID, tool_use
 
-_CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
 _NOTHING: Json = {"type": "text", "text": "(empty)"}  # an empty turn is refused
 
 
@@ -41,7 +39,10 @@ class History:
         last: Json = {}
         for message in prompt.messages[len(opening) :]:
             source = message.source if self._native and type(message.source) is dict else {}
-            self._add(message, source, joins=not source or not last or source is last)
+            if source and last and message.plain:
+                self.turns.append(source)
+            else:
+                self._add(message, source, joins=not source or not last or source is last)
             last = source
 
     def _opens(self, message: Message) -> bool:
@@ -54,7 +55,7 @@ class History:
         if joins and self.turns and self.turns[-1]["role"] == role:
             said = self.turns[-1]["content"]
             earlier = [{"type": "text", "text": said}] if type(said) is str else said
-            self.turns[-1]["content"] = earlier + blocks
+            self.turns[-1] = self.turns[-1] | {"content": earlier + blocks}
         elif blocks or role != "assistant":
             turn = {field: value for field, value in source.items() if field != "pinned"}
             if message.edited or type(source.get("content")) is not str or not blocks:
@@ -106,8 +107,7 @@ class History:
         block = source | {"type": "tool_result", "tool_use_id": call_id}
         if result.failed:
             block["is_error"] = True
-        plain = all(type(part) is Text and not part.source for part in result.parts)
-        if not plain:
+        if any(type(part) is not Text or part.source for part in result.parts):
             block["content"] = self._blocks(result)
         elif said := "\n\n".join(part.text for part in result.parts if type(part) is Text):
             block["content"] = said
@@ -116,7 +116,7 @@ class History:
     def _new_id(self, call_id: str) -> str:
         """Other providers' ids may repeat in a conversation, or hold marks that are refused."""
         sent = call_id
-        if (sent in self._taken and not self._native) or not _CALL_ID.fullmatch(sent):
+        if (sent in self._taken and not self._native) or not CALL_ID.fullmatch(sent):
             sent = f"toolu_{sha256(codec.encode([call_id, len(self._taken)])).hexdigest()[:24]}"
         self._taken.add(sent)
         self._ids[call_id] = sent

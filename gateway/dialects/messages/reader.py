@@ -47,7 +47,9 @@ class MessagesReader:
         if event is None:
             self.done = True
             return None
-        kind, events = _checked(event), []
+        if event.get("error") or event.get("type") == "error":
+            raise BadAnswer("it reported an error", event)
+        kind, events = event.get("type"), []
         if kind == "content_block_delta":
             events = self._delta(self._open[given(event, "index", int)], event["delta"])
         elif kind == "content_block_start":
@@ -62,6 +64,8 @@ class MessagesReader:
             events = self._finish(reason) if reason and not self._finished else []
         elif kind == "message_stop":
             self.done = True
+        else:
+            type_of(event)  # we pass it on, so it must have a usable name
         return Frame(event, events)
 
     def end(self) -> list[Event]:
@@ -112,7 +116,7 @@ class MessagesReader:
         return []
 
     def _delta(self, opened: _Open, delta: Json) -> list[Event]:
-        kind = type_of(delta)
+        kind = delta.get("type")
         if not self._native and (delta.get("citations") or kind == "citations_delta"):
             self._warnings.add("content_dropped", "citations")
         if kind == "text_delta":
@@ -120,7 +124,7 @@ class MessagesReader:
         if kind == "thinking_delta":
             opened.pieces.append(text := given(delta, "thinking", str))
             return [Reasoning(text)] if text else []
-        if kind == "signature_delta":
+        if type_of(delta) == "signature_delta":
             signed = given(opened.block, "signature", str)
             opened.block["signature"] = signed + given(delta, "signature", str)
         elif kind == "input_json_delta" and (text := given(delta, "partial_json", str)):
@@ -143,9 +147,3 @@ class MessagesReader:
             block["thinking"] = text
         seal = seal_of(block) if kind_of(block) is Reasoning else None
         return [Reasoning("", seal)] if seal else []
-
-
-def _checked(event: Json) -> str:
-    if event.get("error") or event.get("type") == "error":
-        raise BadAnswer("it reported an error", event)
-    return type_of(event)

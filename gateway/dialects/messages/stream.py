@@ -14,6 +14,7 @@ class Blocks:
     def __init__(self, send: Callable[[Json], None]) -> None:
         self.index = -1
         self.stop_event: Json = {}  # the provider's own for the open block
+        self.saying: tuple[int, str] | None = None  # the index and type of the latest delta of text
         self._send = send
         self._open = ""
         self._unannounced: Json | None = None
@@ -45,13 +46,14 @@ class Blocks:
             self._delta(self.index, {"type": "signature_delta", "signature": UNSIGNED}, {})
         if self._open:
             self._send(self.stop_event | {"type": "content_block_stop", "index": self.index})
-        self._open, self._unsigned, self.stop_event = "", False, {}
+        self._open, self._unsigned, self.stop_event, self.saying = "", False, {}, None
 
     def say(self, kind: str, text: str, native: Json) -> None:
         """Add text or thinking. `native` is the provider's event that it came in."""
         if self._open != kind:
             self.start({"type": kind, kind: ""} | ({"signature": ""} if kind == "thinking" else {}))
         self._delta(self.index, {"type": f"{kind}_delta", kind: text}, native)
+        self.saying = self.index, f"{kind}_delta"
 
     def call(self, piece: Call, source: Json, native: Json) -> None:
         if piece.index not in self._calls:

@@ -4,6 +4,7 @@ from gateway.core.conversation import Json, Prompt
 from gateway.dialects.base import Target
 from gateway.dialects.fields import optional, required, whole_number
 from gateway.dialects.fitting import drop, nearest_effort, set_within
+from gateway.dialects.messages.blocks import THOUGHTS
 
 LEAST_BUDGET = 1_024
 _BUDGETS = {"minimal": LEAST_BUDGET, "low": 2_048, "medium": 8_192, "high": 16_384}
@@ -50,7 +51,7 @@ def fit_thinking(body: Json, prompt: Prompt, target: Target, native: bool) -> No
 
 def _ask_for(effort: str, body: Json, target: Target, native: bool) -> None:
     asked = (body.get("thinking") or {}).get("type")
-    kind = target.model.quirks.thinking_on.get("thinking", {}).get("type") or asked or "enabled"
+    kind = _kind_taken(target) or asked or "enabled"
     rewrite = kind != asked and bool(asked or not native)
     if rewrite and kind == "adaptive":
         # Without `display`, the thinking is billed and its text is not sent.
@@ -88,8 +89,9 @@ def _obstacle(body: Json, target: Target, native: bool) -> str:
     return ""
 
 
-def _thinks_unasked(target: Target) -> bool:
-    return bool(target.model.quirks.thinking_on.get("thinking", {}).get("type") == "adaptive")
+def _kind_taken(target: Target) -> str | None:
+    kind: str | None = target.model.quirks.thinking_on.get("thinking", {}).get("type")
+    return kind
 
 
 def _loop_lacks_thinking(turns: list[Json]) -> bool:
@@ -97,7 +99,7 @@ def _loop_lacks_thinking(turns: list[Json]) -> bool:
     for turn in reversed(turns):
         content = turn["content"]
         kinds = {block["type"] for block in content} if type(content) is list else set()
-        if kinds & {"thinking", "redacted_thinking"}:
+        if kinds.intersection(THOUGHTS):
             return False
         if turn["role"] == "user" and "tool_result" not in kinds:
             break
@@ -107,11 +109,12 @@ def _loop_lacks_thinking(turns: list[Json]) -> bool:
 
 def _switch_off(body: Json, target: Target, why: str) -> None:
     off = target.model.quirks.thinking_off
-    thought = body.pop("thinking", None) or _thinks_unasked(target)
+    thinks_unasked = _kind_taken(target) == "adaptive"
+    thought = body.pop("thinking", None) or thinks_unasked
     set_within(body, "output_config", {"effort": None})
     if off is not None:
         body["thinking"] = off.get("thinking", {"type": "disabled"})  # other keys are chat's
-    elif _thinks_unasked(target):
+    elif thinks_unasked:
         return target.warnings.add("parameter_dropped", "thinking, which this model cannot stop")
     if why and thought:
         target.warnings.add("thinking_disabled", why)

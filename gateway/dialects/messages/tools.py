@@ -8,36 +8,40 @@ from gateway.core.errors import invalid
 from gateway.dialects.fields import an_object, optional, required
 
 _DATE = re.compile(r"_\d{8}$")
-_EDITS = "path file_text old_str new_str insert_line insert_text view_range"
+_STRING: Json = {"type": "string"}
+_EDITS: Json = {
+    **dict.fromkeys(("command", "path", "file_text", "old_str", "new_str"), _STRING),
+    "insert_line": {"type": "integer"},
+    "insert_text": _STRING,
+    "view_range": {"type": "array", "items": {"type": "integer"}},
+}
 
 # Anthropic's models know these by their type. Other models are told what they do and take.
-_CLIENT_RUN = {
-    "bash": ("Run `command` in a lasting bash shell, or set `restart` to true.", "command restart"),
+_BUILT_IN: dict[str, tuple[str, Json]] = {
+    "bash": (
+        "Run `command` in a lasting bash shell, or set `restart` to true.",
+        {"command": _STRING, "restart": {"type": "boolean"}},
+    ),
     "text_editor": (
         "Read or edit the file at `path`. `command` is view, create, str_replace or insert.",
-        f"command {_EDITS}",
+        _EDITS,
     ),
     "memory": (
         "Keep notes in files under /memories. "
         "`command` is view, create, str_replace, insert, delete or rename.",
-        f"command {_EDITS} old_path new_path",
+        _EDITS | {"old_path": _STRING, "new_path": _STRING},
     ),
-    "computer": ("", ""),
-}
-_NOT_STRINGS: Json = {
-    "restart": {"type": "boolean"},
-    "insert_line": {"type": "integer"},
-    "view_range": {"type": "array", "items": {"type": "integer"}},
+    "computer": ("", {}),
 }
 
 
 def family(source: Json) -> str:
     """A tool's type, less its version."""
-    return _DATE.sub("", source.get("type") or "custom")
+    return _DATE.sub("", kind) if (kind := source.get("type")) else "custom"
 
 
 def is_hosted(source: Json) -> bool:
-    return family(source) not in ("custom", *_CLIENT_RUN)
+    return family(source) not in ("custom", *_BUILT_IN)
 
 
 def read_tool(item: Any, path: str) -> Tool:
@@ -46,9 +50,9 @@ def read_tool(item: Any, path: str) -> Tool:
     if is_hosted(source):
         return Tool(family(source), kind="hosted", source=source)
     name = required(source, "name", str, path)
-    if known := _CLIENT_RUN.get(family(source)):
-        fields = {field: _NOT_STRINGS.get(field, {"type": "string"}) for field in known[1].split()}
-        return Tool(name, known[0], {"type": "object", "properties": fields}, source=source)
+    if (kind := family(source)) in _BUILT_IN:
+        description, properties = _BUILT_IN[kind]
+        return Tool(name, description, {"type": "object", "properties": properties}, source=source)
     return Tool(
         name,
         optional(source, "description", str, path) or "",

@@ -36,6 +36,8 @@ class MessagesWriter:
     def relay(self, frame: Frame, events: list[Event]) -> bytes:
         native = frame.source if self._reply.native else {}
         if native:
+            if events and events is frame.events and self._goes_on(native):
+                return self._reply.named_event(native)
             self._forward(native)
         self._say(events, native)
         return self._take()
@@ -55,15 +57,20 @@ class MessagesWriter:
 
     def whole(self, frame: Frame, events: list[Event], bill: Bill) -> bytes:
         self._say([event for event in events if isinstance(event, Finish | Foreign)], {})
-        message = frame.source if self._reply.native else self._message()
+        message = frame.source
         if not self._reply.native:
-            message["content"] = self._content(events)
+            message = self._message() | {"content": self._content(events)}
         elif events is not frame.events:
             ours = self._content(events)
             message["content"] = amended(frame, events, message["content"], ours, kind_of)
         message = self._stopped(message, any(type(event) is Call for event in events))
         usage = write_usage(bill, message.get("usage") or {})
         return codec.encode(message | {"model": self._reply.model, "usage": usage})
+
+    def _goes_on(self, event: Json) -> bool:
+        """Whether it only adds text to the open block, and so can go as it came. Most events do."""
+        is_delta = event["type"] == "content_block_delta"
+        return is_delta and (event.get("index"), event["delta"]["type"]) == self._blocks.saying
 
     def _forward(self, event: Json) -> None:
         kind, index = event["type"], event.get("index")
