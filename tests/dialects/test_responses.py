@@ -4,11 +4,13 @@ import pytest
 
 from tests.harness.callers import CITY, WEATHER, final_response, respond
 from tests.harness.gateway import error_of, sse_events, warnings_of
+from tests.harness.provider import events
 from tests.harness.speakers import (
     DIALECTS,
     Said,
     gate_of_dialects,  # noqa: F401
     model_of,
+    response_events,
     scripted,
 )
 
@@ -324,3 +326,33 @@ def test_an_empty_list_of_allowed_tools_allows_none(user, provider):
     respond(user, model="chat", tools=TOOLS, tool_choice=choice)
 
     assert provider.last["tool_choice"] == "none"
+
+
+@pytest.mark.parametrize("ends_late", [False, True], ids=["in order", "all done at the end"])
+def test_items_that_a_provider_does_not_number_are_kept_apart(user, provider, ends_late):
+    calls = [("a", "weather", {"city": "Oslo"}), ("b", "weather", {"city": "Rome"})]
+    theirs = Said("Let me see.", "Hm, well.", calls).response()
+    del theirs["output"][0]["encrypted_content"]
+    *sent, ending = response_events(theirs)
+    if ends_late:
+        sent.sort(key=lambda event: event["type"].endswith(".done"))
+    for event in sent:
+        event.pop("output_index", None)
+        if "call_id" in event.get("item", {}):
+            event["item"].pop("id", None)
+    provider.next(events(*sent, ending))
+
+    reply = respond(user, tools=TOOLS, stream=True)
+
+    assert_consistent(reply)
+    thought, said, *made = final_response(reply)["output"]
+    assert (thought["summary"][0]["text"], said["content"][0]["text"]) == (
+        "Hm, well.",
+        "Let me see.",
+    )
+    assert [(c["call_id"], c["name"], json.loads(c["arguments"])) for c in made] == calls
+
+
+def test_a_field_that_is_said_to_be_dropped_is_not_sent(user, provider):
+    reply = respond(user, model="chat", stop="x")
+    assert "stop" not in provider.last and "stop" in reply.headers["x-tallygate-warning-detail"]

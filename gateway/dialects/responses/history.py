@@ -30,6 +30,11 @@ MAX_CALL_ID = 64
 CONTAINER = "container"  # its name in a plan's `allow_fields`
 
 _NEED_NO_ID = ("message", "reasoning", *NAMED, *(f"{kind}_output" for kind in NAMED))
+# An item with no other fields names nothing at the provider.
+_HARMLESS = {
+    *("type", "role", "content", "phase", "status", "summary", "encrypted_content"),
+    *("call_id", "namespace", "name", "arguments", "input", "output"),
+}
 
 
 class History:
@@ -40,21 +45,26 @@ class History:
         self._native = prompt.dialect == "responses"
         self._tools = {tool.name: tool for tool in prompt.tools}
         self._kinds: dict[str, str] = {}  # of the item that made each call
-        written = [item for message in prompt.messages for item in self._items(message)]
-        self.items = [
-            self._private(item, at) for at, item in enumerate(filter(self._may_send, written))
-        ]
+        self.items: list[Json] = []
+        for message in prompt.messages:
+            for item in self._items(message):
+                if item.keys() <= _HARMLESS and len(str(item.get("call_id"))) <= MAX_CALL_ID:
+                    self.items.append(item)
+                elif _names_container(item) and not target.allows(CONTAINER):
+                    target.warnings.add("parameter_dropped", "an item that names a container")
+                else:
+                    self.items.append(self._private(item))
 
     def _items(self, message: Message) -> list[Json]:
         source = message.source if self._native else None
         if type(source) is str:
             self.instructions = message.text
             return []
+        if source and message.plain:
+            return list(source)
         if message.role == "assistant":
             raw = {"\n\n".join(_raw_thoughts(item)) for item in source or ()}
             return [item for part in message.parts if (item := self._said(part, raw))]
-        if source and not message.edited:
-            return list(source)
         if message.role == "tool":
             results = [part for part in message.parts if type(part) is Result]
             return [self._result(result, source[0] if source else {}) for result in results]
@@ -105,10 +115,9 @@ class History:
         source = part.source if self._native and part.source else {}
         if isinstance(part, Text):
             return source | {"type": "input_text", "text": part.text}
-        if isinstance(part, Foreign) or source:
+        # Only chat has audio too, and in the same shape.
+        if isinstance(part, Foreign) or source or part.kind == "audio":
             return part.source or {}
-        if part.kind == "audio":
-            return part.source or {}  # only chat has audio too, and in the same shape
         if part.kind == "image":
             options = (part.source or {}).get("image_url")
             detail = options.get("detail") if type(options) is dict else None
@@ -119,13 +128,7 @@ class History:
             return {"type": "input_file", "file_url": part.url}
         return {"type": "input_file", "filename": part.name or "file.pdf", "file_data": part.url}
 
-    def _may_send(self, item: Json) -> bool:
-        if names_container(item) and not self._target.allows(CONTAINER):
-            self._target.warnings.add("parameter_dropped", "an item that names a container")
-            return False
-        return True
-
-    def _private(self, item: Json, position: int) -> Json:
+    def _private(self, item: Json) -> Json:
         item = {field: value for field, value in item.items() if field != "pinned"}
         kind = item.get("type") or "message"
         if kind in DECLARING and item.get("tools"):
@@ -135,7 +138,7 @@ class History:
         if kind in ("reasoning", "compaction") and item.get("encrypted_content"):
             return item
         if item.get("role") == "assistant" and item.get("id"):
-            return item | {"id": f"msg_{position}"}  # its long form must have one
+            return item | {"id": f"msg_{len(self.items)}"}  # its long form must have one
         if kind in _NEED_NO_ID:
             item.pop("id", None)
         elif kind == "local_shell_call_output":
@@ -145,13 +148,13 @@ class History:
 
 def allowed_tools(written: list[Json], prompt: Prompt, target: Target) -> list[Json]:
     tools = kept_tools(written, prompt, is_hosted)
-    if any(map(names_container, tools)) and not target.allows(CONTAINER):
+    if any(map(_names_container, tools)) and not target.allows(CONTAINER):
         message = "Your plan does not allow naming a container, or files for one."
         raise RequestError(400, "field_not_allowed", message, param="tools")
     return tools
 
 
-def names_container(source: Json) -> bool:
+def _names_container(source: Json) -> bool:
     holders = (source, source.get("container"), source.get("environment"))
     return type(source.get("container")) is str or any(
         type(holder) is dict and (holder.get("container_id") or holder.get("file_ids"))

@@ -4,7 +4,6 @@ from typing import Any
 
 from gateway.core import codec
 from gateway.core.conversation import (
-    Call,
     Foreign,
     Json,
     Media,
@@ -61,66 +60,80 @@ class Inputs:
         kind = optional(item, "type", str, path) or "message"
         if items.is_reference(item):
             required(item, "id", str, path)  # the store replaces it, and we are called again
-            return
-        role, parts = self._message(item, path) if kind == "message" else self._other(item, path)
-        last = self.messages[-1] if self.messages else None
-        if last is None or role != "assistant" or last.role != role:
-            self._begin(last := Message(role, [], []))
-        for part in parts:
-            if type(part) is Call:
-                part.index, self._calls = self._calls, self._calls + 1
-        last.parts += parts
-        last.source.append(item)
-        last.pinned = last.pinned or item.get("pinned") is True
+        elif kind == "message":
+            self._add_message(item, path)
+        elif kind == "reasoning":
+            thought = Reasoning(items.thought_of(item), items.seal_of(item))
+            self._add_said(thought, item, plain=thought.seal is not None)
+        elif kind in items.PAYLOADS and not items.ran_at_provider(item):
+            self._add_call(item, path)
+        elif kind in _RESULTS and not items.ran_at_provider(item):
+            self._begin("tool", [self._result(item, path)], item)
+        elif kind == "additional_tools":
+            self._begin("system", [Text(self._news(item, path))], item)
+        elif kind in _FROM_CLIENT:
+            self._begin("user", [self._foreign(item, path)], item)
+        else:
+            if kind in DECLARING:
+                self.declare(item, path)
+            self._add_said(self._foreign(item, path), item)
 
-    def _begin(self, turn: Message) -> None:
+    def _begin(self, role: Role, parts: list[Part], item: Json) -> Message:
         """A result moves ahead of notes that part it from its call, which others would refuse."""
-        moves = turn.role == "tool" and self._results_at
+        turn = Message(role, parts, [item], pinned=item.get("pinned") is True, plain=True)
+        moves = role == "tool" and self._results_at
         at = self._results_at if moves else len(self.messages)
         self.messages.insert(at, turn)
-        if moves or turn.role == "assistant":
+        if moves or role == "assistant":
             self._results_at = at + 1
         self._calls = 0
+        return turn
 
-    def _message(self, item: Json, path: str) -> tuple[Role, list[Part]]:
+    def _add_said(self, part: Part, item: Json, plain: bool = True) -> None:
+        """The assistant's items in a row are one turn."""
+        if self.messages and (turn := self.messages[-1]).role == "assistant":
+            turn.parts.append(part)
+            turn.source.append(item)
+            turn.pinned |= item.get("pinned") is True
+        else:
+            turn = self._begin("assistant", [part], item)
+        turn.plain &= plain
+
+    def _add_message(self, item: Json, path: str) -> None:
         role = _ROLES.get(required(item, "role", str, path))
         if role is None:
             raise invalid(f"{path}.role", "must be system, developer, user or assistant")
         parts = self._parts(item.get("content"), f"{path}.content")
-        if role == "assistant" and all(type(part) is Text for part in parts):
-            return role, [Text("".join(part.text for part in parts if type(part) is Text), item)]
-        if role == "assistant":
-            return role, [self._foreign(item, path)]
-        return role, parts or [Text("")]
+        if role != "assistant":
+            self._begin(role, parts or [Text("")], item)
+        elif len(texts := [part.text for part in parts if type(part) is Text]) == len(parts):
+            self._add_said(Text("".join(texts), item), item)
+        else:
+            self._add_said(self._foreign(item, path), item)
 
-    def _other(self, item: Json, path: str) -> tuple[Role, list[Part]]:
-        kind = item["type"]
-        news = ""
-        if kind in DECLARING:
-            news = (
-                f"These tools can now be called: {', '.join(self.declare(item, path)) or 'none'}."
-            )
-        if kind == "additional_tools":
-            return "system", [Text(news)]
-        if kind == "reasoning":
-            return "assistant", [Reasoning(items.thought_of(item), items.seal_of(item))]
-        if items.kind_of(item) is Call:
-            for field in ("call_id", "name") if kind in items.NAMED else ("call_id",):
-                required(item, field, str, path)
-            return "assistant", [items.read_call(item, 0)]
-        if kind not in _RESULTS or items.ran_at_provider(item):
-            return "user" if kind in _FROM_CLIENT else "assistant", [self._foreign(item, path)]
+    def _add_call(self, item: Json, path: str) -> None:
+        required(item, "call_id", str, path)
+        if named := item["type"] in items.NAMED:
+            required(item, "name", str, path)
+        call = items.read_call(item, 0)
+        self._add_said(call, item, named and type(item.get(items.PAYLOADS[item["type"]])) is str)
+        call.index, self._calls = self._calls, self._calls + 1
+
+    def _result(self, item: Json, path: str) -> Result:
+        kind, output = item["type"], item.get("output")
         by_id = kind == "local_shell_call_output" and "call_id" not in item
-        call_id, output = (
-            required(item, "id" if by_id else "call_id", str, path),
-            item.get("output"),
-        )
+        call_id = required(item, "id" if by_id else "call_id", str, path)
         if kind.removesuffix("_output") in items.NAMED:
             said = self._parts(output, f"{path}.output")
+        elif kind in DECLARING:
+            said = [Text(self._news(item, path))]
         else:
-            output = news or output or item.get("status") or ""
+            output = output or item.get("status") or ""
             said = [Text(output if type(output) is str else codec.encode_text(output))]
-        return "tool", [Result(call_id, said, item.get("status") == "failed", item)]
+        return Result(call_id, said, item.get("status") == "failed", item)
+
+    def _news(self, item: Json, path: str) -> str:
+        return f"These tools can now be called: {', '.join(self.declare(item, path)) or 'none'}."
 
     def _parts(self, content: Any, path: str) -> list[Part]:
         if type(content) is str:

@@ -39,11 +39,13 @@ def read_call(item: Json, index: int, freeform: bool = False) -> Call:
     arguments = item.get(PAYLOADS[kind]) or ""
     if type(arguments) is not str:
         arguments = codec.encode_text(arguments)
-    custom = kind == "custom_tool_call"
-    name = kind.removesuffix("_call")
     if kind in NAMED:
         name = flat_name(str(item.get("namespace") or ""), str(item.get("name") or ""))
-    arguments = wrap(arguments) if custom and not freeform else arguments
+    else:
+        name = kind.removesuffix("_call")
+    custom = kind == "custom_tool_call"
+    if custom and not freeform:
+        arguments = wrap(arguments)
     return Call(str(item.get("call_id") or ""), name, arguments, index, custom and freeform, item)
 
 
@@ -65,8 +67,11 @@ def write_call(call: Call, tool: Tool | None) -> Json:
 
 
 def texts_of(parts: object) -> list[str]:
-    found = (p.get("text") or p.get("refusal") for p in _list(parts) if type(p) is dict)
-    return [text for text in found if type(text) is str]
+    return [
+        text
+        for part in (parts if type(parts) is list else ())
+        if type(part) is dict and type(text := part.get("text") or part.get("refusal")) is str
+    ]
 
 
 def thought_of(item: Json) -> str:
@@ -85,9 +90,8 @@ def input_items(body: Json) -> list[Json]:
 
 def is_reference(item: Json) -> bool:
     """An item with nothing but an id asks the server for the rest, whatever its type."""
-    said = {field for field, value in item.items() if value is not None}
-    return item.get("type") == "item_reference" or {"id"} <= said <= {"id", "type", "status"}
-
-
-def _list(value: object) -> list[object]:
-    return value if type(value) is list else []
+    if item.get("type") == "item_reference":
+        return True
+    return item.get("id") is not None and all(
+        value is None or field in ("id", "type", "status") for field, value in item.items()
+    )

@@ -12,6 +12,7 @@ from msgspec import Struct
 from gateway.core.answer import Event, assemble
 from gateway.core.conversation import Call, Json, Tool
 from gateway.dialects.responses.items import PAYLOADS, write_call
+from gateway.dialects.responses.reader import ADDED, DONE
 
 
 class _Kind(Struct, frozen=True):
@@ -37,7 +38,6 @@ _CALL_EVENTS = {
     "custom_tool_call": "response.custom_tool_call_input",
 }
 _PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "custom_tool_call": "ctc"}
-ADDED, DONE = "response.output_item.added", "response.output_item.done"
 # The events that this class writes, which a provider's own lend their other fields to.
 BUILT = {
     *(f"{kind.event}.{end}" for kind in _PARTS.values() for end in ("delta", "done")),
@@ -60,13 +60,14 @@ class Output:
         self._tools = {tool.name: tool for tool in tools}
         self._part: Json | None = None
         self._pieces: list[str] = []
+        self._place: Json = {}  # the fields by which events name the open part
+        self._delta: Json = {}  # what each of its deltas begins with
         self._calls: dict[int, _Calling] = {}
 
     def add(self, item: Json, native: Json | None = None) -> int:
         self.close()
-        item = item | {
-            "id": item.get("id") or f"{_PREFIXES.get(item['type'], 'item')}_{token_hex(16)}"
-        }
+        prefix = _PREFIXES.get(item["type"], "item")
+        item = item | {"id": item.get("id") or f"{prefix}_{token_hex(16)}"}
         self.items.append(item)
         index = len(self.items) - 1
         self._send((native or {}) | {"type": ADDED, "output_index": index, "item": item})
@@ -83,10 +84,10 @@ class Output:
         self.done(self.add(item) if index is None else index, item)
 
     def open(self, item: Json, native: Json | None = None) -> int:
-        slots = (
-            ["content"] if item["type"] == "message" else ["summary", *{"content"} & item.keys()]
-        )
-        self.open_index = self.add(item | {slot: [] for slot in slots}, native)
+        blank: Json = {} if item["type"] == "message" else {"summary": []}
+        if item["type"] == "message" or "content" in item:
+            blank["content"] = []
+        self.open_index = self.add(item | blank, native)
         return self.open_index
 
     def open_part(self, part: Json, native: Json | None = None) -> bool:
@@ -96,16 +97,21 @@ class Output:
             return False
         self._close_part()
         self._part = part = part | {kind.field: ""}
-        self.items[self.open_index].setdefault(kind.slot, []).append(part)
-        self._send((native or {}) | self._event(kind, f"{kind.part_event}.added", part=part))
+        item = self.items[self.open_index]
+        self._place = {
+            "item_id": item["id"],
+            "output_index": self.open_index,
+            f"{kind.slot}_index": len(item.setdefault(kind.slot, [])),
+        }
+        self._delta = _blank(f"{kind.event}.delta")
+        item[kind.slot].append(part)
+        self._send((native or {}) | self._event(f"{kind.part_event}.added", {"part": part}))
         return True
 
     def say(self, part_type: str, text: str) -> None:
         kind = _PARTS[part_type]
         current = self._part["type"] if self._part else ""
-        if current == "reasoning_text" and kind.item == "reasoning":
-            kind = _PARTS[current]
-        elif current != part_type:
+        if current != part_type and (current, part_type) != ("reasoning_text", "summary_text"):
             part: Json = {"type": part_type}
             part |= {"annotations": [], "logprobs": []} if part_type == "output_text" else {}
             if not self.open_part(part):
@@ -113,7 +119,16 @@ class Output:
                 self.open({"type": kind.item} | (said if kind.item == "message" else {}))
                 self.open_part(part)
         self._pieces.append(text)
-        self._send(self._event(kind, f"{kind.event}.delta", delta=text))
+        self._send(self._event(self._delta["type"], {"delta": text}))
+
+    def go_on(self, native: Json, index: int | None) -> bool:
+        """Send a provider's own delta for the item at `index`, if it adds to the open part."""
+        if not self._part or index != self.open_index or native["type"] != self._delta["type"]:
+            return False
+        self.lent.pop(native["type"], None)
+        self._pieces.append(native["delta"])
+        self._send(self._delta | native | self._place)
+        return True
 
     def seal(self, item: Json) -> None:
         """Give a provider's reasoning item its encrypted content, however it was streamed."""
@@ -164,26 +179,14 @@ class Output:
         if (part := self._part) is None:
             return
         kind, text = _PARTS[part["type"]], "".join(self._pieces)
-        part |= self.lent.get(f"{kind.part_event}.done", {}).get("part", {}) | {
-            "type": part["type"],
-            kind.field: text,
-        }
-        self._send(self._event(kind, f"{kind.event}.done", **{kind.field: text}))
-        self._send(self._event(kind, f"{kind.part_event}.done", part=part))
+        theirs = self.lent.get(f"{kind.part_event}.done", {}).get("part", {})
+        part |= theirs | {"type": part["type"], kind.field: text}
+        self._send(self._event(f"{kind.event}.done", {kind.field: text}))
+        self._send(self._event(f"{kind.part_event}.done", {"part": part}))
         self._part, self._pieces = None, []
 
-    def _event(self, kind: _Kind, name: str, **fields: object) -> Json:
-        item = self.items[self.open_index or 0]
-        usual: Json = {"logprobs": []} if name.startswith("response.output_text") else {}
-        place = {"output_index": self.open_index, f"{kind.slot}_index": len(item[kind.slot]) - 1}
-        return (
-            {"type": name}
-            | usual
-            | self.lent.pop(name, {})
-            | {"item_id": item["id"]}
-            | place
-            | fields
-        )
+    def _event(self, name: str, fields: Json) -> Json:
+        return _blank(name) | self.lent.pop(name, {}) | self._place | fields
 
     def _call_item(self, calling: _Calling) -> Json:
         [call] = assemble(calling.pieces).calls
@@ -202,6 +205,11 @@ class Output:
             whole = {"name": item.get("name"), PAYLOADS[item["type"]]: payload}
             place = {"type": f"{name}.{end}", "item_id": item["id"], "output_index": index}
             self._send(place | (whole if end == "done" else {"delta": payload}))
+
+
+def _blank(name: str) -> Json:
+    is_text = name.startswith("response.output_text")
+    return {"type": name, "logprobs": []} if is_text else {"type": name}
 
 
 def _merged(ours: list[Json], theirs: object) -> list[Json]:

@@ -49,7 +49,7 @@ def parse(body: Json) -> Prompt:
         format=_format(text),
         max_output=whole_number(body, "max_output_tokens"),
         effort=optional(reasoning, "effort", str, "reasoning"),
-        sampling=fields.sampling(body),
+        sampling={name: value for name, value in fields.sampling(body).items() if name != "stop"},
         untranslated=_untranslated(body, text, reasoning) + hosted,
         untranslatable=inputs.foreign + forced + (["prompt"] if body.get("prompt") else []),
         end_user=fields.end_user(body),

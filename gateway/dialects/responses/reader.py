@@ -17,13 +17,19 @@ from gateway.dialects.fields import MAX_BLOCKS, given, type_of
 from gateway.dialects.responses import items
 from gateway.dialects.responses.usage import read_usage
 
+ADDED, DONE = "response.output_item.added", "response.output_item.done"
 ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 PART_EVENTS = ("response.content_part.", "response.reasoning_summary_part.")
 _UNFINISHED = ("queued", "in_progress", "failed", "cancelled")
+_OF_AN_ITEM = tuple(
+    f"response.{name}"
+    for name in ("output_", "content_part", "reasoning_", "refusal", "function_call_arguments")
+)
 _THOUGHTS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 
 
 class _Item(Struct):
+    index: int
     call: int | None = None  # its index among the calls, once it has begun
     streamed: bool = False
     done: bool = False
@@ -36,7 +42,7 @@ class ResponsesReader:
         self._native = prompt.dialect == "responses"
         self._warnings = warnings
         self._items: dict[int, _Item] = {}
-        self._done_ids: set[str] = set()
+        self._named: dict[str, _Item] = {}
         self._calls = 0
         self._finished = False
 
@@ -47,21 +53,20 @@ class ResponsesReader:
         if event.get("error") or event.get("type") == "error":
             raise BadAnswer("it reported an error", event)
         kind = type_of(event)
-        response = given(event, "response", dict)
         if kind in ENDINGS:
             self.done = True
+            response = given(event, "response", dict)
             response.setdefault("status", kind.removeprefix("response."))
             return Frame(event, self._ending(response))
-        item = self._item(given(event, "output_index", int))
-        if kind.startswith(PART_EVENTS):
-            type_of(event["part"])
-        if kind == "response.output_item.added":
-            return Frame(event, self._added(item, event["item"]))
-        if kind == "response.output_item.done":
-            return Frame(event, self._rest(item, event["item"]))
-        if kind == "response.reasoning_summary_part.added" and item.streamed and not self._native:
-            return Frame(event, [Reasoning("\n\n")])
-        return Frame(event, self._delta(item, kind, event))
+        if "response" in event:
+            given(event, "response", dict)  # the writer reads it
+        if event.get("output_index") is not None:
+            item = self._item(given(event, "output_index", int))
+        elif "item_id" in event or kind.startswith(_OF_AN_ITEM):
+            item = self._unnumbered(event)
+        else:
+            return Frame(event, [])
+        return Frame(event, self._within(item, kind, event))
 
     def end(self) -> list[Event]:
         if self._finished:
@@ -77,8 +82,18 @@ class ResponsesReader:
         if index not in self._items:
             if len(self._items) == MAX_BLOCKS:
                 raise BadAnswer(f"it sent more than {MAX_BLOCKS} items")
-            self._items[index] = _Item()
+            self._items[index] = _Item(index)
         return self._items[index]
+
+    def _unnumbered(self, event: Json) -> _Item:
+        """llama.cpp sends no `output_index`, so an event goes to the item named, or the latest."""
+        name = given(event, "item_id", str) or _name(given(event, "item", dict))
+        latest = next(reversed(self._items.values()), None)
+        item = self._named.get(name) or (latest if latest and not latest.done else None)
+        if item is None or event["type"] == ADDED:
+            item = self._item(latest.index + 1 if latest else 0)
+        event["output_index"] = item.index
+        return item
 
     def _ending(self, response: Json) -> list[Event]:
         self.usage = read_usage(response)
@@ -89,25 +104,14 @@ class ResponsesReader:
             raise BadAnswer(f"its response is {status[:40]}")
         events: list[Event] = []
         for index, written in enumerate(given(response, "output", list)):
-            if given(written, "id", str) not in self._done_ids:
-                events += self._rest(self._item(index), written, whole=True)
+            events += self._rest(self._named.get(_name(written)) or self._item(index), written)
         self._finished = True
         if status != "incomplete":
             return [*events, Finish("tool_calls" if self._calls else "stop")]
         reason = given(response, "incomplete_details", dict).get("reason")
         return [*events, Finish("content_filter" if reason == "content_filter" else "length")]
 
-    def _added(self, item: _Item, written: Json) -> list[Event]:
-        if type_of(written) != "function_call":
-            return []
-        return [structs.replace(self._call(item, written), arguments="")]
-
-    def _call(self, item: _Item, written: Json) -> Call:
-        item.call, self._calls = self._calls, self._calls + 1
-        written["call_id"] = written.get("call_id") or f"call_{token_hex(12)}"
-        return items.read_call(written, item.call, freeform=not self._native)
-
-    def _delta(self, item: _Item, kind: str, event: Json) -> list[Event]:
+    def _within(self, item: _Item, kind: str, event: Json) -> list[Event]:
         said: Event
         if kind == "response.output_text.delta":
             said = Text(given(event, "delta", str))
@@ -118,17 +122,37 @@ class ResponsesReader:
         elif kind == "response.function_call_arguments.delta" and item.call is not None:
             said = Call("", "", given(event, "delta", str), item.call)
         else:
+            return self._boundary(item, kind, event)
+        if not event.get("delta"):
             return []
-        item.streamed = item.streamed or bool(event.get("delta"))
-        return [said] if event.get("delta") else []
+        item.streamed = True
+        return [said]
 
-    def _rest(self, item: _Item, written: Json, whole: bool = False) -> list[Event]:
-        name, kind = type_of(written), items.kind_of(written)
+    def _boundary(self, item: _Item, kind: str, event: Json) -> list[Event]:
+        """What is said by the beginning or the end of an item, or of one of its parts."""
+        if kind in (ADDED, DONE):
+            written = event["item"]
+            if (name := _name(written)) and len(self._named) < MAX_BLOCKS:
+                self._named[name] = item
+            if kind == DONE:
+                return self._rest(item, written)
+            if type_of(written) == "function_call":
+                return [structs.replace(self._call(item, written), arguments="")]
+        elif kind.startswith(PART_EVENTS):
+            type_of(event["part"])
+        parted = kind == "response.reasoning_summary_part.added" and item.streamed
+        return [Reasoning("\n\n")] if parted and not self._native else []
+
+    def _call(self, item: _Item, written: Json) -> Call:
+        item.call, self._calls = self._calls, self._calls + 1
+        written["call_id"] = written.get("call_id") or f"call_{token_hex(12)}"
+        return items.read_call(written, item.call, freeform=not self._native)
+
+    def _rest(self, item: _Item, written: Json) -> list[Event]:
         if item.done:
             return []
         item.done = True
-        if not whole and (known := given(written, "id", str)):
-            self._done_ids.add(known)
+        name, kind = type_of(written), items.kind_of(written)
         if kind is Foreign:
             return [Foreign(name, written)]
         if kind is Call and item.call is None:
@@ -147,3 +171,7 @@ class ResponsesReader:
             for part in ([] if item.streamed else parts)
             for text in items.texts_of([part])
         ]
+
+
+def _name(written: Json) -> str:
+    return given(written, "id", str) or str(written.get("call_id") or "")

@@ -81,9 +81,8 @@ def _fit_tools(body: Json, prompt: Prompt, target: Target) -> None:
 
 def _fit_reasoning(body: Json, prompt: Prompt, target: Target) -> None:
     model, quirks = target.model, target.model.quirks
-    if (body.get("reasoning") or {}).get("mode") not in (None, "standard") and not target.allows(
-        MODE
-    ):
+    mode = (body.get("reasoning") or {}).get("mode")
+    if mode not in (None, "standard") and not target.allows(MODE):
         set_within(body, "reasoning", {"mode": None})
         target.warnings.add("parameter_dropped", MODE)
     included = body.get("include") or []

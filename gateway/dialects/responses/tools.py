@@ -66,13 +66,11 @@ def read_tools(item: Any, path: str) -> list[Tool]:
         return [_function(tool, f"{path}.tools[{at}]", name) for at, tool in enumerate(members)]
     if kind in ("function", "custom"):
         return [_function(source, path, "")]
-    description, schema = optional(source, "description", str, path) or "", None
+    description = optional(source, "description", str, path) or ""
+    schema = optional(source, "parameters", dict, path) or None
     if kind in _BUILT_IN:
-        description, schema = (
-            _BUILT_IN[kind][0],
-            {"type": "object", "properties": _BUILT_IN[kind][1]},
-        )
-    schema = optional(source, "parameters", dict, path) or schema
+        description, properties = _BUILT_IN[kind]
+        schema = schema or {"type": "object", "properties": properties}
     return [Declared(kind, description, schema, source=source, item=f"{kind}_call", own_name=kind)]
 
 

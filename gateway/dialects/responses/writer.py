@@ -15,11 +15,12 @@ from gateway.dialects.base import Reply
 from gateway.dialects.chat.reader import REFUSAL
 from gateway.dialects.errors import openai_error
 from gateway.dialects.responses.items import kind_of, texts_of
-from gateway.dialects.responses.output import ADDED, BUILT, DONE, Output
-from gateway.dialects.responses.reader import ENDINGS, PART_EVENTS
+from gateway.dialects.responses.output import BUILT, Output
+from gateway.dialects.responses.reader import ADDED, DONE, ENDINGS, PART_EVENTS
 from gateway.dialects.responses.usage import write_usage
 
 _CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
+_CAUSES = {400: "invalid_prompt", 429: "rate_limit_exceeded"}
 # The fields of a request that its response repeats, and what they are when left out.
 _ECHOED: Json = {
     **dict.fromkeys(("instructions", "max_output_tokens", "temperature", "top_p", "reasoning")),
@@ -37,7 +38,7 @@ class ResponsesWriter:
         self._reply = reply
         self._output = Output(self._send, reply.prompt.tools)
         self._written: list[bytes] = []
-        self._places: dict[int, int] = {}  # our index of each native item that is no call
+        self._places: dict[int | None, int] = {}  # our index of each native item that is no call
         self._unsaid: list[Json] = []  # the events of a native message that has no text yet
         self._theirs: Json = {}  # the latest native response
         self._ending: Json = {}
@@ -46,8 +47,13 @@ class ResponsesWriter:
         self._sent = 0
 
     def relay(self, frame: Frame, events: list[Event]) -> bytes:
-        if self._reply.native and (self._withhold(frame.source) or self._forward(frame.source)):
-            events = [event for event in events if type(event) is not Foreign]
+        if self._reply.native:
+            event = frame.source
+            untouched = events and events is frame.events and not self._unsaid
+            if untouched and self._output.go_on(event, self._places.get(event.get("output_index"))):
+                return self._take()
+            if self._withhold(event) or self._forward(event):
+                events = [said for said in events if type(said) is not Foreign]
         self._say(events)
         return self._take()
 
@@ -63,11 +69,7 @@ class ResponsesWriter:
         shaped = openai_error(error)
         self._send(shaped["error"] | shaped | {"type": "error"})
         self._output.abandon()
-        code = "rate_limit_exceeded" if error.status == 429 else "server_error"
-        cause = {
-            "code": "invalid_prompt" if error.status == 400 else code,
-            "message": error.message,
-        }
+        cause = {"code": _CAUSES.get(error.status, "server_error"), "message": error.message}
         failed = self._response("failed", self._output.items) | {"error": cause}
         self._send({"type": "response.failed", "response": failed})
         return self._take()
@@ -90,7 +92,7 @@ class ResponsesWriter:
             return True
         if not unsaid or event.get("output_index") != unsaid[0].get("output_index"):
             return False
-        if kind == ADDED or kind in ENDINGS:  # from a provider that does not number its items
+        if kind == ADDED or kind in ENDINGS:  # from a provider that uses one index again
             self._unsaid = []
             return False
         if kind in BUILT and unsaid[-1]["type"] == kind:
@@ -108,7 +110,7 @@ class ResponsesWriter:
     def _forward(self, event: Json) -> bool:
         """True if the frame was one of an item that the provider's own events build."""
         kind, output = event["type"], self._output
-        index = event.get("output_index") or 0
+        index = event.get("output_index")
         if kind in ENDINGS:
             self._theirs, self._ending = event.get("response") or {}, event
         elif event.get("response"):
@@ -120,7 +122,7 @@ class ResponsesWriter:
             if kind_of(item) is not Call:
                 begin = output.add if kind_of(item) is Foreign else output.open
                 self._places[index] = begin(item, event)
-        elif "output_index" not in event and kind not in BUILT:
+        elif index is None:
             self._send(event)
         elif index in self._places:
             self._forward_within(self._places[index], event)
@@ -132,10 +134,9 @@ class ResponsesWriter:
         is_open = place == output.open_index
         if kind == DONE and kind_of(output.items[place]) is Foreign:
             output.done(place, event["item"], event)
-        elif kind in BUILT and is_open:
-            output.lent[kind] = event
         elif kind in BUILT:
-            return  # its item was closed to make way for another
+            if is_open:  # else its item was closed to make way for another
+                output.lent[kind] = event
         elif not (
             is_open and kind.startswith(PART_EVENTS) and output.open_part(event["part"], event)
         ):
@@ -210,14 +211,10 @@ class ResponsesWriter:
     def _send(self, event: Json) -> None:
         if not self._sent and event["type"] != "response.created":
             for kind in ("response.created", "response.in_progress"):
-                self._write({"type": kind, "response": self._response("in_progress", [])})
-        self._write(event)
-
-    def _write(self, event: Json) -> None:
+                self._send({"type": kind, "response": self._response("in_progress", [])})
         self._written.append(self._reply.named_event(event | {"sequence_number": self._sent}))
         self._sent += 1
 
     def _take(self) -> bytes:
-        data = b"".join(self._written)
-        self._written.clear()
-        return data
+        written, self._written = b"".join(self._written), []
+        return written
