@@ -2,17 +2,14 @@
 
 import base64
 import struct
-from functools import partial
 
 from gateway.core.conversation import Json, Message, Prompt, Text
 from gateway.core.errors import BadAnswer, invalid
-from gateway.core.money import NANO
-from gateway.core.usage import Bill, Usage, count
-from gateway.dialects.base import Client, Dialect, Reply, Server, Target
-from gateway.dialects.errors import openai_error
+from gateway.core.usage import Usage, count
+from gateway.dialects.base import Target
 from gateway.dialects.fields import bounded, optional, required, whole_number
 from gateway.dialects.fitting import drop_costly
-from gateway.dialects.single import SingleReader, SingleWriter, refuse_streaming
+from gateway.dialects.single import refuse_streaming, single_dialect
 
 MAX_INPUTS = 2_048
 
@@ -73,13 +70,8 @@ def _encoded(vector: object, packed: bool) -> object:
     return struct.unpack(f"<{len(raw) // 4}f", raw)
 
 
-def _complete(answer: Json, reply: Reply, bill: Bill) -> None:
-    tokens = bill.usage.all_input
-    answer["usage"] = {"prompt_tokens": tokens, "total_tokens": tokens, "cost": bill.cost / NANO}
+def _write_usage(usage: Usage, reported: Json) -> Json:
+    return {"prompt_tokens": usage.all_input, "total_tokens": usage.all_input}
 
 
-EMBEDDINGS = Dialect(
-    "chat",
-    Server(parse, lambda body, _: body, partial(SingleWriter, complete=_complete), openai_error),
-    Client("/embeddings", render, lambda prompt, _: SingleReader(partial(_read, prompt))),
-)
+EMBEDDINGS = single_dialect("/embeddings", parse, render, _read, _write_usage)

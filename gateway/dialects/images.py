@@ -1,16 +1,12 @@
 """OpenAI's image generation."""
 
-from functools import partial
-
 from gateway.core.conversation import Json, Message, Prompt, Text
 from gateway.core.errors import BadAnswer
-from gateway.core.money import NANO
-from gateway.core.usage import Bill, Usage, count, from_totals
-from gateway.dialects.base import Client, Dialect, Reply, Server, Target
-from gateway.dialects.errors import openai_error
+from gateway.core.usage import Usage, count, from_totals
+from gateway.dialects.base import Target
 from gateway.dialects.fields import optional, required, whole_number
 from gateway.dialects.fitting import drop_costly
-from gateway.dialects.single import SingleReader, SingleWriter, refuse_streaming
+from gateway.dialects.single import refuse_streaming, single_dialect
 
 MAX_IMAGES = 10
 
@@ -36,10 +32,9 @@ def render(prompt: Prompt, target: Target) -> Json:
     return drop_costly(rest, target) | own | {"model": target.model.upstream}
 
 
-def _read(answer: Json) -> Usage:
-    if any(
-        type(item.get("b64_json") or item.get("url") or 0) is not str for item in answer["data"]
-    ):
+def _read(prompt: Prompt, answer: Json) -> Usage:
+    images = (item.get("b64_json") or item.get("url") for item in answer["data"])
+    if not all(image and type(image) is str for image in images):
         raise BadAnswer("its answer holds something that is no image")
     reported = answer.get("usage") or {}
     usage = from_totals(count(reported.get("input_tokens")), count(reported.get("output_tokens")))
@@ -47,20 +42,14 @@ def _read(answer: Json) -> Usage:
     return usage
 
 
-def _complete(answer: Json, reply: Reply, bill: Bill) -> None:
-    tokens_in, tokens_out = bill.usage.all_input, bill.usage.all_output
-    answer["usage"] = {
-        "input_tokens_details": {"text_tokens": tokens_in, "image_tokens": 0},
-        **(answer.get("usage") or {}),
-        "input_tokens": tokens_in,
-        "output_tokens": tokens_out,
-        "total_tokens": tokens_in + tokens_out,
-        "cost": bill.cost / NANO,
+def _write_usage(usage: Usage, reported: Json) -> Json:
+    return {
+        "input_tokens_details": {"text_tokens": usage.all_input, "image_tokens": 0},
+        **reported,
+        "input_tokens": usage.all_input,
+        "output_tokens": usage.all_output,
+        "total_tokens": usage.all_input + usage.all_output,
     }
 
 
-IMAGES = Dialect(
-    "chat",
-    Server(parse, lambda body, _: body, partial(SingleWriter, complete=_complete), openai_error),
-    Client("/images/generations", render, lambda *_: SingleReader(_read)),
-)
+IMAGES = single_dialect("/images/generations", parse, render, _read, _write_usage)

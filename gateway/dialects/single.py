@@ -4,10 +4,29 @@ from collections.abc import Callable
 
 from gateway.core import codec
 from gateway.core.answer import Event, Finish, Frame
-from gateway.core.conversation import Json
+from gateway.core.conversation import Json, Prompt
 from gateway.core.errors import BadAnswer, RequestError, invalid
+from gateway.core.money import NANO
 from gateway.core.usage import Bill, Usage
-from gateway.dialects.base import Reply
+from gateway.dialects.base import Client, Dialect, Reply, Server, Target
+from gateway.dialects.errors import openai_error
+
+Read = Callable[[Prompt, Json], Usage | None]  # checks an answer, puts it in the client's form
+WriteUsage = Callable[[Usage, Json], Json]  # from our counts and the provider's own
+
+
+def single_dialect(
+    path: str,
+    parse: Callable[[Json], Prompt],
+    render: Callable[[Prompt, Target], Json],
+    read: Read,
+    write_usage: WriteUsage,
+) -> Dialect:
+    return Dialect(
+        "chat",
+        Server(parse, lambda body, _: body, lambda to: _Writer(to, write_usage), openai_error),
+        Client(path, render, lambda prompt, _: _Reader(prompt, read)),
+    )
 
 
 def refuse_streaming(body: Json) -> None:
@@ -15,11 +34,11 @@ def refuse_streaming(body: Json) -> None:
         raise invalid("stream", "is not supported on this route")
 
 
-class SingleReader:
-    def __init__(self, read: Callable[[Json], Usage | None]) -> None:
-        """`read` checks an answer's data, puts it in the client's form, and gives its usage."""
+class _Reader:
+    def __init__(self, prompt: Prompt, read: Read) -> None:
         self.usage: Usage | None = None
         self.done = False
+        self._prompt = prompt
         self._read = read
 
     def read_whole(self, answer: Json) -> Frame:
@@ -28,25 +47,25 @@ class SingleReader:
         data = answer.get("data")
         if not data or type(data) is not list or any(type(item) is not dict for item in data):
             raise BadAnswer("its answer has no data")
-        self.usage = self._read(answer)
+        self.usage = self._read(self._prompt, answer)
         return Frame(answer, [Finish("stop")])
 
     def read(self, event: Json | None) -> Frame | None:
-        raise BadAnswer("it streamed an answer that cannot be")
+        raise NotImplementedError("never streamed")
 
     def end(self) -> list[Event]:
-        return []
+        raise NotImplementedError("never streamed")
 
 
-class SingleWriter:
-    def __init__(self, reply: Reply, complete: Callable[[Json, Reply, Bill], None]) -> None:
-        self._reply = reply
-        self._complete = complete
+class _Writer:
+    def __init__(self, reply: Reply, write_usage: WriteUsage) -> None:
+        self._model = reply.model
+        self._write_usage = write_usage
 
     def whole(self, frame: Frame, events: list[Event], bill: Bill) -> bytes:
-        frame.source["model"] = self._reply.model
-        self._complete(frame.source, self._reply, bill)
-        return codec.encode(frame.source)
+        usage = self._write_usage(bill.usage, frame.source.get("usage") or {})
+        ours = {"model": self._model, "usage": usage | {"cost": bill.cost / NANO}}
+        return codec.encode(frame.source | ours)
 
     def relay(self, frame: Frame, events: list[Event]) -> bytes:
         raise NotImplementedError("never streamed")
