@@ -13,7 +13,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -39,55 +39,44 @@ class Counts(Struct):
 
 class Vocabulary:
     def __init__(self, offline: bool) -> None:
+        self.loader: threading.Thread | None = None
         self._offline = offline
-        self._loading: Future[Counter | None] | None = None
+        self._counter: Counter | None = None
         self._worker = ThreadPoolExecutor(1, "tiktoken")
         self._waiting = 0
 
     async def count(self, prompt: Prompt) -> Counts | None:
         """None while the vocabulary is loading or absent, or too many prompts are waiting."""
-        loading = self._start()
-        counter = loading.result() if loading.done() else None
+        if self.loader is None:
+            # A daemon, because tiktoken's download has no timeout and must not hold up an exit.
+            self.loader = threading.Thread(target=self._load, daemon=True)
+            self.loader.start()
+        counter = self._counter
         if counter is None or self._waiting >= MOST_WAITING:
             return None
         self._waiting += 1
         try:
-            return await asyncio.wrap_future(self._worker.submit(count_prompt, prompt, counter))
+            return await asyncio.wrap_future(self._worker.submit(_count_prompt, prompt, counter))
         finally:
             self._waiting -= 1
 
-    async def ready(self, wait: float) -> bool:
-        """Whether the vocabulary is loaded, after waiting at most `wait` seconds for it."""
-        try:
-            return await asyncio.wait_for(asyncio.wrap_future(self._start()), wait) is not None
-        except TimeoutError:
-            return False
-
-    def _start(self) -> Future[Counter | None]:
-        if self._loading is None:
-            loading = self._loading = Future()
-            loading.set_running_or_notify_cancel()  # a waiter that gives up cannot cancel it
-            # A daemon, because tiktoken's download has no timeout and must not hold up an exit.
-            threading.Thread(target=lambda: loading.set_result(self._load()), daemon=True).start()
-        return self._loading
-
-    def _load(self) -> Counter | None:
+    def _load(self) -> None:
         try:
             import tiktoken
 
             if self._offline and not _is_cached():
                 log.info("Tokens are estimated: offline, and tiktoken's vocabulary is not cached")
-                return None
-            return partial(_count_text, tiktoken.get_encoding("o200k_base").encode_ordinary)
+                return
+            encoding = tiktoken.get_encoding("o200k_base")
+            self._counter = partial(_count_text, encoding.encode_ordinary)
         except ImportError:
             log.info("Tokens are estimated: tiktoken is not installed")
         except Exception as error:
             # Only the type: the text of a network error can hold a proxy's password.
             log.warning("Tokens are estimated: tiktoken failed to load (%s)", type(error).__name__)
-        return None
 
 
-def count_prompt(prompt: Prompt, counter: Counter) -> Counts:
+def _count_prompt(prompt: Prompt, counter: Counter) -> Counts:
     messages = [message_tokens(message, counter) for message in prompt.messages]
     return Counts(messages, sum(messages) + overhead_tokens(prompt, counter))
 

@@ -17,12 +17,14 @@ def prompt(*texts: str) -> Prompt:
     return Prompt(dialect="chat", body={}, model="m", messages=messages)
 
 
-def count(words: Vocabulary, *texts: str) -> Counts | None:
-    async def run():
-        await words.ready(30)
-        return await words.count(prompt(*texts))
+def loaded(words: Vocabulary) -> Vocabulary:
+    asyncio.run(words.count(prompt()))
+    words.loader.join(30)
+    return words
 
-    return asyncio.run(run())
+
+def count(words: Vocabulary, *texts: str) -> Counts | None:
+    return asyncio.run(loaded(words).count(prompt(*texts)))
 
 
 @pytest.fixture
@@ -51,7 +53,6 @@ def test_nothing_waits_for_the_vocabulary_and_it_loads_once(tiktoken):
     words = Vocabulary(offline=False)
     assert tiktoken.loads == 0
     assert asyncio.run(words.count(prompt("a"))) is None
-    assert not asyncio.run(words.ready(0))
     tiktoken.may_load.set()
     assert count(words, "a b", "c") == Counts([6, 5], 14)
     assert tiktoken.loads == 1
@@ -89,9 +90,9 @@ def test_long_text_is_counted_in_bounded_pieces_cut_between_words(tiktoken):
 
 
 def test_a_crowd_is_sent_to_the_estimator(tiktoken):
+    words = loaded(Vocabulary(offline=False))
+
     async def crowd():
-        words = Vocabulary(offline=False)
-        await words.ready(30)
         return await asyncio.gather(*(words.count(prompt("a")) for _ in range(20)))
 
     assert sum(counts is not None for counts in asyncio.run(crowd())) == vocabulary.MOST_WAITING
