@@ -4,7 +4,7 @@ from sqlalchemy import Connection, func, select
 
 from gateway.core.conversation import Json
 from gateway.store.selection import last_id
-from gateway.store.statements import sum_of
+from gateway.store.statements import sum_of, unindexed
 from gateway.store.tables import ledger, totals
 
 RECENT_ROWS = 50_000
@@ -23,7 +23,9 @@ def recent_traces(connection: Connection, user: str | None, before: int, limit: 
         func.min(ledger.c.started_at).label("began"),
         func.max(ledger.c.started_at + ledger.c.duration_ms * 1000).label("ended"),
         *(sum_of(ledger, name) for name in ("input_tokens", "output_tokens", "cost")),
-    ).where(*whose, ledger.c.trace_id.is_not(None), ledger.c.trace_id.in_(latest))
+    ).where(ledger.c.trace_id.is_not(None), ledger.c.trace_id.in_(latest))
+    if user:
+        summed = summed.where(unindexed(ledger.c.user) == user)
     page = summed.group_by(*who).having(last < before).order_by(last.desc()).limit(limit)
     found = {
         (row["trace_id"], row["user"]): {**row, "models": []}

@@ -1,6 +1,7 @@
 """The SQL database. Every query runs in a transaction, off the event loop."""
 
 import asyncio
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -44,6 +45,11 @@ class Database:
     async def execute(self, change: Executable) -> int:
         """Gives the count of rows that it changed."""
         return await self.write(lambda connection: connection.execute(change).rowcount)
+
+    async def flush(self) -> None:
+        """Make what has been committed survive a loss of power."""
+        with open(f"{self.engine.url.database}-wal", "rb+") as log:
+            await asyncio.to_thread(os.fsync, log.fileno())
 
     @contextmanager
     def transaction(self, write: bool) -> Iterator[Connection]:

@@ -8,6 +8,7 @@ import base64
 import binascii
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
@@ -61,6 +62,12 @@ class MasterKey:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(self.file)
+        with suppress(OSError):  # not every system can flush a folder
+            folder = os.open(self.file.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
 
 class Keyring:

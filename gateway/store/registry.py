@@ -104,6 +104,7 @@ class Registry:
         async with self._lock:
             revision = await self._database.write(reencrypt)
             await self._database.read(self._keyring.load)
+            await self._database.flush()  # before anyone gives up the old key
             if new.file:
                 await asyncio.to_thread(new.save)
                 self._keyring.master = new

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, select
 
+from gateway.store.statements import unindexed
 from gateway.store.tables import ledger
 
 Condition = ColumnElement[bool]
@@ -33,11 +34,11 @@ class Selection(Struct, kw_only=True):
 
     def between(self, first: int, end: int) -> Condition:
         """Its rows among some ids. One bound a side: given two, SQLite may scan from the looser."""
-        conditions = [
-            ledger.c[name] == value
-            for name in ("user", "request_id", "trace_id")
-            if (value := getattr(self, name)) is not None
-        ]
+        conditions: list[Condition] = []
+        for name in ("request_id", "trace_id", "user"):  # the narrowest first
+            if (value := getattr(self, name)) is not None:
+                column = unindexed(ledger.c[name]) if conditions else ledger.c[name]
+                conditions.append(column == value)
         return and_(ledger.c.id >= min(first, end), ledger.c.id < end, *conditions)
 
 

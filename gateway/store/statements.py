@@ -17,6 +17,11 @@ def sum_of(table: Table, name: str) -> ColumnElement[int]:
     return cast(func.coalesce(func.sum(table.c[name]), 0), BigInteger).label(name)
 
 
+def unindexed(text: ColumnElement[str]) -> ColumnElement[str]:
+    """Keeps SQLite, which has no statistics, from preferring this column's index to a better."""
+    return text.concat("")
+
+
 def insert_into(dialect: str, table: Table) -> Any:
     """An INSERT that has `on_conflict_do_update`, which each database spells for itself."""
     return import_module(f"sqlalchemy.dialects.{dialect}").insert(table)

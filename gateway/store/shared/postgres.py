@@ -53,6 +53,9 @@ class PostgresDatabase(Database):
     def down(self, error: BaseException) -> StoreDown:
         return self._address.down("Postgres", error)
 
+    async def flush(self) -> None:
+        """A commit has done that already."""
+
     def close(self) -> None:
         for connection in list(self._in_use.values()):
             _sever(connection)  # or a thread that waits on a hung server would hold up the exit
