@@ -4,10 +4,18 @@ import re
 from datetime import UTC, datetime
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from gateway.admin.endpoint import AdminCall, Endpoint, Page, find, names_after, page_of
-from gateway.admin.requests import NewestFirst
+from gateway.admin.endpoint import (
+    AdminCall,
+    Endpoint,
+    NewestFirst,
+    Page,
+    Shape,
+    find,
+    page_by_name,
+    page_of,
+)
 from gateway.api.replies import timestamp
 from gateway.config.entries import Entry
 from gateway.config.problems import validated
@@ -27,7 +35,7 @@ class TopUp(CreditRequest):
     id: str | None = Field(None, description="Or the header Idempotency-Key")
 
 
-class Credit(BaseModel):
+class Credit(Shape):
     id: str
     user: str
     usd: str
@@ -43,7 +51,7 @@ class DeliveryQuery(NewestFirst):
     status: DeliveryStatus | None = None
 
 
-class Delivery(BaseModel):
+class Delivery(Shape):
     id: int
     message_id: str
     webhook: str
@@ -81,8 +89,7 @@ async def list_credits(call: AdminCall) -> Json:
     find(call.snapshot.entries, "users", call.name)
     credits = call.snapshot.entries["credits"].values()
     theirs = {_id(credit): credit for credit in credits if credit.spec.user == call.name}
-    shown = [_credit(theirs[name], call.snapshot) for name in names_after(theirs, call.query)]
-    return page_of(shown, call.query.limit)
+    return page_by_name(theirs, call.query, lambda name: _credit(theirs[name], call.snapshot))
 
 
 async def list_deliveries(call: AdminCall) -> Json:

@@ -1,11 +1,11 @@
 """An admin route, declared once: that gives its key check, its validation and its description."""
 
 import hmac
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -23,16 +23,31 @@ from gateway.pipeline.services import Services
 from gateway.store.registry import Edit
 
 PREFIX = "/admin/v1"
+HIGHEST_ID = 2**63 - 1
+
+Limit = Annotated[int, Field(ge=1, le=1_000)]
+
+
+class Shape(BaseModel):
+    """Of an answer. Most only describe the API, so a start builds none of them."""
+
+    model_config = ConfigDict(defer_build=True)
 
 
 class Page(Strict):
-    limit: Annotated[int, Field(ge=1, le=1_000)] = 100
+    limit: Limit = 100
     after: str | None = None
 
 
 class NumberedPage(Strict):
-    limit: Annotated[int, Field(ge=1, le=1_000)] = 100
-    after: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    limit: Limit = 100
+    after: Annotated[int, Field(ge=0, le=HIGHEST_ID)] = 0
+
+
+class NewestFirst(NumberedPage):
+    @property
+    def before(self) -> int:
+        return self.after or HIGHEST_ID
 
 
 @dataclass
@@ -96,10 +111,12 @@ def find(entries: Entries, kind: Kind, name: str) -> Entry:
     raise RequestError(404, "not_found", f"There is no {quoted(name)} among the {kind}{hint}")
 
 
-def page_of(items: list[Json], limit: int, cursor: str = "id") -> Json:
+def page_of(items: list[Json], limit: int) -> Json:
     """`items` holds one more than the limit if there is a next page."""
-    return {"data": items[:limit], "next": items[limit - 1][cursor] if items[limit:] else None}
+    return {"data": items[:limit], "next": items[limit - 1]["id"] if items[limit:] else None}
 
 
-def names_after(names: Any, page: Page) -> list[str]:
-    return sorted(name for name in names if name > (page.after or ""))[: page.limit + 1]
+def page_by_name(names: Iterable[str], page: Page, show: Callable[[str], Json]) -> Json:
+    later = sorted(name for name in names if name > (page.after or ""))
+    shown, rest = later[: page.limit], later[page.limit :]
+    return {"data": [show(name) for name in shown], "next": shown[-1] if rest else None}

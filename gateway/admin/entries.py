@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from gateway.admin.endpoint import AdminCall, Endpoint, Page, find, names_after, page_of
+from gateway.admin.endpoint import AdminCall, Endpoint, Page, find, page_by_name
 from gateway.config.entries import API, SECRET_FIELDS, SHAPES, TABLES, Entry, Kind, new_entry
 from gateway.config.problems import validated
 from gateway.config.routes import AUTO
@@ -19,8 +19,7 @@ _SECRET_SOURCES = {*SECRET_FIELDS, "api_key_env", "secret_env"}
 
 async def list_entries(kind: Kind, call: AdminCall) -> Json:
     entries = call.snapshot.entries[kind]
-    shown = [show(entries[name], call.snapshot) for name in names_after(entries, call.query)]
-    return page_of(shown, call.query.limit, "name")
+    return page_by_name(entries, call.query, lambda name: show(entries[name], call.snapshot))
 
 
 async def get_entry(kind: Kind, call: AdminCall) -> Json:

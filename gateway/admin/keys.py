@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from gateway.admin.endpoint import AdminCall, Endpoint, Page, find, names_after, page_of
+from gateway.admin.endpoint import AdminCall, Endpoint, Page, find, page_by_name
 from gateway.api.me import standing_of
 from gateway.config.entries import Entry
 from gateway.config.problems import validated
@@ -42,9 +42,7 @@ async def create_key(call: AdminCall) -> Json:
 async def list_keys(call: AdminCall) -> Json:
     keys, user = call.snapshot.entries["keys"], call.query.user
     theirs = (name for name, key in keys.items() if user in (None, key.spec.user))
-    return page_of(
-        [_show(keys[name]) for name in names_after(theirs, call.query)], call.query.limit
-    )
+    return page_by_name(theirs, call.query, lambda name: _show(keys[name]))
 
 
 async def revoke_key(call: AdminCall) -> Json:

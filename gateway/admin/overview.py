@@ -1,5 +1,6 @@
 """A span of time on one page: spend, savings, errors, latency, providers and limits."""
 
+import asyncio
 import time
 from bisect import bisect
 from collections import Counter, defaultdict
@@ -8,10 +9,10 @@ from functools import partial
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from catalog.schema import Strict
-from gateway.admin.endpoint import AdminCall, Endpoint
+from gateway.admin.endpoint import AdminCall, Endpoint, Shape
 from gateway.admin.usage import moment_of
 from gateway.api.me import standing_of
 from gateway.api.replies import timestamp
@@ -37,7 +38,7 @@ class OverviewQuery(Strict):
     until: str | None = Field(None, description="By default, now")
 
 
-class Figures(BaseModel):
+class Figures(Shape):
     requests: int = Field(description="All that had a valid key, refused ones too")
     errors: int
     refused: int
@@ -58,26 +59,26 @@ class Share(Figures):
     name: str
 
 
-class Savings(BaseModel):
+class Savings(Shape):
     usd: str = Field(description="baseline_usd less actual_usd")
     actual_usd: str = Field(description="What providers charged for the routed requests")
     baseline_usd: str
     against: str = Field(description="What the baseline is, as a sentence")
 
 
-class Percentiles(BaseModel):
+class Percentiles(Shape):
     p50: float | None
     p95: float | None
     p99: float | None
 
 
-class Latency(BaseModel):
+class Latency(Shape):
     first_output_ms: Percentiles
     duration_ms: Percentiles
     overhead_ms: Percentiles
 
 
-class ProviderState(BaseModel):
+class ProviderState(Shape):
     name: str
     breaker: Literal["closed", "open"]
     keys: int
@@ -87,7 +88,7 @@ class ProviderState(BaseModel):
     max_concurrency: int | None
 
 
-class NearLimit(BaseModel):
+class NearLimit(Shape):
     user: str
     plan: str
     window: str
@@ -99,7 +100,7 @@ class NearLimit(BaseModel):
     resets_at: str | None
 
 
-class Overview(BaseModel):
+class Overview(Shape):
     since: str
     until: str
     bucket_seconds: int
@@ -115,12 +116,22 @@ class Overview(BaseModel):
 
 
 async def get_overview(call: AdminCall) -> Json:
-    zone = call.snapshot.calendar.zone
-    step, starts, until = _buckets(call, zone)
+    step, starts, until = _buckets(call, call.snapshot.calendar.zone)
     await call.services.observatory.catch_up()
     span = partial(tallies.read, step=step, since=starts[0], until=until)
     counts = await call.services.database.read(span)
+    return Overview(
+        since=timestamp(starts[0]),
+        until=timestamp(until),
+        bucket_seconds=step,
+        providers=[_state(call, provider) for provider in call.snapshot.providers.values()],
+        near_limits=await _near_limits(call),
+        # A long span has tens of thousands of tallies, which would hold up every stream.
+        **await asyncio.to_thread(_traffic, counts, starts),
+    ).model_dump()
 
+
+def _traffic(counts: tallies.Counts, starts: list[int]) -> Json:
     total: Sums = Counter()
     by_start, by_model, by_plan = (defaultdict[object, Sums](Counter) for _ in range(3))
     for (moment, name, model, plan), value in counts.items():
@@ -129,25 +140,20 @@ async def get_overview(call: AdminCall) -> Json:
             sums[name] += value
         if name == "cost":
             by_start[start].update({f"model:{model}": value, f"plan:{plan}": value})
-    return Overview(
-        since=timestamp(starts[0]),
-        until=timestamp(until),
-        bucket_seconds=step,
-        totals=Figures(**_figures(total)),
-        series=[_bucket(start, by_start[start]) for start in starts],
-        models=_shares(by_model),
-        plans=_shares(by_plan),
-        savings=Savings(
+    return {
+        "totals": Figures(**_figures(total)),
+        "series": [_bucket(start, by_start[start]) for start in starts],
+        "models": _shares(by_model),
+        "plans": _shares(by_plan),
+        "savings": Savings(
             usd=format_usd(total["baseline"] - total["routed"]),
             actual_usd=format_usd(total["routed"]),
             baseline_usd=format_usd(total["baseline"]),
             against=BASELINE,
         ),
-        errors=_named(total, "error"),
-        latency=Latency(**{name: _percentiles(total, name) for name in tallies.TIMINGS}),
-        providers=[_state(call, provider) for provider in call.snapshot.providers.values()],
-        near_limits=await _near_limits(call),
-    ).model_dump()
+        "errors": _named(total, "error"),
+        "latency": Latency(**{name: _percentiles(total, name) for name in tallies.TIMINGS}),
+    }
 
 
 def _buckets(call: AdminCall, zone: ZoneInfo) -> tuple[int, list[int], float]:
@@ -221,6 +227,7 @@ async def _near_limits(call: AdminCall) -> list[NearLimit]:
     month = call.snapshot.calendar.periods(time.time())["month"].first_day
     near = []
     for user in await call.services.database.read(partial(busy_users, first_day=month)):
+        await asyncio.sleep(0)  # counters in memory never yield
         if not call.snapshot.user(user):
             continue
         caller = on_behalf_of(call.snapshot, user)

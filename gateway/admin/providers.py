@@ -64,15 +64,13 @@ async def _get(upstream: Upstream, provider: Provider, key: str, path: str) -> b
 
 
 async def get_catalog(call: AdminCall) -> Json:
-    return {
-        "models": {
-            name: model.model_dump(exclude_unset=True) for name, model in _in_force(call).items()
-        }
-    }
+    models = await asyncio.to_thread(_in_force, call)
+    return {"models": {name: each.model_dump(exclude_unset=True) for name, each in models.items()}}
 
 
 async def update_catalog(call: AdminCall) -> Json:
-    models, known = validated(CatalogUpdate, call.body).models, _in_force(call)
+    models = validated(CatalogUpdate, call.body).models
+    known = await asyncio.to_thread(_in_force, call)
     for name in models:
         refer("models", "shipped model", name, known)
     await call.change(lambda _: [Entry("catalog", name, model) for name, model in models.items()])
@@ -80,6 +78,7 @@ async def update_catalog(call: AdminCall) -> Json:
 
 
 def _in_force(call: AdminCall) -> dict[str, ShippedModel]:
+    """Slow the first time, since it reads every preset."""
     synced = {name: entry.spec for name, entry in call.snapshot.entries["catalog"].items()}
     return {
         f"{preset}/{name}": find_shipped(preset, name, synced) or shipped

@@ -4,9 +4,17 @@ import re
 from functools import partial
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from gateway.admin.endpoint import AdminCall, Endpoint, NumberedPage, find, page_of
+from gateway.admin.endpoint import (
+    HIGHEST_ID,
+    AdminCall,
+    Endpoint,
+    NewestFirst,
+    Shape,
+    find,
+    page_of,
+)
 from gateway.admin.usage import Row, moment_of, show_row
 from gateway.api.replies import timestamp
 from gateway.core.conversation import Json
@@ -20,14 +28,7 @@ from gateway.store.vault import CAPTURES
 
 MAX_CALLS = 1_000
 
-_END = 2**63 - 1
-_EXACT = {"user", "model", "status", "trace_id"}
-
-
-class NewestFirst(NumberedPage):
-    @property
-    def before(self) -> int:
-        return self.after or _END
+_EXACT = {"user", "model", "status", "trace_id", "captured"}
 
 
 class RequestQuery(NewestFirst):
@@ -49,7 +50,7 @@ class TracesQuery(NewestFirst):
     user: str | None = None
 
 
-class Attempt(BaseModel):
+class Attempt(Shape):
     model: str
     provider: str
     purpose: Purpose
@@ -62,7 +63,7 @@ class Attempt(BaseModel):
     error: str | None = None
 
 
-class Request(BaseModel):
+class Request(Shape):
     request_id: str
     trace_id: str | None
     started_at: str
@@ -91,20 +92,20 @@ class Request(BaseModel):
     captured: bool
 
 
-class ToolCall(BaseModel):
+class ToolCall(Shape):
     id: str
     name: str
     arguments: str
 
 
-class Answer(BaseModel):
+class Answer(Shape):
     text: str
     reasoning: str
     tool_calls: list[ToolCall]
     finish_reason: str | None
 
 
-class CapturedCall(BaseModel):
+class CapturedCall(Shape):
     step: int
     model: str
     provider: str
@@ -115,7 +116,7 @@ class CapturedCall(BaseModel):
     answer: Answer | None = Field(description="Before any repair; null if there was none")
 
 
-class Capture(BaseModel):
+class Capture(Shape):
     path: str
     headers: dict[str, str] = Field(description="The client's x-tallygate-* headers")
     body: dict[str, Any] | None = Field(description="The client's; null if too large to keep")
@@ -128,7 +129,7 @@ class RequestDetail(Request):
     capture: Capture | None
 
 
-class Trace(BaseModel):
+class Trace(Shape):
     trace_id: str
     user: str
     started_at: str
@@ -150,8 +151,6 @@ async def list_requests(call: AdminCall) -> Json:
         since=moment_of(call, "since"),
         until=moment_of(call, "until"),
     )
-    if query.captured is not None:
-        search.equal["captured"] = query.captured
     found = await _find(call, search, query.before, query.limit + 1)
     page = page_of([{"id": place, **report} for place, report in found], query.limit)
     reports = sorted(page["data"], key=lambda report: -report["started_at"])
@@ -167,7 +166,7 @@ async def get_request(call: AdminCall) -> Json:
     if stamp := re.fullmatch(r"req_([0-9a-f]{12})[0-9a-f]+", call.name):
         began = int(stamp[1], 16) / 1000
         search = Search(equal={"request_id": call.name}, since=began - 60, until=began + 60)
-        found = await _find(call, search, _END, 1)
+        found = await _find(call, search, HIGHEST_ID, 1)
     if not found:
         raise RequestError(404, "not_found", f"The history has no request {quoted(call.name)}.")
     [(_, report)] = found

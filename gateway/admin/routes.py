@@ -1,5 +1,8 @@
 """Every route that needs the admin key, and the description of them."""
 
+import asyncio
+from functools import cache
+
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request
 from starlette.responses import Response
@@ -19,6 +22,7 @@ from gateway.admin import (
 from gateway.admin.endpoint import PREFIX, require_key
 from gateway.admin.openapi import describe
 from gateway.api.replies import reply, services_of
+from gateway.core.conversation import Json
 
 # `entries` is last, since a name in its paths may hold a slash and would match the others.
 ENDPOINTS = [
@@ -28,8 +32,14 @@ ENDPOINTS = [
 ]
 
 
+@cache
+def _description() -> Json:
+    return describe(ENDPOINTS)
+
+
 async def openapi(request: Request) -> Response:
-    return reply(describe(ENDPOINTS))
+    """It needs no key and is slow to make, so it is made once, and off the event loop."""
+    return reply(await asyncio.to_thread(_description))
 
 
 async def metrics(request: Request) -> Response:

@@ -8,7 +8,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.api import responses
 from gateway.api.me import caller_of
 from gateway.api.replies import reply, services_of
 from gateway.config.models import Model
@@ -89,8 +88,4 @@ def _describe_model(model: Model, caller: Caller) -> Json:
     return _describe(model.name, model.provider.name, [model]) | facts
 
 
-ROUTES = [
-    Route("/v1/models", list_models),
-    Route("/v1/models/{name:path}", get_model),
-    *responses.ROUTES,
-]
+ROUTES = [Route("/v1/models", list_models), Route("/v1/models/{name:path}", get_model)]

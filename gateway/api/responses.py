@@ -53,6 +53,8 @@ def _listed(items: list[Json]) -> list[Json]:
         item = {"status": "completed"} | written | {"type": written.get("type") or "message"}
         if type(item.get("id")) is not str or item["id"] in listed:
             item["id"] = f"item_{at}"
+        while item["id"] in listed:  # a client has sent back an id that was made here
+            item["id"] += "_"
         if type(text := item.get("content")) is str:
             said: Json = {"type": "output_text", "annotations": [], "logprobs": []}
             part = said if item.get("role") == "assistant" else {"type": "input_text"}

@@ -5,7 +5,7 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp
 
 from gateway.admin import routes as admin
-from gateway.api import me, models, probes
+from gateway.api import me, models, own_providers, probes, responses
 from gateway.api.calls import Calls
 from gateway.api.cors import Cors
 from gateway.api.replies import ERROR_HANDLERS
@@ -16,7 +16,8 @@ from gateway.pipeline.services import Services
 
 
 def application(services: Services, admin_digest: str, extra: list[BaseRoute]) -> ASGIApp:
-    routes = [*models.ROUTES, *me.ROUTES, *probes.ROUTES, *admin.ROUTES, *console.ROUTES, *extra]
+    parts = (models, responses, me, own_providers, probes, admin, console)
+    routes = [route for part in parts for route in part.ROUTES] + extra
     app = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
     app.router.redirect_slashes = False
     app.state.services = services

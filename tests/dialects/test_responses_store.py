@@ -63,6 +63,14 @@ def test_the_sdk_gets_lists_counts_and_deletes(user):
     assert error_of(respond(user, [reference(made.output[0].to_dict())])) == (404, "item_not_found")
 
 
+def test_inputs_that_were_listed_and_sent_back_are_all_listed_again(user):
+    said = [{"id": "item_1", "role": "user", "content": "a"}, {"role": "user", "content": "b"}]
+    made = respond(user, said).json()
+
+    listed = user.openai.responses.input_items.list(made["id"], limit=1, order="asc")
+    assert [item.content[0].text for item in listed] == ["a", "b"]
+
+
 def test_a_response_is_private_to_its_user_and_encrypted(gate, user):
     made, other = respond(user, "My secret plan").json(), gate.user()
     path = f"/v1/responses/{made['id']}"

@@ -20,7 +20,7 @@ function resolved(node) {
 }
 
 /** The schema at a dotted path, such as `ModelSpec.price.input`. */
-export function schemaAt(path) {
+function schemaAt(path) {
   const [shape, ...keys] = path.split(".");
   return keys.reduce((node, key) => resolved(node.properties[key]), schemas[shape]);
 }

@@ -3,7 +3,7 @@
 const BASE = "../admin/v1";
 const STORED = "tallygate-admin-key";
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, { message, param } = {}) {
     super(message ?? `The gateway answered ${status}.`);
     this.status = status;

@@ -1,0 +1,101 @@
+"""`/v1/me/providers`: a user's own accounts with providers."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+import catalog
+from gateway.api.me import caller_of
+from gateway.api.replies import json_body, reply, services_of
+from gateway.config.entries import Entry, check_name
+from gateway.config.problems import validated
+from gateway.config.schema import OwnProviderSpec, PlanSpec
+from gateway.config.snapshot import Entries
+from gateway.core.conversation import Json
+from gateway.core.errors import RequestError, quoted
+from gateway.pipeline.caller import Caller
+
+MAX_OWN_PROVIDERS = 20
+
+
+async def list_providers(request: Request) -> Response:
+    services, caller = services_of(request), await caller_of(request)
+    theirs = _theirs(services.registry.snapshot.entries, caller.user)
+    return reply({"data": [_show(entry) for entry in theirs], "next": None})
+
+
+async def put_provider(request: Request) -> Response:
+    services, caller = services_of(request), await caller_of(request)
+    name = _own_name(request, caller)
+    spec = validated(OwnProviderSpec, await json_body(request))
+    for model in spec.models:
+        check_name("models", model)
+    _check_plan(caller.plan.spec, spec)
+    entry = Entry("own_providers", name, spec)
+
+    def edit(entries: Entries) -> list[Entry]:
+        others = [other for other in _theirs(entries, caller.user) if other.name != name]
+        taken = {model for other in others for model in _model_names(other.spec)}
+        if len(others) >= MAX_OWN_PROVIDERS:
+            message = f"A user has {MAX_OWN_PROVIDERS} providers at most."
+        elif clashes := taken.intersection(_model_names(spec)):
+            message = f"Another provider of yours has a model named {quoted(min(clashes))}."
+        else:
+            return [entry]
+        raise RequestError(409, "conflict", message)
+
+    await services.registry.change(edit, caller.key_id)
+    return reply(_show(entry))
+
+
+async def delete_provider(request: Request) -> Response:
+    services, caller = services_of(request), await caller_of(request)
+    name = _own_name(request, caller)
+    if name not in services.registry.snapshot.entries["own_providers"]:
+        message = f"You have no provider {quoted(request.path_params['name'])}."
+        raise RequestError(404, "not_found", message)
+    await services.registry.change(lambda _: [Entry("own_providers", name, None)], caller.key_id)
+    return reply({"deleted": True})
+
+
+def _own_name(request: Request, caller: Caller) -> str:
+    # Such a key could otherwise send its user's other traffic to an account that it controls.
+    if caller.key.models is not None:
+        message = "A key that is limited to certain models cannot change providers."
+        raise RequestError(403, "field_not_allowed", message)
+    check_name("providers", name := request.path_params["name"])
+    return f"{caller.user}/{name}"
+
+
+def _check_plan(plan: PlanSpec, spec: OwnProviderSpec) -> None:
+    # A preset that needs no key leads to a server on the operator's own machine.
+    has_address = spec.base_url or not catalog.preset(spec.preset).needs_key
+    if not plan.own_keys or (has_address and not plan.own_base_urls):
+        what = "a base URL" if plan.own_keys else "provider keys"
+        message = f"Your plan does not allow {what} of your own."
+        raise RequestError(403, "field_not_allowed", message)
+
+
+def _model_names(spec: OwnProviderSpec) -> list[str]:
+    shipped = catalog.preset(spec.preset).models.items()
+    return list(spec.models) or [name for name, model in shipped if model.current]
+
+
+def _theirs(entries: Entries, user: str) -> list[Entry]:
+    return [e for e in entries["own_providers"].values() if e.name.rpartition("/")[0] == user]
+
+
+def _show(entry: Entry) -> Json:
+    return {
+        "name": entry.name.rpartition("/")[2],
+        "preset": entry.spec.preset,
+        "base_url": entry.spec.base_url,
+        "models": _model_names(entry.spec),
+    }
+
+
+ROUTES = [
+    Route("/v1/me/providers", list_providers),
+    Route("/v1/me/providers/{name}", put_provider, methods=["PUT"]),
+    Route("/v1/me/providers/{name}", delete_provider, methods=["DELETE"]),
+]
