@@ -245,3 +245,27 @@ def test_a_bad_thinking_budget_is_named_by_its_whole_path(user):
     reply = message(user, thinking={"type": "enabled", "budget_tokens": "many"})
 
     assert reply.json()["error"]["param"] == "thinking.budget_tokens"
+
+
+def test_only_the_turns_that_anthropic_would_refuse_are_changed(user, provider):
+    def step(call_id, *before):
+        call = {"type": "tool_use", "id": call_id, "name": "weather", "input": {}}
+        result = {"type": "tool_result", "tool_use_id": call_id, "content": "Rain."}
+        return [
+            {"role": "assistant", "content": [*before, call]},
+            {"role": "user", "content": [result]},
+        ]
+
+    signed = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
+    unsigned, blank = signed | {"signature": "tallygate-unsigned"}, {"type": "text", "text": " "}
+    sound = [*HELLO, *step("a", signed)]
+    history = [*sound, *step("b", unsigned), *step("c", blank), *step("weather:0")]
+
+    user.request(
+        "POST", "/v1/messages", {"model": "messages", "max_tokens": 9, "messages": history}
+    )
+
+    sent = provider.last["messages"]
+    renamed = sent[-1]["content"][0]["tool_use_id"]
+    assert renamed.startswith("toolu_")
+    assert sent == [*sound, *step("b"), *step("c"), *step(renamed)]

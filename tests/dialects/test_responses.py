@@ -328,8 +328,12 @@ def test_an_empty_list_of_allowed_tools_allows_none(user, provider):
     assert provider.last["tool_choice"] == "none"
 
 
-@pytest.mark.parametrize("ends_late", [False, True], ids=["in order", "all done at the end"])
-def test_items_that_a_provider_does_not_number_are_kept_apart(user, provider, ends_late):
+@pytest.mark.parametrize(
+    ("index", "ends_late"),
+    [({}, False), ({}, True), ({"output_index": 0}, False)],
+    ids=["no index", "no index, and all done at the end", "one index for all"],
+)
+def test_items_that_a_provider_does_not_number_are_kept_apart(user, provider, index, ends_late):
     calls = [("a", "weather", {"city": "Oslo"}), ("b", "weather", {"city": "Rome"})]
     theirs = Said("Let me see.", "Hm, well.", calls).response()
     del theirs["output"][0]["encrypted_content"]
@@ -337,7 +341,8 @@ def test_items_that_a_provider_does_not_number_are_kept_apart(user, provider, en
     if ends_late:
         sent.sort(key=lambda event: event["type"].endswith(".done"))
     for event in sent:
-        event.pop("output_index", None)
+        if event.pop("output_index", None) is not None:
+            event |= index
         if "call_id" in event.get("item", {}):
             event["item"].pop("id", None)
     provider.next(events(*sent, ending))

@@ -1,7 +1,5 @@
 """Content blocks as parts, in the ways that requests and answers have in common."""
 
-import re
-
 from gateway.core.answer import Event
 from gateway.core.conversation import Call, Foreign, Json, Reasoning, Seal, Text
 from gateway.core.warnings import Warnings
@@ -11,7 +9,6 @@ from gateway.dialects.fitting import wrap
 # Clients drop a thinking block that has no signature, so others' reasoning is given this one.
 UNSIGNED = "tallygate-unsigned"
 THOUGHTS = ("thinking", "redacted_thinking")
-CALL_ID = re.compile(r"[A-Za-z0-9_-]+")  # Anthropic refuses any other
 
 _KINDS: dict[str, type[Event]] = {"text": Text, "tool_use": Call}
 

@@ -1,5 +1,6 @@
 """The system prompt and the turns, as a Messages provider takes them."""
 
+import re
 from hashlib import sha256
 from itertools import takewhile
 
@@ -19,8 +20,9 @@ from gateway.core.conversation import (
 from gateway.core.errors import invalid
 from gateway.dialects.base import Target
 from gateway.dialects.fitting import takes_unsigned
-from gateway.dialects.messages.blocks import CALL_ID, tool_use
+from gateway.dialects.messages.blocks import tool_use
 
+_CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
 _NOTHING: Json = {"type": "text", "text": "(empty)"}  # an empty turn is refused
 
 
@@ -39,7 +41,7 @@ class History:
         last: Json = {}
         for message in prompt.messages[len(opening) :]:
             source = message.source if self._native and type(message.source) is dict else {}
-            if source and last and message.plain:
+            if source and last and _goes_as_written(message):
                 self.turns.append(source)
             else:
                 self._add(message, source, joins=not source or not last or source is last)
@@ -116,8 +118,33 @@ class History:
     def _new_id(self, call_id: str) -> str:
         """Other providers' ids may repeat in a conversation, or hold marks that are refused."""
         sent = call_id
-        if (sent in self._taken and not self._native) or not CALL_ID.fullmatch(sent):
+        if (sent in self._taken and not self._native) or not _CALL_ID.fullmatch(sent):
             sent = f"toolu_{sha256(codec.encode([call_id, len(self._taken)])).hexdigest()[:24]}"
         self._taken.add(sent)
         self._ids[call_id] = sent
         return sent
+
+
+def _goes_as_written(message: Message) -> bool:
+    """Most of an agent's history needs no rewriting."""
+    content = message.source["content"]
+    is_split = type(content) is list and len(content) != len(message.parts)
+    if is_split or message.edited or "pinned" in message.source:
+        return False
+    return _are_sound(message.parts)
+
+
+def _are_sound(parts: list[Part]) -> bool:
+    """Blank text, unsigned thinking and ids with other marks are refused."""
+    for part in parts:
+        if type(part) is Text:
+            sound: object = part.text and not part.text.isspace()
+        elif type(part) is Call:
+            sound = _CALL_ID.fullmatch(part.id)
+        elif type(part) is Result:
+            sound = _CALL_ID.fullmatch(part.call_id) and _are_sound(part.parts)
+        else:
+            sound = type(part) is not Reasoning or part.seal
+        if not sound:
+            return False
+    return True

@@ -16,7 +16,7 @@ from gateway.core.conversation import (
 )
 from gateway.core.errors import invalid
 from gateway.dialects.fields import an_object, is_portable, optional, required
-from gateway.dialects.messages.blocks import CALL_ID, THOUGHTS, seal_of
+from gateway.dialects.messages.blocks import THOUGHTS, seal_of
 
 _MARKS = frozenset({"cache_control", "citations", "context", "is_error"})
 
@@ -26,9 +26,7 @@ class Inputs:
         self.messages: list[Message] = []
         self.foreign: list[str] = []
         self.marks: set[str] = set()  # fields of blocks that no other dialect has
-        # Of the message being read:
-        self._calls = self._results = 0
-        self._plain = True
+        self._calls = self._results = 0  # in the message being read
 
     def add_system(self, system: Any) -> None:
         self.messages.append(Message("system", self._parts(system, "system", ""), system))
@@ -40,19 +38,18 @@ class Inputs:
         if role not in ("user", "assistant", "system"):
             raise invalid(f"{path}.role", "must be user, assistant or system")
         self._calls = self._results = 0
-        self._plain = "pinned" not in source
-        parts = self._parts(source.get("content"), f"{path}.content", role) or [self._text("")]
+        parts = self._parts(source.get("content"), f"{path}.content", role) or [Text("")]
         if self._results == len(parts):
             role = "tool"
         elif self._results:
             results: list[Part] = [part for part in parts if type(part) is Result]
             self.messages.append(Message("tool", results, source, pinned=pinned))
-            parts, self._plain = [part for part in parts if type(part) is not Result], False
-        self.messages.append(Message(role, parts, source, pinned=pinned, plain=self._plain))
+            parts = [part for part in parts if type(part) is not Result]
+        self.messages.append(Message(role, parts, source, pinned=pinned))
 
     def _parts(self, content: Any, path: str, role: str) -> list[Part]:
         if type(content) is str:
-            return [self._text(content)]
+            return [Text(content)]
         if type(content) is not list:
             raise invalid(path, "must be a string or an array of blocks")
         return [self._part(block, f"{path}[{at}]", role) for at, block in enumerate(content)]
@@ -63,15 +60,13 @@ class Inputs:
         if not _MARKS.isdisjoint(block):
             self.marks.update(filter(block.get, _MARKS))
         if kind == "text":
-            return self._text(required(block, "text", str, path), block)
+            return Text(required(block, "text", str, path), block)
         if kind == "tool_use":
             return self._call(block, path, role)
         if kind == "tool_result":
             return self._result(block, path, role)
         if kind in THOUGHTS:
-            if not (seal := seal_of(block)):
-                self._plain = False
-            return Reasoning(optional(block, "thinking", str, path) or "", seal)
+            return Reasoning(optional(block, "thinking", str, path) or "", seal_of(block))
         part = _media(block, path) if kind in ("image", "document") else Foreign(path, block)
         if type(part) is Foreign or (type(part) is Media and not is_portable(part)):
             self.foreign.append(path)
@@ -79,15 +74,10 @@ class Inputs:
             self.marks.add("title")
         return part
 
-    def _text(self, text: str, block: Json | None = None) -> Text:
-        if not text or text.isspace():
-            self._plain = False
-        return Text(text, block)
-
     def _call(self, block: Json, path: str, role: str) -> Call:
         if role != "assistant":
             raise invalid(f"{path}.type", "may be tool_use only in a turn of the assistant")
-        call_id, name = self._id(block, "id", path), required(block, "name", str, path)
+        call_id, name = required(block, "id", str, path), required(block, "name", str, path)
         arguments = codec.encode_text(required(block, "input", dict, path))
         self._calls += 1
         return Call(call_id, name, arguments, self._calls - 1, source=block)
@@ -98,13 +88,7 @@ class Inputs:
         said = self._parts(block.get("content") or "", f"{path}.content", "")
         failed = bool(optional(block, "is_error", bool, path))
         self._results += 1
-        return Result(self._id(block, "tool_use_id", path), said, failed, block)
-
-    def _id(self, block: Json, field: str, path: str) -> str:
-        call_id = required(block, field, str, path)
-        if not CALL_ID.fullmatch(call_id):
-            self._plain = False
-        return call_id
+        return Result(required(block, "tool_use_id", str, path), said, failed, block)
 
 
 def _media(block: Json, path: str) -> Part:

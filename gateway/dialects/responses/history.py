@@ -23,7 +23,7 @@ from gateway.core.errors import RequestError
 from gateway.dialects.base import Target
 from gateway.dialects.fitting import kept_tools, takes_unsigned
 from gateway.dialects.responses.inputs import DECLARING
-from gateway.dialects.responses.items import NAMED, texts_of, write_call
+from gateway.dialects.responses.items import NAMED, PAYLOADS, seal_of, texts_of, write_call
 from gateway.dialects.responses.tools import is_hosted
 
 MAX_CALL_ID = 64
@@ -60,7 +60,7 @@ class History:
         if type(source) is str:
             self.instructions = message.text
             return []
-        if source and message.plain:
+        if source and not message.edited and (message.role != "assistant" or _are_sound(source)):
             return list(source)
         if message.role == "assistant":
             raw = {"\n\n".join(_raw_thoughts(item)) for item in source or ()}
@@ -160,6 +160,17 @@ def _names_container(source: Json) -> bool:
         type(holder) is dict and (holder.get("container_id") or holder.get("file_ids"))
         for holder in holders
     )
+
+
+def _are_sound(said: list[Json]) -> bool:
+    """Whether the assistant's items need no rewriting: reasoning is sealed, and calls are whole."""
+    for item in said:
+        kind = item.get("type")
+        if kind == "reasoning" and not seal_of(item):
+            return False
+        if kind in PAYLOADS and not (kind in NAMED and type(item.get(PAYLOADS[kind])) is str):
+            return False
+    return True
 
 
 def _raw_thoughts(item: Json) -> list[str]:

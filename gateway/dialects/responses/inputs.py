@@ -63,8 +63,7 @@ class Inputs:
         elif kind == "message":
             self._add_message(item, path)
         elif kind == "reasoning":
-            thought = Reasoning(items.thought_of(item), items.seal_of(item))
-            self._add_said(thought, item, plain=thought.seal is not None)
+            self._add_said(Reasoning(items.thought_of(item), items.seal_of(item)), item)
         elif kind in items.PAYLOADS and not items.ran_at_provider(item):
             self._add_call(item, path)
         elif kind in _RESULTS and not items.ran_at_provider(item):
@@ -78,26 +77,23 @@ class Inputs:
                 self.declare(item, path)
             self._add_said(self._foreign(item, path), item)
 
-    def _begin(self, role: Role, parts: list[Part], item: Json) -> Message:
+    def _begin(self, role: Role, parts: list[Part], item: Json) -> None:
         """A result moves ahead of notes that part it from its call, which others would refuse."""
-        turn = Message(role, parts, [item], pinned=item.get("pinned") is True, plain=True)
         moves = role == "tool" and self._results_at
         at = self._results_at if moves else len(self.messages)
-        self.messages.insert(at, turn)
+        self.messages.insert(at, Message(role, parts, [item], pinned=item.get("pinned") is True))
         if moves or role == "assistant":
             self._results_at = at + 1
         self._calls = 0
-        return turn
 
-    def _add_said(self, part: Part, item: Json, plain: bool = True) -> None:
+    def _add_said(self, part: Part, item: Json) -> None:
         """The assistant's items in a row are one turn."""
         if self.messages and (turn := self.messages[-1]).role == "assistant":
             turn.parts.append(part)
             turn.source.append(item)
             turn.pinned |= item.get("pinned") is True
         else:
-            turn = self._begin("assistant", [part], item)
-        turn.plain &= plain
+            self._begin("assistant", [part], item)
 
     def _add_message(self, item: Json, path: str) -> None:
         role = _ROLES.get(required(item, "role", str, path))
@@ -113,10 +109,10 @@ class Inputs:
 
     def _add_call(self, item: Json, path: str) -> None:
         required(item, "call_id", str, path)
-        if named := item["type"] in items.NAMED:
+        if item["type"] in items.NAMED:
             required(item, "name", str, path)
         call = items.read_call(item, 0)
-        self._add_said(call, item, named and type(item.get(items.PAYLOADS[item["type"]])) is str)
+        self._add_said(call, item)
         call.index, self._calls = self._calls, self._calls + 1
 
     def _result(self, item: Json, path: str) -> Result:

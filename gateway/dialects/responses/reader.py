@@ -43,7 +43,7 @@ class ResponsesReader:
         self._warnings = warnings
         self._items: dict[int, _Item] = {}
         self._named: dict[str, _Item] = {}
-        self._calls = 0
+        self._begun = self._calls = 0
         self._finished = False
 
     def read(self, event: Json | None) -> Frame | None:
@@ -61,7 +61,7 @@ class ResponsesReader:
         if "response" in event:
             given(event, "response", dict)  # the writer reads it
         if event.get("output_index") is not None:
-            item = self._item(given(event, "output_index", int))
+            item = self._item(given(event, "output_index", int), added=kind == ADDED)
         elif "item_id" in event or kind.startswith(_OF_AN_ITEM):
             item = self._unnumbered(event)
         else:
@@ -78,12 +78,14 @@ class ResponsesReader:
             raise BadAnswer("its answer has no output")
         return Frame(answer, self._ending(answer))
 
-    def _item(self, index: int) -> _Item:
-        if index not in self._items:
-            if len(self._items) == MAX_BLOCKS:
+    def _item(self, index: int, added: bool = False) -> _Item:
+        item = self._items.get(index)
+        if item is None or (added and item.done):  # some providers give every item one index
+            self._begun += 1
+            if self._begun > MAX_BLOCKS:
                 raise BadAnswer(f"it sent more than {MAX_BLOCKS} items")
-            self._items[index] = _Item(index)
-        return self._items[index]
+            item = self._items[index] = _Item(index)
+        return item
 
     def _unnumbered(self, event: Json) -> _Item:
         """llama.cpp sends no `output_index`, so an event goes to the item named, or the latest."""

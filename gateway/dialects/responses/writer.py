@@ -92,7 +92,7 @@ class ResponsesWriter:
             return True
         if not unsaid or event.get("output_index") != unsaid[0].get("output_index"):
             return False
-        if kind == ADDED or kind in ENDINGS:  # from a provider that uses one index again
+        if kind == ADDED:  # from a provider that gives every item one index
             self._unsaid = []
             return False
         if kind in BUILT and unsaid[-1]["type"] == kind:
@@ -119,7 +119,9 @@ class ResponsesWriter:
             self._send(event | {"response": self._response(status, [])})
         elif kind == ADDED:
             item = event["item"]
-            if kind_of(item) is not Call:
+            if kind_of(item) is Call:
+                self._places.pop(index, None)
+            else:
                 begin = output.add if kind_of(item) is Foreign else output.open
                 self._places[index] = begin(item, event)
         elif index is None:
