@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.harness.provider import answer, status
+from tests.harness.gateway import warnings_of
+from tests.harness.provider import answer, status, usage
 from tests.safeguards.agent import heard, model
 from tests.safeguards.screening import FIND_BOOK
 
@@ -24,6 +25,18 @@ def test_json_is_mended_without_another_call(user, provider, text, warnings):
     reply = ask(user)
 
     assert (json.loads(reply.text), reply.warnings) == ({"title": "Emma"}, warnings)
+    assert len(provider.seen) == 1
+
+
+def test_several_choices_come_as_they_were_and_none_is_said_to_be_mended(user, provider):
+    choices = [
+        {"index": at, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        for at, text in enumerate((FENCED, "<tool_call>{}"))
+    ]
+    provider.next(status(200, {"choices": choices, "usage": usage()}))
+    response = user.chat(model="flagship", response_format=FORMAT, n=2)
+
+    assert (response.json()["choices"], warnings_of(response)) == (choices, set())
     assert len(provider.seen) == 1
 
 
