@@ -5,6 +5,7 @@ kept under its own id too, for `item_reference`.
 """
 
 from functools import partial
+from typing import Any
 
 from gateway.core import codec
 from gateway.core.conversation import Json, Prompt
@@ -33,15 +34,11 @@ class Conversations:
         return await self._vault.put(RESPONSES, self._user, values | items)
 
     async def response(self, name: str) -> Json:
-        response: Json | None = (await self._get("response", [name])).get(name)
-        if response is None:
-            raise _unknown(name)
+        response: Json = await self._one("response", name)
         return response
 
     async def inputs(self, name: str) -> list[Json]:
-        inputs: list[Json] | None = (await self._get("input", [name])).get(name)
-        if inputs is None:
-            raise _unknown(name)
+        inputs: list[Json] = await self._one("input", name)
         return inputs
 
     async def delete(self, name: str) -> None:
@@ -69,6 +66,12 @@ class Conversations:
             message = f"The items that `input` refers to are larger than {most_bytes} bytes."
             raise RequestError(413, "request_too_large", message, param="input")
         return [found[wanted[at]] if at in wanted else item for at, item in enumerate(items)]
+
+    async def _one(self, kind: str, name: str) -> Any:
+        if name not in (found := await self._get(kind, [name])):
+            message = f"There is no stored response {quoted(name)}."
+            raise RequestError(404, "response_not_found", message)
+        return found[name]
 
     async def _get(self, kind: str, names: list[str]) -> Json:
         found = await self._vault.get(RESPONSES, self._user, [f"{kind}/{name}" for name in names])
@@ -109,7 +112,3 @@ async def _expanded(exchange: Exchange, store: Conversations, prompt: Prompt) ->
 async def _keep(exchange: Exchange, store: Conversations, inputs: list[Json], by: Writer) -> None:
     if isinstance(by, ResponsesWriter) and not await store.keep(by.response, inputs):
         exchange.warnings.add("response_not_stored")
-
-
-def _unknown(name: str) -> RequestError:
-    return RequestError(404, "response_not_found", f"There is no stored response {quoted(name)}.")

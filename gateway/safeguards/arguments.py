@@ -7,7 +7,7 @@ import msgspec
 from msgspec import structs
 
 from gateway.core import codec
-from gateway.core.conversation import Call, Message, Part, Result, Text, Tool
+from gateway.core.conversation import Call, Json, Message, Part, Result, Text, Tool
 from gateway.safeguards import schemas
 
 _NAMES_SHOWN = 40
@@ -27,7 +27,8 @@ def retry_turns(answer: Message, problems: dict[int, str]) -> list[Message]:
     results: list[Part] = []
     for part in answer.parts:
         if type(part) is Call:
-            part = _acceptable(part)
+            if not part.freeform and as_object(part.arguments) is None:
+                part = structs.replace(part, arguments="{}")  # or many would refuse the history
             problem = problems.get(part.index)
             words = f"Error: {problem} Make the call again, corrected." if problem else _NOT_RUN
             results.append(Result(part.id, [Text(words)], failed=True))
@@ -41,6 +42,14 @@ def canonical(arguments: str) -> str:
         return msgspec.json.encode(codec.decode(arguments or "{}"), order="sorted").decode()
     except (ValueError, RecursionError):
         return arguments
+
+
+def as_object(arguments: str) -> Json | None:
+    try:
+        value = codec.decode(arguments)
+    except ValueError:
+        return None
+    return value if type(value) is dict else None
 
 
 def _problem(call: Call, tools: dict[str, Tool]) -> str | None:
@@ -71,13 +80,3 @@ def _unknown(name: str, tools: dict[str, Tool]) -> str | None:
         return None  # we know a hosted tool by its type, and not the names that it is called by
     names = ", ".join(list(tools)[:_NAMES_SHOWN]) or "none"
     return f"There is no tool named {name[:128]!r}. The tools are: {names}."
-
-
-def _acceptable(call: Call) -> Call:
-    """Many providers refuse a history whose arguments are not a JSON object."""
-    try:
-        if call.freeform or isinstance(codec.decode(call.arguments), dict):
-            return call
-    except ValueError:
-        pass
-    return structs.replace(call, arguments="{}")

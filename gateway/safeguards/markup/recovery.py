@@ -15,6 +15,7 @@ from msgspec import Struct
 from gateway.core import codec
 from gateway.core.conversation import Call, Json, Prompt, Tool
 from gateway.safeguards import schemas
+from gateway.safeguards.arguments import as_object
 from gateway.safeguards.markup.bodies import Untyped, Written, read_json
 
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
@@ -34,7 +35,7 @@ def recover(
     known: set[tuple[str, ...]] = set()
     empty: defaultdict[str, deque[Call]] = defaultdict(deque)
     for call in native:
-        if arguments := _arguments(call):
+        if arguments := as_object(call.arguments):
             known.add(_likeness(call.name, arguments))
         else:
             empty[call.name].append(call)
@@ -67,14 +68,6 @@ def _allowed_tools(prompt: Prompt) -> dict[str, Tool]:
         and choice.mode != "none"
         and (not choice.names or tool.name in choice.names)
     }
-
-
-def _arguments(call: Call) -> Json:
-    try:
-        value = codec.decode(call.arguments)
-    except ValueError:
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def _likeness(name: str, arguments: Json) -> tuple[str, ...]:
