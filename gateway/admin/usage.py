@@ -17,19 +17,13 @@ from gateway.core.conversation import Json
 from gateway.core.errors import RequestError, invalid, quoted
 from gateway.core.money import format_usd
 from gateway.core.records import LedgerRow, Purpose, Status
+from gateway.pipeline.exchange import new_request_id
 from gateway.store.selection import Selection
 from gateway.store.tables import GROUPED
 
 MAX_TRACE_STEPS = 1_000
 MAX_GROUPS = 2**63 - 1  # the most that SQL's LIMIT takes
 _CSV_BATCH = 1_000
-_TOKENS = (
-    "input_tokens",
-    "cached_tokens",
-    "cache_write_tokens",
-    "output_tokens",
-    "reasoning_tokens",
-)
 
 
 class UsageQuery(NumberedPage):
@@ -141,13 +135,12 @@ def show_row(row: LedgerRow) -> Json:
 
 
 def _sums(sums: Json, by: Sequence[str]) -> Json:
-    return {
-        **{name: sums[name] for name in by},
+    shown = sums | {
         "requests": sums["counted_requests"],
-        **{name: sums[name] for name in ("calls", "downgrades", *_TOKENS)},
         "cost_usd": format_usd(sums["cost"]),
         "provider_cost_usd": format_usd(sums["provider_cost"]),
     }
+    return {name: shown[name] for name in (*by, *Sums.model_fields)}
 
 
 def _selection(call: AdminCall) -> Selection:
@@ -205,7 +198,11 @@ def _csv(name: str, columns: list[str], batches: AsyncIterator[list[Json]]) -> R
         async for rows in batches:
             yield lines(row.values() for row in rows)
 
-    headers = {"content-disposition": f'attachment; filename="{name}.csv"'}
+    headers = {
+        "x-request-id": new_request_id(),
+        "cache-control": "no-store",
+        "content-disposition": f'attachment; filename="{name}.csv"',
+    }
     return StreamingResponse(body(), headers=headers, media_type="text/csv")
 
 

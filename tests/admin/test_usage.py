@@ -55,6 +55,7 @@ def test_an_export_keeps_a_users_text_as_text(gate, user):
 
     response = gate.admin("GET", "/usage", user=user.name, format="csv")
 
+    assert response.headers["x-request-id"].startswith("req_")
     assert response.content.startswith(b"\xef\xbb\xbf")
     [row] = csv.DictReader(io.StringIO(response.content.decode("utf-8-sig")))
     assert (row["trace_id"], row["cost_usd"]) == ('\'=1+1, "é"', "0.00002")
