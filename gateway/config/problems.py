@@ -10,6 +10,15 @@ from gateway.core.errors import ConfigError
 
 Spec = TypeVar("Spec", bound=BaseModel)
 
+# By pydantic's type of error, where its own words would puzzle.
+_CAUSES = {
+    "missing": "is required",
+    "model_type": "must be a table of keys and values",
+    "int_type": "must be a whole number, without quotes",
+    "list_type": "must be a list, in [square brackets]",
+    "decimal_parsing": "must be a plain number, such as 0.30",
+}
+
 
 def validated(shape: type[Spec], data: Any, key: str = "") -> Spec:
     try:
@@ -20,12 +29,9 @@ def validated(shape: type[Spec], data: Any, key: str = "") -> Spec:
         where = first["loc"]
         if first["type"] == "extra_forbidden":
             cause = f"unknown key{suggest(str(where[-1]), _keys_at(shape, where[:-1]))}"
-        elif first["type"] == "missing":
-            cause = "is required"
-        elif first["type"] == "model_type":
-            cause = "must be a table of keys and values"
         else:
-            cause = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
+            told = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
+            cause = _CAUSES.get(first["type"], told)
         steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in where)
         raise ConfigError(f"{key}{steps}".lstrip("."), cause) from None
 

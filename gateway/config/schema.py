@@ -22,9 +22,11 @@ CreditWindow = Literal["minute", "hour", "day", "week", "month", "total"]  # sho
 UNITS: tuple[Unit, ...] = ("usd", "tokens", "requests")
 
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
+CacheSeconds = Annotated[int, Field(ge=0, le=86_400)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Usd = Annotated[Decimal, Field(ge=0, le=1_000_000_000)]
 Amount = Annotated[int, Field(ge=0, le=10**18, strict=True)]
+UpstreamId = Annotated[str, Field(min_length=1, max_length=300)]
 Names = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=1_000)]
 
 
@@ -147,7 +149,7 @@ class ProviderSpec(Strict):
 
 class ModelSpec(ModelFacts):
     provider: str
-    upstream: Annotated[str, Field(min_length=1, max_length=300)] | None = None
+    upstream: UpstreamId | None = None
     fallbacks: Names = []
     timeouts: Timeouts = Timeouts()
     safeguards: Safeguards = Safeguards()
@@ -186,7 +188,7 @@ class RouteSpec(Strict):
     safeguards: Safeguards = Safeguards()
     compact: bool = False
     ocr: bool = False
-    cache_seconds: Annotated[int, Field(ge=0, le=86_400)] = 0
+    cache_seconds: CacheSeconds = 0
     capture: bool = False
 
 
@@ -217,7 +219,7 @@ class PlanSpec(Strict):
     own_keys: bool = True
     own_base_urls: bool = False
     own_key_fallback: bool = False
-    cache_seconds: Annotated[int, Field(ge=0, le=86_400)] = 0
+    cache_seconds: CacheSeconds = 0
     capture: bool = False
 
 
@@ -243,7 +245,7 @@ class KeySpec(KeyRequest):
 
 
 class OwnModelSpec(ModelFacts):
-    upstream: Annotated[str, Field(min_length=1, max_length=300)] | None = None
+    upstream: UpstreamId | None = None
 
 
 class OwnProviderSpec(Strict):

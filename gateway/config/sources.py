@@ -1,5 +1,6 @@
 """Where entries come from besides the admin API: the config file, or keys in the environment."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,11 +8,28 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import catalog
-from gateway.config.entries import ENVIRONMENT, SETTINGS_NAME, TABLES, Entry, new_entry
-from gateway.config.files import read_text
+from gateway.config.entries import (
+    ENVIRONMENT,
+    SETTINGS_NAME,
+    SHAPES,
+    TABLES,
+    Entry,
+    Kind,
+    new_entry,
+)
+from gateway.config.files import read_text, stray_character
 from gateway.config.problems import suggest, validated
 from gateway.config.schema import Settings
 from gateway.core.errors import ConfigError
+
+# The usual slips, by the words that tomllib has for them.
+_SLIPS = {
+    "Invalid value": "text needs quotes, and a number takes no unit or currency sign",
+    "Expected ']'": 'a name that holds / : or @ needs quotes, as in [models."org/name"]',
+    "Invalid initial character": "a { table } must be on one line, with no comma at its end",
+    "Unescaped '\\'": "put a Windows path in 'single quotes'",
+    "Invalid hex value": "put a Windows path in 'single quotes'",
+}
 
 
 def from_file(path: Path) -> list[Entry]:
@@ -19,9 +37,22 @@ def from_file(path: Path) -> list[Entry]:
     try:
         return from_document(tomllib.loads(text), str(path.absolute()))
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError("", f"is not valid TOML: {error}", str(path)) from None
+        raise ConfigError(
+            "", f"is not valid TOML: {error}{_hint(error, text)}", str(path)
+        ) from None
     except ConfigError as error:
         raise error.within(str(path)) from None
+
+
+def _hint(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """The line itself is never shown, since it may hold a key."""
+    if place := re.search(r"line (\d+), column (\d+)", str(error)):
+        rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+        if stray := stray_character(rest[:1]):
+            return f"; retype the {stray} there"
+        if rest.startswith("```"):
+            return "; remove the Markdown fence"
+    return next((f"; {hint}" for words, hint in _SLIPS.items() if words in str(error)), "")
 
 
 def from_document(document: dict[str, Any], origin: str) -> list[Entry]:
@@ -39,17 +70,23 @@ def from_document(document: dict[str, Any], origin: str) -> list[Entry]:
         if not isinstance(table, dict):
             raise ConfigError(kind, f"must be tables such as [{kind}.NAME]")
         for name, data in table.items():
-            _refuse_split_name(kind, name, data)
+            _refuse_misplaced_keys(kind, name, data)
             entries.append(new_entry(kind, name, data, origin))
     return entries
 
 
-def _refuse_split_name(kind: str, name: str, data: Any) -> None:
-    """TOML reads [models.gpt-4.1] as a table `1` inside `gpt-4`."""
-    for rest, value in data.items() if isinstance(data, dict) else ():
-        if isinstance(value, dict) and rest[:1].isdigit():
-            cause = f'a name with a dot needs quotes: [{kind}."{name}.{rest}"]'
-            raise ConfigError(f"{kind}.{name}.{rest}", cause)
+def _refuse_misplaced_keys(kind: Kind, name: str, data: Any) -> None:
+    """Where TOML's rules put a key in another table than its author meant."""
+    if not isinstance(data, dict):
+        return
+    unknown = {key: value for key, value in data.items() if key not in SHAPES[kind].model_fields}
+    for key, value in unknown.items():
+        if key in Settings.model_fields:
+            raise ConfigError(f"{kind}.{name}.{key}", "unknown key; it goes above the first table")
+        # [models.gpt-4.1] is a table `1` inside `gpt-4`.
+        if isinstance(value, dict) and (key[:1].isdigit() or unknown == data):
+            cause = f'a name with a dot needs quotes: [{kind}."{name}.{key}"]'
+            raise ConfigError(f"{kind}.{name}.{key}", cause)
 
 
 def from_environment(environment: Mapping[str, str]) -> list[Entry]:

@@ -29,8 +29,21 @@ def show(entry: Entry, snapshot: Snapshot) -> Json:
 
 
 def show_all(snapshot: Snapshot) -> Json:
+    """Nobody writes this back, so it also has what each entry inherits."""
     tables: dict[str, Any] = {
         kind: {name: show(entry, snapshot) for name, entry in snapshot.entries[kind].items()}
         for kind in TABLES
     }
+    for name, provider in snapshot.providers.items():
+        timeouts = provider.spec.timeouts.model_dump()
+        tables["providers"][name] |= {"dialect": provider.dialect, "timeouts": timeouts}
+    for name, model in snapshot.models.items():
+        inherited = {"timeouts": model.timeouts, "safeguards": model.safeguards}
+        tables["models"][name] |= {key: table.model_dump() for key, table in inherited.items()}
+        tables["models"][name]["dialect"] = model.dialect
+    for name, shown in tables["routes"].items():
+        route = snapshot.routes[name]
+        shown |= {"strategy": route.strategy, "models": [model.name for model in route.models]}
+    for shown in tables["users"].values():
+        shown["end_user_plan"] = shown["end_user_plan"] or shown["plan"]
     return snapshot.settings.model_dump(mode="json") | tables

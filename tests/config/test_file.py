@@ -11,9 +11,13 @@ ALICE = (
 )
 
 
-def check(tmp_path, data, **environment):
-    (tmp_path / "c.toml").write_bytes(data if isinstance(data, bytes) else data.encode())
-    return run("check", "--config", "c.toml", cwd=tmp_path, **environment)
+@pytest.fixture
+def check(tmp_path, tallygate):
+    def check(text, encoding="utf-8", **environment):
+        (tmp_path / "c.toml").write_bytes(text.encode(encoding))
+        return tallygate("check", "--config", "c.toml", **environment)
+
+    return check
 
 
 def reload(gateway, text, expected):
@@ -23,12 +27,45 @@ def reload(gateway, text, expected):
     eventually(lambda: gateway.log.count(expected) > before)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_check_prints_a_file_from_windows_resolved_and_without_secrets(tmp_path, encoding):
-    result = check(tmp_path, CONFIG.replace("\n", "\r\n").encode(encoding))
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
+)
+def test_check_reads_a_file_from_any_system_and_prints_no_secret(check, encoding, newline):
+    result = check(CONFIG.replace("\n", newline), encoding)
 
     assert json.loads(result.stdout)["models"]["light"]["upstream"] == "light"
     assert PROVIDER_KEY not in result.stdout
+
+
+def test_check_prints_what_each_entry_inherits(check):
+    more = """
+        providers.claude = { preset = "anthropic", api_key = "a-key", timeouts = { idle = 9 } }
+        providers.openai = { preset = "openai", api_key_env = "THE_KEY" }
+        models.m = { provider = "claude", price = { input = 0, output = 0 } }
+        routes.support.models = ["m"]
+        plans.free = {}
+        users.app.plan = "free"
+    """
+    shown = json.loads(check(more, THE_KEY="a-key").stdout)
+
+    usual = {"connect": 5, "first_output": 120, "idle": 120, "total": 900}
+    openai, model = shown["providers"]["openai"], shown["models"]["m"]
+    assert (openai["dialect"], openai["timeouts"]) == ("chat", usual)
+    assert (model["dialect"], model["timeouts"]) == ("messages", usual | {"idle": 9})
+    assert shown["routes"]["support"]["strategy"] == "ordered"
+    assert shown["users"]["app"]["end_user_plan"] == "free"
+    assert shown["plans"]["free"].items() >= {("max_tier", "flagship"), ("markup", 1)}
+    assert (shown["timezone"], shown["max_body_bytes"]) == ("UTC", 32 * 2**20)
+
+
+def test_every_preset_keeps_its_name(check):
+    presets = (
+        *("openai", "azure", "deepseek", "anthropic", "gemini", "openrouter", "qwen", "glm"),
+        *("kimi", "groq", "mistral", "xai", "ollama", "vllm", "llamacpp", "custom"),
+    )
+    table = '[providers.{0}]\npreset = "{0}"\nbase_url = "http://127.0.0.1:1/v1"\n'
+    shown = json.loads(check("".join(map(table.format, presets))).stdout)
+    assert tuple(shown["providers"]) == presets
 
 
 @pytest.mark.parametrize(
@@ -37,6 +74,16 @@ def test_check_prints_a_file_from_windows_resolved_and_without_secrets(tmp_path,
         ("[provider.a]", "c.toml: provider: unknown key; did you mean `providers`?"),
         ("timezone = 'Mars'", "c.toml: timezone: unknown time zone"),
         ("a = ", "c.toml: is not valid TOML"),
+        ("timezone = “UTC”", "retype the U+201C left double quotation mark"),
+        ("timezone =\u00a0'UTC'", "retype the U+00A0 no-break space"),
+        ("```toml\n", "remove the Markdown fence"),
+        (CONFIG.replace(f'"{PROVIDER_KEY}"', PROVIDER_KEY), "text needs quotes"),
+        ('classifier = "C:\\Users\\me"', "single quotes"),
+        ("[models.a]\nprice = {\ninput = 1 }", "must be on one line"),
+        (CONFIG + "timezone = 'UTC'", "flagship.timezone: unknown key; it goes above the first"),
+        (CONFIG.replace("8_000", "'8000'"), "context_window: must be a whole number, without"),
+        ("[models.org/big]", "needs quotes"),
+        ("[users.ann.lee]\nplan = 'free'", '[users."ann.lee"]'),
         ("[models.gpt-4.1]", '[models."gpt-4.1"]'),
         (
             CONFIG.replace("output = 2 ", "outptu = 2 "),
@@ -47,8 +94,8 @@ def test_check_prints_a_file_from_windows_resolved_and_without_secrets(tmp_path,
         (CONFIG.replace("api_key =", "api_key_env ="), "the name of an environment variable"),
     ],
 )
-def test_a_bad_file_names_itself_the_key_and_the_cause(tmp_path, text, words):
-    result = check(tmp_path, text)
+def test_a_bad_file_names_itself_the_key_and_the_cause(check, text, words):
+    result = check(text)
     assert result.returncode == 2
     assert words in result.stderr
     assert PROVIDER_KEY not in result.stderr
@@ -111,6 +158,26 @@ def test_a_dotenv_with_accents_is_read_in_an_ascii_locale(tmp_path):
     assert list(json.loads(result.stdout)["providers"]) == ["deepseek"]
 
 
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b"A=1\n\n\nset B=2\n", ".env: line 4: is not NAME=value"),
+        (b"A=1\n\xef\xbb\xbfOPENAI_API_KEY=a-key\n", ".env: line 2: the name holds U+FEFF"),
+        (b"A=1\n" + "B=2\r\n".encode("utf-16-le"), ".env: is not all UTF-8"),
+    ],
+)
+def test_a_bad_dotenv_names_its_fault(tallygate, tmp_path, data, words):
+    (tmp_path / ".env").write_bytes(data)
+    result = tallygate("check")
+    assert (result.returncode, words in result.stderr) == (2, True)
+
+
+def test_a_dotenv_fills_in_only_the_variables_that_are_set(tallygate, tmp_path):
+    (tmp_path / ".env").write_text("PORT=9\nexport OLLAMA_HOST=http://${BOX}:${PORT}/$PORT${NO}\n")
+    shown = json.loads(tallygate("check", BOX="localhost").stdout)
+    assert shown["providers"]["ollama"]["base_url"] == "http://localhost:9/$PORT${NO}"
+
+
 def test_keys_pasted_with_a_newline_and_a_windows_dotenv_work(start, tmp_path, provider):
     (tmp_path / "gateway").mkdir()
     (tmp_path / "gateway/.env").write_bytes(b"\xef\xbb\xbfFIRST=one$-from-file \r\nOTHER=1\r\n")
@@ -134,8 +201,8 @@ def test_keys_pasted_with_a_newline_and_a_windows_dotenv_work(start, tmp_path, p
         ("OLLAMA_HOST", "http://localhost:9/", "ollama", "http://localhost:9/v1"),
     ],
 )
-def test_with_no_file_a_variable_brings_in_its_provider(tmp_path, variable, value, provider, url):
-    resolved = json.loads(run("check", cwd=tmp_path, **{variable: value}).stdout)
+def test_with_no_file_a_variable_brings_in_its_provider(tallygate, variable, value, provider, url):
+    resolved = json.loads(tallygate("check", **{variable: value}).stdout)
 
     assert {name: p["base_url"] for name, p in resolved["providers"].items()} == {provider: url}
     assert {model["provider"] for model in resolved["models"].values()} == {provider}
