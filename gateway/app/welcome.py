@@ -1,6 +1,9 @@
 """The first start: the keys that it makes, and what it tells a newcomer."""
 
 import secrets
+import shlex
+import shutil
+import sys
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -8,7 +11,7 @@ from sqlalchemy import Connection
 from gateway.config.entries import Entry, new_entry
 from gateway.config.environment import variable
 from gateway.config.schema import KeyRequest
-from gateway.config.snapshot import Entries
+from gateway.config.snapshot import Entries, Snapshot
 from gateway.console import routes as console
 from gateway.pipeline.caller import digest, new_key
 from gateway.pipeline.services import Services
@@ -61,15 +64,12 @@ async def make_keys(services: Services, user: str | None) -> Keys:
 
 def banner(services: Services, url: str, keys: Keys, demo: bool) -> str:
     snapshot = services.registry.snapshot
-    providers = f"{', '.join(snapshot.providers)} ({len(snapshot.models)} models)"
-    if not snapshot.providers:
-        providers = "none yet: set a key such as OPENAI_API_KEY, write a config, or try --demo"
     lines = [
         "Tallygate is serving.",
         "",
         f"  Base URL   {url}/v1",
         f"  Console    {url}{console.PATH}",
-        f"  Providers  {providers}",
+        f"  Providers  {_providers(snapshot)}",
     ]
     if keys.client:
         lines.append(f"  API key    {keys.client}")
@@ -79,12 +79,9 @@ def banner(services: Services, url: str, keys: Keys, demo: bool) -> str:
         lines += ["", "Keys are shown this once. Save them now."]
     if not snapshot.keys_by_digest:
         user = next(iter(snapshot.entries["users"]), "USER")
-        lines += [
-            "",
-            "Make an API key:",
-            "",
-            f"  TALLYGATE_ADMIN_KEY=... tallygate keys create {user}",
-        ]
+        lines += ["", "Make an API key:", "", _command(f"keys create {user}", url)]
+    elif keys.admin:
+        lines += ["", "See what was spent, with the admin key:", "", _command("usage", url)]
     if demo:
         lines += [
             "",
@@ -97,3 +94,18 @@ def banner(services: Services, url: str, keys: Keys, demo: bool) -> str:
     prompt = "Write a Python function that reverses a list." if demo else "Say hello."
     request = _REQUEST.format(url=url, key=keys.client or "YOUR_KEY", prompt=prompt)
     return "\n".join([*lines, "", request])
+
+
+def _providers(snapshot: Snapshot) -> str:
+    if snapshot.providers:
+        count = len(snapshot.models)
+        return f"{', '.join(snapshot.providers)} ({count} model{'' if count == 1 else 's'})"
+    if any(entry.from_file for entry in snapshot.entries["settings"].values()):
+        return "none yet: with a config file, each needs a [providers.NAME] table and its models"
+    return "none yet: set a key such as OPENAI_API_KEY, write a config, or try --demo"
+
+
+def _command(arguments: str, url: str) -> str:
+    """As it can be pasted: `make run` leaves the program off the PATH."""
+    program = "tallygate" if shutil.which("tallygate") else shlex.quote(sys.argv[0])
+    return f"  TALLYGATE_ADMIN_KEY=... {program} {arguments} --url {url}"

@@ -1,22 +1,19 @@
-"""The `tallygate` command. Each subcommand imports what it needs when it runs."""
+"""The `tallygate` command. Each subcommand imports what it needs when it runs.
 
+A command that cannot go on raises: `SetupError` for a mistake in its own input, and `Failure` for
+what the gateway did. `main` turns each into one line and an exit code.
+"""
+
+import io
 import sys
+from collections.abc import Callable
+from typing import Annotated, NoReturn
 
 import typer
 
-from gateway.cli import (
-    catalog,
-    entries,
-    evaluate,
-    keys,
-    local,
-    migrate,
-    replay,
-    route,
-    top,
-    train,
-    usage,
-)
+from gateway.cli import catalog, entries, evaluate, keys, local, replay, route, top, train, usage
+from gateway.cli.output import tell
+from gateway.cli.remote import Failure
 from gateway.config.environment import load_dotenv
 from gateway.core.errors import SetupError, StoreDown
 
@@ -26,30 +23,44 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, keys among them
 )
-app.command()(local.serve)
-app.command()(local.check)
-app.command()(local.backup)
-app.command()(migrate.migrate)
-app.command()(route.route)
-app.command()(usage.usage)
-app.command()(usage.requests)
-app.command()(usage.trace)
-app.command()(usage.audit)
-app.command()(top.top)
-app.command()(replay.replay)
-app.command()(train.train)
-app.command("eval")(evaluate.evaluate)
-for group in (*entries.GROUPS, keys.keys, keys.master_key, catalog.catalog):
-    app.add_typer(group)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Run a gateway": [local.serve, local.check, local.backup, local.migrate],
+    "Watch a running one": [usage.usage, usage.requests, usage.trace, usage.audit, top.top],
+    "Tune routing": [route.route, replay.replay, train.train],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.command("eval", rich_help_panel="Tune routing")(evaluate.evaluate)
+for group in (*entries.GROUPS.values(), keys.keys, keys.master_key, catalog.catalog):
+    app.add_typer(group, rich_help_panel="Configure a running one")
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if show_version:
+        from importlib.metadata import version
+
+        print(f"tallygate {version('tallygate')}")
+        raise typer.Exit
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may be beyond the locale
     try:
         load_dotenv()
         app()
     except SetupError as error:
-        print(f"tallygate: {error}", file=sys.stderr)
-        sys.exit(2)
+        _exit(str(error), 2)
+    except Failure as error:
+        _exit(str(error), 1)
     except StoreDown as error:
-        print(f"tallygate: the database cannot be used: {error}", file=sys.stderr)
-        sys.exit(1)
+        _exit(f"the database cannot be used: {error}", 1)
+
+
+def _exit(message: str, code: int) -> NoReturn:
+    tell(f"tallygate: {message}")
+    sys.exit(code)

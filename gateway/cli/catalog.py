@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.remote import DEFAULT_URL, Admin, AsJson, Url, print_json, print_table
+from gateway.cli.output import (
+    AsJson,
+    counted,
+    print_json,
+    print_table,
+)
+from gateway.cli.remote import (
+    DEFAULT_URL,
+    Admin,
+    Url,
+)
 from gateway.config.environment import variable
 from gateway.core.errors import SetupError
 
@@ -57,10 +67,11 @@ def sync(
         return print_json({"changes": rows} | summary)
     if rows:
         print_table(rows, ("model", "field", "old", "new"))
-    print(f"{len(changes)} models {'changed' if apply else 'would change; --apply does it'}.")
+    outcome = "changed" if apply else "would change; --apply does it"
+    print(f"{counted(len(changes), 'model')} {outcome}.")
     if skipped:
         print(f"{skipped} more differ, by figures older than ours; --older takes those too.")
-    return print(f"The source has {len(read.unshipped)} models that the catalog does not.")
+    print(f"The source has {counted(len(read.unshipped), 'model')} that the catalog does not.")
 
 
 def _read(source: str) -> "Source":

@@ -4,24 +4,29 @@ import json
 import sys
 import tomllib
 import uuid
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
 
-from gateway.cli.remote import (
-    DEFAULT_URL,
-    Admin,
+from gateway.cli.output import (
     AsJson,
-    Url,
-    fail,
     inert,
     print_json,
     print_table,
-    run_or_pass_on,
-    segment,
     show_list,
     show_one,
 )
+from gateway.cli.remote import (
+    DEFAULT_URL,
+    Admin,
+    After,
+    Failure,
+    Url,
+    run_or_pass_on,
+    segment,
+)
+from gateway.core.errors import SetupError
 
 _COLUMNS = {
     "providers": ("preset", "base_url", "keys", "origin"),
@@ -30,6 +35,11 @@ _COLUMNS = {
     "plans": ("max_tier", "markup", "limits"),
     "users": ("plan", "end_user_plan", "owner"),
     "webhooks": ("url", "origin"),
+}
+# These take text, even where it looks like a number: plan=2024, api_key=12345.
+_TEXT_KEYS = {
+    *("plan", "end_user_plan", "owner", "provider", "upstream", "judge", "system"),
+    *("api_key", "secret"),
 }
 
 Values = Annotated[
@@ -43,7 +53,7 @@ Values = Annotated[
 
 
 def _group(kind: str) -> typer.Typer:
-    group = typer.Typer(name=kind, help=f"List and change {kind}.")
+    group = typer.Typer(name=kind, help=f"List, create and change {kind}.")
 
     @group.command("list")
     def list_all(url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
@@ -67,10 +77,14 @@ def _group(kind: str) -> typer.Typer:
         name: str, values: Values = None, url: Url = DEFAULT_URL, as_json: AsJson = False
     ) -> None:
         """Create one, or change some of its keys."""
-        admin = Admin(url)
-        exists = any(item["name"] == name for item in admin.every(f"/{kind}")["data"])
-        method, body = "PATCH" if exists else "PUT", _document(values or [])
-        show_one(admin.call(method, f"/{kind}/{segment(name)}", body), as_json)
+        admin, path, body = Admin(url), f"/{kind}/{segment(name)}", _document(values or [])
+        try:
+            entry = admin.call("PATCH", path, body)
+        except Failure as failure:
+            if failure.status != 404:
+                raise
+            entry = admin.call("PUT", path, body)
+        show_one(entry, as_json)
 
     @group.command()
     def delete(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
@@ -85,30 +99,31 @@ def _document(pairs: list[str]) -> dict[str, Any]:
     for pair in pairs:
         path, equals, text = pair.partition("=")
         if not equals:
-            raise typer.BadParameter("each must be KEY=VALUE", param_hint="KEY=VALUE")
-        *outer, key = path.split(".", 1 if path.startswith(("weights.", "tasks.")) else -1)
+            raise SetupError("Write each value as KEY=VALUE, with no space around the `=`.")
+        # A model's name may hold dots.
+        *outer, key = path.split(".", 1 if path.startswith("weights.") else -1)
         table = document
         for name in outer:
             table = table.setdefault(name, {})
-        table[key] = sys.stdin.read().strip() if text == "-" else _value(text)
+            if not isinstance(table, dict):
+                raise SetupError(f"{path}: `{name}` was given a value, so it cannot hold keys.")
+        value = sys.stdin.read().strip() if text == "-" else _value(text)
+        table[key] = text if path in _TEXT_KEYS and not isinstance(value, str | None) else value
     return document
 
 
 def _value(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        try:
-            return json.loads(json.dumps(tomllib.loads(f"value = {text}")["value"], default=str))
-        except ValueError:
-            return text
+    """JSON, or else TOML, or else plain text."""
+    for parse in (json.loads, lambda text: tomllib.loads(f"value = {text}")["value"]):
+        with suppress(ValueError):  # the round trip makes dates text, and refuses NaN
+            return json.loads(json.dumps(parse(text), default=str, allow_nan=False))
+    return text
 
 
-_GROUPS = {kind: _group(kind) for kind in _COLUMNS}
-GROUPS = list(_GROUPS.values())
+GROUPS = {kind: _group(kind) for kind in _COLUMNS}
 
 
-@_GROUPS["providers"].command("test")
+@GROUPS["providers"].command("test")
 def check_providers(
     name: Annotated[str | None, typer.Argument(help="Default: every provider.")] = None,
     url: Url = DEFAULT_URL,
@@ -127,10 +142,10 @@ def check_providers(
         if result["not_listed"]:
             print(f"  configured, but not in its list: {inert(result['not_listed'])}")
     if not all(result["ok"] for result in results):
-        raise fail("A key does not work.")
+        raise Failure("A key does not work.")
 
 
-@_GROUPS["users"].command()
+@GROUPS["users"].command()
 def quota(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
     """Show a user's limits, and what is left of them."""
     standing = Admin(url).call("GET", f"/users/{segment(name)}/quota")
@@ -138,10 +153,10 @@ def quota(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
         return print_json(standing)
     print(f"Plan {standing['plan']}. Spent, in USD: {inert(standing['spend_usd'])}")
     columns = ("window", "unit", "limit", "spent", "remaining", "then", "resets_at")
-    return print_table(standing["limits"], columns)
+    print_table(standing["limits"], columns)
 
 
-@_GROUPS["users"].command()
+@GROUPS["users"].command()
 def credit(
     name: str,
     usd: Annotated[str | None, typer.Argument(help="Default: list the user's credits.")] = None,
@@ -157,13 +172,13 @@ def credit(
         columns = ("id", "usd", "window", "created_at", "expires_at", "note")
         return show_list(Admin(url).every(path), columns, as_json)
     body = {"id": id or str(uuid.uuid4()), "usd": usd, "window": window, "note": note}
-    return show_one(Admin(url).call("POST", path, body), as_json)
+    show_one(Admin(url).call("POST", path, body), as_json)
 
 
-@_GROUPS["webhooks"].command()
+@GROUPS["webhooks"].command()
 def deliveries(
     status: str | None = None,
-    after: int | None = None,
+    after: After = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:

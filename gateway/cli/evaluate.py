@@ -6,9 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from msgspec import Struct, json, to_builtins
+from msgspec import Struct, to_builtins
 
+from gateway.cli.output import (
+    AsJson,
+    print_json,
+    progress,
+)
 from gateway.core.conversation import Message, Text
+from gateway.core.errors import SetupError
 from gateway.core.tasks import HEAVY_TASKS, TASKS
 
 if TYPE_CHECKING:
@@ -45,12 +51,9 @@ def evaluate(
     standard: ModelOption = None,
     flagship: ModelOption = None,
     output_tokens: Annotated[int, typer.Option(min=0, help="Assumed for each answer.")] = 400,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Measure the classifier on labelled prompts. Needs no server and calls no provider."""
-    from rich.console import Console
-    from rich.progress import track
-
     from gateway.routing.classifier import Classifier
     from gateway.routing.classifier.labelled import read_labelled
     from gateway.routing.classifier.scoring import Marked, score
@@ -66,15 +69,15 @@ def evaluate(
             "flagship": _priced(preset, "flagship", flagship),
         }
     except ValueError as error:
-        typer.echo(f"error: {error}", err=True)
-        raise typer.Exit(2) from error
+        raise SetupError(str(error)) from None
 
     marked = []
     sent: Counter[str] = Counter()
     routed = baseline = Decimal(0)
-    bar = Console(stderr=True)
-    for row in track(rows, "Reading", console=bar, transient=True, disable=not bar.is_terminal):
-        reading = read([Message("user", [Text(row.text)])], classifier)
+    with progress() as bar:
+        turns = [[Message("user", [Text(row.text)])] for row in rows]
+        readings = [read(turn, classifier) for turn in bar.track(turns, description="Reading")]
+    for row, reading in zip(rows, readings, strict=True):
         tier = (
             "flagship" if reading.task in HEAVY_TASKS else "standard" if reading.doubt else "light"
         )
@@ -93,7 +96,7 @@ def evaluate(
         saving=float(1 - routed / baseline) if baseline else None,
     )
     if as_json:
-        typer.echo(json.format(json.encode({**to_builtins(score(marked)), "cost": cost})).decode())
+        print_json(to_builtins(score(marked)) | {"cost": to_builtins(cost)})
     else:
         _show(score(marked), cost)
 

@@ -5,16 +5,19 @@ from typing import Annotated
 
 import typer
 
+from gateway.cli.output import (
+    AsJson,
+    print_json,
+    show_list,
+    show_one,
+    tell,
+)
 from gateway.cli.remote import (
     DEFAULT_URL,
     Admin,
-    AsJson,
     Url,
-    print_json,
     run_or_pass_on,
     segment,
-    show_list,
-    show_one,
 )
 
 keys = typer.Typer(name="keys", help="List, make and revoke API keys.")
@@ -51,8 +54,8 @@ def create(
     made = Admin(url).call("POST", f"/users/{segment(user)}/keys", body)
     if as_json:
         return print_json(made)
-    print(f"Its id is {made['id']}. The key is shown this once:", file=sys.stderr)
-    return print(made["key"])
+    tell(f"Its id is {made['id']}. The key is shown this once:")
+    print(made["key"])
 
 
 @keys.command()

@@ -7,6 +7,9 @@ from typing import Annotated
 
 import typer
 
+from gateway.cli.output import (
+    progress,
+)
 from gateway.config.environment import variable
 from gateway.core.errors import ConfigError, SetupError
 
@@ -22,8 +25,8 @@ DataDir = Annotated[Path, typer.Option(help="Holds the database and the master k
 def serve(
     config: Config = None,
     data_dir: DataDir = DEFAULT_DATA_DIR,
-    host: str = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65_535)] = 4000,
+    host: Annotated[str, typer.Option(help="0.0.0.0 serves other machines too.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free one.")] = 4000,
     workers: Annotated[int, typer.Option(min=1, help="Above 1 needs Postgres and Redis.")] = 1,
     demo: Annotated[bool, typer.Option("--demo", help="Simulated providers, at no cost.")] = False,
     demo_if_empty: Annotated[bool, typer.Option("--demo-if-empty", hidden=True)] = False,
@@ -80,6 +83,27 @@ def backup(
     except OSError as error:
         raise SetupError(f"{target} cannot be written: {error.strerror}") from None
     print(f"Copied {rows} ledger rows to {target}. Its secrets need the master key, kept apart.")
+
+
+def migrate(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
+    """Copy a stopped gateway's data to the empty Postgres that TALLYGATE_DATABASE_URL names."""
+    from gateway.app.moving import move_to_postgres
+    from gateway.core.money import format_usd
+    from gateway.store.keyring import KEY_FILE
+
+    with progress() as bar:
+        task = bar.add_task("Copying", total=None)
+        copied = move_to_postgres(
+            data_dir, lambda done, total: bar.update(task, completed=done, total=total)
+        )
+    ledger, key_file = copied["ledger"], data_dir / KEY_FILE
+    master = f"the text of {key_file}" if key_file.exists() else "what it was"
+    print(
+        f"Copied and verified {len(copied)} tables. The ledger has {ledger['rows']} rows, "
+        f"which charge ${format_usd(ledger['cost'])}, as before.\n"
+        f"To serve from Postgres, set TALLYGATE_MASTER_KEY to {master}, and set "
+        "TALLYGATE_ADMIN_KEY and TALLYGATE_REDIS_URL."
+    )
 
 
 def _found(config: Path | None) -> Path | None:

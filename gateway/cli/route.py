@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli.remote import DEFAULT_URL, Admin, AsJson, Url, inert, print_json, print_table
+from gateway.cli.output import (
+    AsJson,
+    inert,
+    print_json,
+    print_table,
+)
+from gateway.cli.remote import (
+    DEFAULT_URL,
+    Admin,
+    Url,
+)
 
 
 def route(
@@ -25,4 +35,5 @@ def route(
     print(inert(f"{chosen}: {decision['reason']}"))
     figures = "Task {task}, confidence {confidence:.2f}, difficulty {difficulty:.2f}.\n"
     print(figures.format(**decision))
-    return print_table(decision["rejected"], ("model", "why")) if decision["rejected"] else None
+    if decision["rejected"]:
+        print_table(decision["rejected"], ("model", "why"))

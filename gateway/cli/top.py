@@ -8,15 +8,21 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.remote import DEFAULT_URL, Admin, Url, fail
+from gateway.cli.output import (
+    AsJson,
+)
+from gateway.cli.remote import (
+    DEFAULT_URL,
+    Admin,
+    Failure,
+    Url,
+)
 
 if TYPE_CHECKING:
-    from httpx import Client
-
     from gateway.cli.top_view import View
 
 RECENT = 100
@@ -26,28 +32,26 @@ TIMEOUT_SECONDS = 5
 def top(
     minutes: Annotated[int, typer.Option(min=1, max=525_600, help="How far back to sum.")] = 60,
     interval: Annotated[float, typer.Option(min=0.1, max=3_600, help="In seconds.")] = 2,
-    once: Annotated[bool, typer.Option("--once", help="Print plain lines once.")] = False,
+    once: Annotated[
+        bool | None,
+        typer.Option("--once/--follow", help="Print once, as --json does, or keep printing."),
+    ] = None,
     url: Url = DEFAULT_URL,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print a line of JSON each time.")
-    ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Watch spend, traffic, providers and limits, live. In a pipe, it prints plain lines."""
-    import httpx
     from rich.console import Console
     from rich.live import Live
 
     from gateway.cli.top_view import View
 
-    admin, console = Admin(url), Console()
+    once = as_json if once is None else once  # every other --json prints one value and ends
+    admin, console = Admin(url, TIMEOUT_SECONDS), Console()
     view = View(admin.url, minutes)
     on_screen = sys.stdout.isatty() and not (once or as_json or console.is_dumb_terminal)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the terminal is put back
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        http = stack.enter_context(httpx.Client(headers=admin.headers, timeout=TIMEOUT_SECONDS))
-        _update(view, http)
-        if view.trouble:
-            raise fail(f"{view.trouble} See --url and TALLYGATE_ADMIN_KEY.")
+        _update(view, admin)
         pause: Callable[[float], None] = time.sleep
         if on_screen:
             pause = stack.enter_context(_keyboard())
@@ -58,27 +62,15 @@ def top(
             if once:
                 return
             pause(interval)
-            _update(view, http)
+            try:
+                _update(view, admin)
+            except Failure as failure:
+                view.trouble = str(failure)
 
 
-def _update(view: "View", http: "Client") -> None:
-    import httpx
-
-    def get(path: str, **query: int) -> Any:
-        response = http.get(f"{view.url}/admin/v1{path}", params=query).raise_for_status()
-        if not response.headers.get("x-request-id", "").startswith("req_"):
-            raise ValueError
-        return response.json()
-
-    try:
-        overview = get("/overview", since=int(time.time()) - view.minutes * 60)
-        view.update(overview, get("/requests", limit=RECENT)["data"])
-    except httpx.HTTPStatusError as error:
-        view.trouble = f"HTTP {error.response.status_code} from {view.url}."
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        view.trouble = f"No answer from {view.url} ({type(error).__name__})."
-    except ValueError:
-        view.trouble = f"What answers at {view.url} is not Tallygate."
+def _update(view: "View", admin: Admin) -> None:
+    overview = admin.call("GET", "/overview", since=int(time.time()) - view.minutes * 60)
+    view.update(overview, admin.call("GET", "/requests", limit=RECENT)["data"])
 
 
 @contextmanager

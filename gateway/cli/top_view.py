@@ -11,8 +11,12 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
-from gateway.cli.figures import counted, dollars, duration
-from gateway.cli.remote import inert
+from gateway.cli.output import (
+    counted,
+    dollars,
+    duration,
+    inert,
+)
 from gateway.core.conversation import Json
 
 WIDEST_CELL = 26

@@ -6,6 +6,11 @@ from typing import Annotated
 
 import typer
 
+from gateway.cli.output import (
+    progress,
+)
+from gateway.core.errors import SetupError
+
 
 def train(
     files: Annotated[
@@ -24,47 +29,40 @@ def train(
     ] = False,
 ) -> None:
     """Train the task classifier on your own labelled prompts."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from gateway.routing.classifier.labelled import read_labelled, read_outcomes
     from gateway.routing.classifier.weights import SHIPPED, Weights
 
     if from_scratch and (base or not outcomes):
-        raise _refusal("--from-scratch needs --outcomes, and cannot take --base")
+        raise SetupError("--from-scratch needs --outcomes, and cannot take --base")
     if out.is_dir() or not out.parent.is_dir():
-        raise _refusal(f"{out}: --out must name a file in a folder that exists")
+        raise SetupError(f"{out}: --out must name a file in a folder that exists")
     if any(path and path.resolve() == out.resolve() for path in [*files, outcomes]):
-        raise _refusal(f"{out}: --out would overwrite an input")
+        raise SetupError(f"{out}: --out would overwrite an input")
     try:
         rows = [row for path in files for row in read_labelled(path)]
         results = read_outcomes(outcomes) if outcomes else []
         start = None if from_scratch else Weights.load(base or SHIPPED)
     except ValueError as error:
-        raise _refusal(str(error)) from error
+        raise SetupError(str(error)) from error
     try:
         from gateway.routing.classifier.training import FOLDS, Trainer
     except ModuleNotFoundError as error:
-        raise _refusal("training needs numpy and scipy: pip install 'tallygate[train]'") from error
+        raise SetupError(
+            "training needs numpy and scipy: pip install 'tallygate[train]'"
+        ) from error
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        bar = progress.add_task("Training", total=FOLDS + 1)
-        weights, accuracy = Trainer(start).train(rows, results, lambda: progress.advance(bar))
+    with progress() as bar:
+        task = bar.add_task("Training", total=FOLDS + 1)
+        weights, accuracy = Trainer(start).train(rows, results, lambda: bar.advance(task))
     try:
         weights.save(out)
     except OSError as error:
-        raise _refusal(f"{out}: {error.strerror}") from error
+        raise SetupError(f"{out}: {error.strerror}") from error
 
     counts = Counter(row.task for row in rows).most_common()
-    typer.echo(f"Trained on {len(rows):,} prompts: " + ", ".join(f"{n:,} {t}" for t, n in counts))
+    print(f"Trained on {len(rows):,} prompts: " + ", ".join(f"{n:,} {t}" for t, n in counts))
     if accuracy is None:
-        typer.echo("Too few prompts to measure accuracy on held-out ones.")
+        print("Too few prompts to measure accuracy on held-out ones.")
     else:
-        typer.echo(f"Accuracy on prompts held out in turn: {accuracy:.1%}")
-    typer.echo(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB)")
-
-
-def _refusal(message: str) -> typer.Exit:
-    typer.echo(f"error: {message}", err=True)
-    return typer.Exit(2)
+        print(f"Accuracy on prompts held out in turn: {accuracy:.1%}")
+    print(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB)")

@@ -5,22 +5,25 @@ from typing import Annotated, Any
 
 import typer
 
+from gateway.cli.output import (
+    AsJson,
+    print_json,
+    print_table,
+    show_list,
+    show_one,
+)
 from gateway.cli.remote import (
     DEFAULT_URL,
     Admin,
-    AsJson,
+    After,
+    Moment,
     Url,
-    print_json,
-    print_table,
     segment,
-    show_list,
-    show_one,
 )
 
 _SPENT = ("input_tokens", "output_tokens", "cost_usd")
 
-Moment = Annotated[str | None, typer.Option(help="An ISO 8601 date or time.")]
-Limit = Annotated[int, typer.Option(min=1)]
+Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
 
 
 def usage(
@@ -32,7 +35,7 @@ def usage(
     ] = "user,model",
     rows: Annotated[bool, typer.Option("--rows", help="Each call, in place of totals.")] = False,
     request_id: str | None = None,
-    after: int | None = None,
+    after: After = None,
     limit: Limit = 1_000,
     csv: Annotated[bool, typer.Option("--csv", help="Print all of it as CSV.")] = False,
     url: Url = DEFAULT_URL,
@@ -44,7 +47,7 @@ def usage(
         path, columns = "/usage", ["id", "created_at", "user", "model", "task", "status", *_SPENT]
         query["request_id"] = request_id
     else:
-        path, columns = "/usage/summary", [*filter(None, by.split(",")), "requests", *_SPENT]
+        path, columns = "/usage/summary", [*by.replace(",", " ").split(), "requests", *_SPENT]
         query["by"] = by
     if not csv:
         return show_list(Admin(url).every(path, limit, **query), columns, as_json)
@@ -63,7 +66,7 @@ def requests(
     warning: str | None = None,
     since: Moment = None,
     until: Moment = None,
-    after: int | None = None,
+    after: After = None,
     limit: Limit = 20,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
@@ -74,12 +77,12 @@ def requests(
     filters = {"q": search, "user": user, "model": model, "status": status, "warning": warning}
     page = Admin(url).every("/requests", limit, since=since, until=until, after=after, **filters)
     columns = ("request_id", "started_at", "user", "model", "status", "error", "cost_usd", "reason")
-    return show_list(page, columns, as_json)
+    show_list(page, columns, as_json)
 
 
 def trace(
     trace_id: Annotated[str | None, typer.Argument(help="Default: list recent ones.")] = None,
-    after: int | None = None,
+    after: After = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
@@ -93,11 +96,11 @@ def trace(
     print_table(
         found["steps"], ["started_at", "model", "purpose", "status", "duration_ms", *_SPENT]
     )
-    return print(f"{found['calls']} calls in {found['duration_ms']} ms cost ${found['cost_usd']}.")
+    print(f"{found['calls']} calls in {found['duration_ms']} ms cost ${found['cost_usd']}.")
 
 
 def audit(
-    after: int | None = None, limit: Limit = 1_000, url: Url = DEFAULT_URL, as_json: AsJson = False
+    after: After = None, limit: Limit = 1_000, url: Url = DEFAULT_URL, as_json: AsJson = False
 ) -> None:
     """Show who changed the configuration, and how."""
     columns = ("id", "created_at", "actor", "action", "kind", "name", "change")

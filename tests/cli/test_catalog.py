@@ -25,7 +25,7 @@ def test_a_sync_changes_nothing_until_applied_and_never_an_override(start, provi
         return [(listed[n].price["input"], listed[n].price["output"]) for n in ("plain", "pinned")]
 
     before = prices()
-    assert "1 models would change" in gateway.cli("catalog", "sync", "api.json").stdout
+    assert "1 model would change" in gateway.cli("catalog", "sync", "api.json").stdout
     assert prices() == before
 
     assert gateway.cli("catalog", "sync", "api.json", "--apply").returncode == 0

@@ -2,11 +2,8 @@ import json
 from decimal import Decimal
 
 import pytest
-import typer
-from typer.testing import CliRunner
 
 import catalog
-from gateway.cli.evaluate import evaluate
 from gateway.safeguards.tokens import estimate_text
 
 ROWS = {
@@ -17,22 +14,20 @@ ROWS = {
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, tallygate):
     path = tmp_path / "prompts.csv"
-    app = typer.Typer()
-    app.command()(evaluate)
 
     def invoke(*options, rows=None):
         lines = [",".join(row) for row in rows or ROWS.values()]
         path.write_text("\n".join(["text,task", *lines]))
-        return CliRunner().invoke(app, [str(path), *options])
+        return tallygate("eval", path, *options)
 
     return invoke
 
 
 def test_it_prints_accuracy_confusion_and_cost(run):
     result = run()
-    assert result.exit_code == 0
+    assert result.returncode == 0
     for expected in ("66.7%", "read as", "Always flagship", "400 output tokens"):
         assert expected in result.stdout
 
@@ -68,11 +63,11 @@ def test_a_model_of_another_preset_can_be_named(run):
 )
 def test_a_bad_option_exits_with_its_cause(run, options, message):
     result = run(*options)
-    assert result.exit_code == 2
+    assert result.returncode == 2
     assert message in result.stderr
 
 
 def test_a_bad_row_is_named(run):
     result = run(rows=[("hello", "chat"), ("hello", "banter")])
-    assert result.exit_code == 2
+    assert result.returncode == 2
     assert "prompts.csv, line 3: unknown task 'banter'" in result.stderr

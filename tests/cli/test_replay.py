@@ -1,15 +1,12 @@
-import io
 import json
-import os
 import signal
 import subprocess
-import sys
 import threading
 from decimal import Decimal
+from functools import partial
 
 import pytest
 
-from gateway.cli import main
 from tests.harness.gateway import TALLYGATE, clean_environment, eventually
 from tests.harness.provider import answer, call, status, usage
 
@@ -29,19 +26,8 @@ def saved(tmp_path):
 
 
 @pytest.fixture
-def command(gate, tmp_path, monkeypatch, capsys):
-    """Runs `tallygate replay` in this process, since starting one takes most of a test's time."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(os, "environ", clean_environment(TALLYGATE_URL=gate.url))
-
-    def command(*arguments, input=""):
-        monkeypatch.setattr(sys, "argv", ["tallygate", "replay", *map(str, arguments)])
-        monkeypatch.setattr(sys, "stdin", io.StringIO(input))
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
-
-    return command
+def command(gate, tallygate):
+    return partial(tallygate, "replay", TALLYGATE_URL=gate.url)
 
 
 @pytest.fixture
@@ -145,6 +131,12 @@ def test_a_bad_row_is_named_before_anything_is_spent(command, provider, tmp_path
     done = command(file, "--to", "light", "--yes")
     assert (done.returncode, provider.seen) == (2, [])
     assert f"cases.jsonl, line 3: {cause}" in done.stderr
+
+
+def test_a_file_that_powershell_wrote_is_read(command, tmp_path):
+    (file := tmp_path / "cases.jsonl").write_text('"Où?"\r\n"Hi"\r\n', encoding="utf-16")
+    done = command(file, "--to", "light", "--dry-run", "--json")
+    assert json.loads(done.stdout)["requests"] == 2
 
 
 def test_agreement_overlooks_spelling_but_not_meaning(replay, provider, saved):

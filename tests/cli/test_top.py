@@ -14,9 +14,10 @@ from tests.harness.gateway import TALLYGATE, clean_environment, eventually, run
 HOSTILE = "[red]\x1b]0;x\x07"
 
 
-def watch(gate, **streams):
+def watch(gate, *options, **streams):
     environment = clean_environment(TALLYGATE_URL=gate.url, TERM="xterm", LANG="C.UTF-8")
-    return subprocess.Popen([TALLYGATE, "top", "--interval", "0.1"], env=environment, **streams)
+    command = [TALLYGATE, "top", "--interval", "0.1", *options]
+    return subprocess.Popen(command, env=environment, **streams)
 
 
 def send_traffic(gate):
@@ -93,12 +94,19 @@ def test_a_pipe_gets_plain_lines_and_each_request_once(gate):
     assert [re.search(r"status=(\w+)", line)[1] for line in theirs] == ["ok", "refused"]
 
 
-def test_once_gives_a_script_one_line_of_json(gate):
-    facts = json.loads(gate.cli("top", "--once", "--json").stdout)
+def test_json_gives_a_script_one_value_and_ends(gate):
+    facts = json.loads(gate.cli("top", "--json").stdout)
     assert [provider["name"] for provider in facts["providers"]] == ["mock"]
+
+
+def test_follow_gives_a_line_of_json_at_each_update(gate):
+    with watch(gate, "--json", "--follow", stdout=subprocess.PIPE) as process:
+        first, second = (json.loads(next(process.stdout)) for _ in range(2))
+        process.terminate()
+    assert first["until"] < second["until"]
 
 
 def test_a_wrong_key_is_one_line_and_not_an_empty_screen(gate, tmp_path):
     done = run("top", "--url", gate.url, cwd=tmp_path, TALLYGATE_ADMIN_KEY="wrong")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
-    assert "HTTP 401" in done.stderr
+    assert "TALLYGATE_ADMIN_KEY is not the admin key" in done.stderr

@@ -2,10 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-import typer
-from typer.testing import CliRunner
 
-from gateway.cli.train import train
 from gateway.routing.classifier import Classifier
 from gateway.routing.classifier.labelled import Labelled
 from gateway.routing.classifier.weights import SHIPPED, Weights
@@ -29,15 +26,12 @@ JARGON = [
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, tallygate, monkeypatch):
     monkeypatch.setattr(fitting, "_STEPS", 20)
-    monkeypatch.chdir(tmp_path)
-    app = typer.Typer()
-    app.command()(train)
 
     def invoke(rows, *options, out="mine.weights"):
         save(tmp_path / "rows.jsonl", rows)
-        return CliRunner().invoke(app, ["rows.jsonl", "--out", out, *options])
+        return tallygate("train", "rows.jsonl", "--out", out, *options)
 
     return invoke
 
@@ -58,7 +52,7 @@ def test_a_small_file_teaches_its_jargon_and_other_tasks_are_not_forgotten(run, 
 
 def test_a_single_row_trains_but_claims_no_accuracy(run):
     result = run(JARGON[:1])
-    assert result.exit_code == 0
+    assert result.returncode == 0
     assert "Too few prompts" in result.stdout
 
 
@@ -68,7 +62,7 @@ def test_training_from_scratch_learns_difficulty_from_outcomes(run, tmp_path):
         for subject, weak in [("jazz", 0), ("sleep", 1)] * 100
     ]
     save(tmp_path / "outcomes.jsonl", outcomes)
-    assert run(JARGON[:9], "--from-scratch", "--outcomes", "outcomes.jsonl").exit_code == 0
+    assert run(JARGON[:9], "--from-scratch", "--outcomes", "outcomes.jsonl").returncode == 0
     mine = Classifier.load(tmp_path / "mine.weights")
     assert mine.judge("Tell me about jazz").gain > mine.judge("Tell me about sleep").gain + 0.1
 
@@ -85,7 +79,7 @@ def test_training_from_scratch_learns_difficulty_from_outcomes(run, tmp_path):
 )
 def test_bad_input_is_refused_before_training(run, tmp_path, rows, options, out, message):
     result = run(rows, *options, out=out)
-    assert result.exit_code == 2
+    assert result.returncode == 2
     assert message in result.stderr
     assert not (tmp_path / "mine.weights").exists()
 

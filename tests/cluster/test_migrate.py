@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from gateway.cli.migrate import migrate
+from gateway.cli.local import migrate
 from gateway.core.errors import SetupError
 from tests.harness.gateway import eventually
 from tests.harness.provider import chunk, events

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.remote import DEFAULT_URL, Admin, AsJson, Url, inert, print_json
-from gateway.cli.usage import Moment
+from gateway.cli.output import AsJson, print_json, tell
+from gateway.cli.remote import DEFAULT_URL, Admin, Moment, Url
 from gateway.core.errors import SetupError
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def replay(
     _introduce(found)
 
     likely = estimate.likely_costs(admin, found.cases, targets)
-    _tell(estimate.in_words(found.cases, likely, budget))
+    tell(estimate.in_words(found.cases, likely, budget))
     plan = report.plan(found, likely, budget)
     if dry_run:
         return print_json(plan) if as_json else None
@@ -80,7 +80,7 @@ def replay(
         _ask()
 
     with running.account(admin, budget) as account:
-        run = running.Run(admin.url, account, found.cases, targets)
+        run = running.Run(admin, account, found.cases, targets)
         run.go(parallel)
         findings = report.findings(run, contains)
         if as_json:
@@ -92,9 +92,9 @@ def replay(
 
 def _introduce(found: "Cases") -> None:
     for note in found.notes:
-        _tell(note)
+        tell(note)
     for why, ids in found.skipped.items():
-        _tell(f"Skipped {len(ids)}, as {why}: {', '.join(ids[:3])}{', …' if ids[3:] else ''}")
+        tell(f"Skipped {len(ids)}, as {why}: {', '.join(ids[:3])}{', …' if ids[3:] else ''}")
     if not found.cases:
         raise SetupError("There is nothing to replay.")
 
@@ -105,9 +105,5 @@ def _ask() -> None:
     except typer.Abort:
         agreed = False
     if not agreed:
-        _tell("Nothing was sent. --yes goes on without asking.")
+        tell("Nothing was sent. --yes goes on without asking.")
         raise typer.Exit(1)
-
-
-def _tell(text: str) -> None:
-    typer.echo(inert(text), err=True)

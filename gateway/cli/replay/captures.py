@@ -2,10 +2,13 @@
 
 from decimal import Decimal
 
-from rich.console import Console
-from rich.progress import track
-
-from gateway.cli.remote import Admin, segment
+from gateway.cli.output import (
+    progress,
+)
+from gateway.cli.remote import (
+    Admin,
+    segment,
+)
 from gateway.cli.replay.cases import Case, Cases, Outcome, Unfit, prompt_of
 from gateway.core.conversation import Call, Json, Message, Text
 from gateway.core.errors import RequestError
@@ -17,19 +20,20 @@ _HEADERS = ("x-tallygate-task", "x-tallygate-compact")
 
 def fetch(admin: Admin, filters: Json, limit: int) -> Cases:
     page = admin.every("/requests", limit, captured=True, **filters)
-    found, bar = Cases(), Console(stderr=True)
+    found = Cases()
     if not page["data"]:
         found.notes.append("No captured request matches. A plan or route needs `capture = true`.")
     if page["next"] is not None:
         found.notes.append(f"These are the newest {limit} that match. --limit takes more.")
     ids = [request["request_id"] for request in reversed(page["data"])]
-    for id in track(ids, "Reading", console=bar, transient=True, disable=not bar.is_terminal):
-        try:
-            found.cases.append(_case(admin.call("GET", f"/requests/{segment(id)}")))
-        except Unfit as why:
-            found.skip(id, str(why))
-        except RequestError:
-            found.skip(id, "the request was malformed")
+    with progress() as bar:
+        for id in bar.track(ids, description="Reading"):
+            try:
+                found.cases.append(_case(admin.call("GET", f"/requests/{segment(id)}")))
+            except Unfit as why:
+                found.skip(id, str(why))
+            except RequestError:
+                found.skip(id, "the request was malformed")
     return found
 
 

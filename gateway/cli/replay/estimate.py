@@ -4,14 +4,17 @@ import math
 import time
 from decimal import Decimal
 
-import httpx
-
 from catalog.schema import Price
-from gateway.cli.figures import counted, dollars
-from gateway.cli.remote import Admin, fail
+from gateway.cli.output import (
+    counted,
+    dollars,
+)
+from gateway.cli.remote import (
+    Admin,
+    Failure,
+)
 from gateway.cli.replay.cases import CHAT_PATH, Case
 from gateway.config.problems import suggest
-from gateway.core import codec
 from gateway.core.conversation import Json
 from gateway.core.errors import SetupError, quoted
 from gateway.core.money import format_usd, to_nano
@@ -66,19 +69,16 @@ def _card(price: Json) -> Card:
 def _routed(admin: Admin, cases: list[Case], route: str) -> list[str | None]:
     """The models that the route picks for a spread of the cases. None is a fixed reply."""
     models, refusal = [], ""
-    with httpx.Client(headers=admin.headers, timeout=60) as http:
-        for case in cases[:: math.ceil(len(cases) / ROUTED_SAMPLE)]:
-            body = codec.encode(_as_chat(case) | {"model": route})
-            try:
-                reply = http.post(f"{admin.url}/admin/v1/route", content=body, headers=case.headers)
-                if reply.is_success:
-                    models.append(reply.json()["model"])
-                else:
-                    refusal = reply.json()["error"]["message"]
-            except (httpx.HTTPError, ValueError):
-                raise fail(f"No answer from {admin.url}.") from None
+    for case in cases[:: math.ceil(len(cases) / ROUTED_SAMPLE)]:
+        body = _as_chat(case) | {"model": route}
+        try:
+            models.append(admin.call("POST", "/route", body, headers=case.headers)["model"])
+        except Failure as failure:
+            if failure.status is None:
+                raise
+            refusal = str(failure)
     if not models:
-        raise fail(f"The route {route} takes none of these requests. {refusal}")
+        raise Failure(f"The route {route} takes none of these requests. {refusal}")
     return models
 
 

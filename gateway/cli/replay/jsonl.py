@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.cli.replay.cases import CHAT_PATH, Case, Cases, Unfit, prompt_of
+from gateway.config.files import read_text
 from gateway.core import codec
 from gateway.core.conversation import Json, Message, Text
 from gateway.core.errors import RequestError, SetupError
@@ -47,12 +48,7 @@ def read(path: Path, limit: int | None) -> Cases:
 
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:
     """Each value, and where it is."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise SetupError(f"{path}: {error.strerror}") from None
-    except UnicodeError:
-        raise SetupError(f"{path}: is not UTF-8; save it with that encoding") from None
+    text = read_text(path, most_bytes=None)
     with suppress(ValueError):  # it may be plain JSON: one row, or an array of them
         whole = codec.decode(text)
         rows = whole if type(whole) is list and not _is_conversation(whole) else [whole]

@@ -7,8 +7,13 @@ from statistics import fmean
 
 from msgspec import structs
 
-from gateway.cli.figures import counted, dollars, duration
-from gateway.cli.remote import inert, print_table
+from gateway.cli.output import (
+    counted,
+    dollars,
+    duration,
+    inert,
+    print_table,
+)
 from gateway.cli.replay.cases import Case, Cases, Outcome
 from gateway.cli.replay.running import Run
 from gateway.cli.replay.scoring import Marks, mark

@@ -16,11 +16,16 @@ from urllib.parse import quote, unquote
 
 import httpx
 from msgspec import Struct
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
-from gateway.cli.figures import dollars
-from gateway.cli.remote import Admin
+from gateway.cli.output import (
+    dollars,
+    progress,
+    tell,
+)
+from gateway.cli.remote import (
+    Admin,
+    Failure,
+)
 from gateway.cli.replay.cases import BY_PATH, Case, Outcome
 from gateway.core import codec
 from gateway.core.answer import Finish, assemble
@@ -54,34 +59,30 @@ def account(admin: Admin, budget: Decimal | None) -> Iterator[Account]:
 
 
 def _remove(admin: Admin, kind: str, name: str) -> None:
-    url = f"{admin.url}/admin/v1/{kind}/{name}"
     try:
-        httpx.delete(url, headers=admin.headers, timeout=10).raise_for_status()
-    except httpx.HTTPError:
-        Console(stderr=True).out(f"Left behind. To remove it: tallygate {kind} delete {name}")
+        admin.call("DELETE", f"/{kind}/{name}")
+    except Failure:
+        tell(f"Left behind. To remove it: tallygate {kind} delete {name}")
 
 
 class Run:
-    def __init__(self, url: str, account: Account, cases: list[Case], targets: list[str]) -> None:
+    def __init__(
+        self, admin: Admin, account: Account, cases: list[Case], targets: list[str]
+    ) -> None:
         self.account, self.cases, self.targets = account, cases, targets
         self.outcomes: list[dict[str, Outcome]] = [{} for _ in cases]  # by target
         self.stopped: Stop | None = None
         self.spent = 0
         self.unanswered = 0  # calls that were sent, and whose cost only the ledger knows
-        self._url = url
+        self._admin = admin
         # Case by case, so that a run that stops early has tried the same ones on every target.
         self._waiting = ((at, target) for at in range(len(cases)) for target in targets)
         self._workers: list[asyncio.Task[None]] = []
-        console = Console(stderr=True)
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        self._progress = Progress(*columns, console=console, transient=True)
+        self._progress = progress()
         self._bar = self._progress.add_task("Replaying", total=len(cases) * len(targets))
 
     def go(self, parallel: int) -> None:
-        with ExitStack() as stack:
-            if self._progress.console.is_terminal:
-                stack.enter_context(self._progress)
-            runner = stack.enter_context(asyncio.Runner())
+        with self._progress, asyncio.Runner() as runner, ExitStack() as stack:
             soon = runner.get_loop().call_soon_threadsafe
             for number in (signal.SIGINT, signal.SIGTERM):
                 before = signal.signal(number, lambda *_: soon(self._interrupt))
@@ -99,7 +100,8 @@ class Run:
     async def _work_in_parallel(self, parallel: int) -> None:
         async with (
             httpx.AsyncClient(
-                base_url=self._url,
+                base_url=self._admin.url,
+                trust_env=self._admin.may_use_proxy,
                 headers=_HEADERS | {"authorization": f"Bearer {self.account.key}"},
                 timeout=httpx.Timeout(60, read=None),  # the gateway times its providers out
             ) as http,

@@ -1,0 +1,1 @@
+from tests.harness.command import tallygate  # noqa: F401
