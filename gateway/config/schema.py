@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from catalog import PRESET_NAMES
 from catalog.schema import Count, DialectName, Factor, ModelFacts, Quirks, Strict, Tier
@@ -81,6 +81,13 @@ def signing_key(secret: str) -> bytes:
         raise ValueError("begins with whsec_, so the rest must be base64") from None
 
 
+def _no_bare_year(given: Any) -> Any:
+    """Pydantic would read 2027 or 20270630 as seconds, which is a moment in 1970."""
+    if isinstance(given, str) and re.fullmatch(r"\s*\d{1,8}\s*", given):
+        raise ValueError("must be a date such as 2027-06-30, a time, or Unix seconds")
+    return given
+
+
 def _aware(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
@@ -91,7 +98,7 @@ PresetName = Annotated[
     str, AfterValidator(_preset), Field(json_schema_extra={"enum": list(PRESET_NAMES)})
 ]
 Variable = Annotated[str, AfterValidator(_variable)]
-Moment = Annotated[datetime, AfterValidator(_aware)]
+Moment = Annotated[datetime, BeforeValidator(_no_bare_year), AfterValidator(_aware)]
 
 
 class Settings(Strict):

@@ -71,6 +71,7 @@ def test_failures_are_one_line_that_names_the_cause(cli, provider):
         (cli("users", TALLYGATE_ADMIN_KEY="“pasted”"), 1, "is not the admin key"),
         (cli("usage", "--csv", "--url", provider.url), 1, "not from Tallygate"),
         (cli("users", "set", "ann", "plan=a", "plan.b=1"), 2, "cannot hold keys"),
+        (cli("keys", "create", "ann", "--expires-at", "2027"), 1, "a date such as 2027-06-30"),
         (cli("plans", "set", "odd", "markup=NaN"), 1, "markup: must be a finite number"),
     ]:
         assert (done.returncode, done.stderr.count("\n"), words in done.stderr) == (code, 1, True)
