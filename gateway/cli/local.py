@@ -59,7 +59,7 @@ def check(config: Config = None) -> None:
         snapshot = Snapshot(os.environ).apply(configuration.entries)
     except ConfigError as error:
         raise configuration.blame(error) from None
-    print(msgspec.json.format(codec.encode_text(show_all(snapshot))))
+    typer.echo(msgspec.json.format(codec.encode(show_all(snapshot))))  # UTF-8 in any locale
 
 
 def backup(

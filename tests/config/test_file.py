@@ -152,10 +152,11 @@ def test_the_environments_entries_stay_while_entries_of_the_api_use_them(start):
     assert [model["name"] for model in gateway.get("/models")["data"]] == ["deepseek-flash"]
 
 
-def test_a_dotenv_with_accents_is_read_in_an_ascii_locale(tmp_path):
+def test_accents_are_read_and_printed_in_an_ascii_locale(tmp_path):
     (tmp_path / ".env").write_text("AUTHOR=Zoë\nDEEPSEEK_API_KEY=a-key\n", encoding="utf-8")
+    (tmp_path / "tallygate.toml").write_text('providers."zoë".preset = "deepseek"', "utf-8")
     result = run("check", cwd=tmp_path, LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
-    assert list(json.loads(result.stdout)["providers"]) == ["deepseek"]
+    assert json.loads(result.stdout)["providers"]["zoë"]["keys"] == 1
 
 
 @pytest.mark.parametrize(
