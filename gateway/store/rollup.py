@@ -16,7 +16,7 @@ from gateway.store.statements import add_sums, sum_of
 from gateway.store.summary import measures
 from gateway.store.tables import GROUPED, ledger, totals
 
-MAX_ROWS = 5_000  # in one transaction, so that the ledger's writer never waits long
+MAX_ROWS = 2_000  # in one transaction, so that the ledger's writer never waits long
 BASELINE = (
     "the same tokens on the cheapest model in the top tier that the route has and the plan allows"
 )

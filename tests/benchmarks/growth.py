@@ -20,6 +20,7 @@ import psutil
 
 from gateway.app.storage import exclusive
 from gateway.config.snapshot import Snapshot
+from gateway.store import tallies
 from gateway.store.rollup import roll_up
 from tests.harness.gateway import Gateway
 from tests.harness.provider import Provider
@@ -54,6 +55,7 @@ def fill(data_dir, rows, users):
             connection.exec_driver_sql("PRAGMA cache_size = -500000")
             connection.exec_driver_sql(FILL, values | {"gap": span // rows})
         asyncio.run(roll_up(database, Snapshot({})))
+        asyncio.run(database.write(tallies.sweep))  # or the gateway would, while it is measured
 
 
 def cpu_seconds(pid):
