@@ -8,6 +8,7 @@ from starlette.types import Receive, Scope, Send
 from catalog.schema import Strict
 from gateway.admin.endpoint import AdminCall, Endpoint, find
 from gateway.api import calls
+from gateway.downstream.asgi import request_of
 from gateway.pipeline.caller import Caller, on_behalf_of
 from gateway.pipeline.services import Services
 
@@ -21,7 +22,7 @@ class _ClientCall(Response):
         self._call = partial(calls.call, services, path, caller=caller)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._call(calls.Connection(scope, receive, send))
+        await self._call(request_of(scope))
 
 
 async def act(path: str, call: AdminCall) -> Response:

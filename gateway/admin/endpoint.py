@@ -11,13 +11,13 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from catalog.schema import Strict
-from gateway.api.calls import headers_of
 from gateway.api.replies import json_body, reply, services_of
 from gateway.config.entries import Entry, Kind
 from gateway.config.problems import suggest, validated
 from gateway.config.snapshot import Entries, Snapshot
 from gateway.core.conversation import Json
 from gateway.core.errors import RequestError, quoted
+from gateway.downstream.asgi import request_of
 from gateway.pipeline.caller import digest, presented_key
 from gateway.pipeline.services import Services
 from gateway.store.registry import Edit
@@ -99,7 +99,7 @@ class Endpoint:
 
 
 def require_key(request: Request, digests: Sequence[str]) -> None:
-    presented = digest(presented_key(headers_of(request.scope)))
+    presented = digest(presented_key(request_of(request.scope).headers))
     if not any(hmac.compare_digest(presented, known) for known in digests):
         raise RequestError(401, "invalid_api_key", "This needs the admin key.")
 

@@ -44,7 +44,10 @@ async def openapi(request: Request) -> Response:
 
 async def metrics(request: Request) -> Response:
     require_key(request, request.app.state.metrics_digests)
-    return Response(services_of(request).metrics.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(
+        await services_of(request).observatory.metrics.exposition(),
+        media_type=CONTENT_TYPE_PLAIN_0_0_4,
+    )
 
 
 ROUTES = [

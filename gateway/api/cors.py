@@ -1,27 +1,31 @@
 """CORS for the client API, where the operator lists origins. Never for the admin API."""
 
-from collections.abc import Awaitable
+from gateway.core.errors import RequestError, quoted
+from gateway.downstream.request import Request
 
-from starlette.middleware.cors import CORSMiddleware
-from starlette.types import ASGIApp, Receive, Scope, Send
-
-from gateway.store.registry import Registry
+PREFLIGHT_SECONDS = 600
 
 
-class Cors:
-    def __init__(self, registry: Registry, app: ASGIApp) -> None:
-        self._registry = registry
-        self._app = app
-        self._origins: list[str] = []
-        self._wrapped = app
-
-    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        origins = self._registry.snapshot.settings.cors_origins
-        if not origins or not scope["path"].startswith("/v1/"):
-            return self._app(scope, receive, send)
-        if origins != self._origins:
-            self._origins = origins
-            self._wrapped = CORSMiddleware(
-                self._app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"]
-            )
-        return self._wrapped(scope, receive, send)
+def allow_origin(request: Request, origins: list[str]) -> None:
+    """Lets a listed origin read the response. A browser's preflight is answered here."""
+    if not request.path.startswith("/v1/"):
+        return
+    request.extra_headers["vary"] = "Origin"
+    if (origin := request.headers.get("origin")) is None:
+        return
+    if allowed := "*" in origins or origin in origins:
+        request.extra_headers |= {
+            "access-control-allow-origin": "*" if "*" in origins else origin,
+            "access-control-expose-headers": "*",
+        }
+    if request.method == "OPTIONS" and "access-control-request-method" in request.headers:
+        if not allowed:
+            raise RequestError(400, "invalid_request", f"{quoted(origin)} is not a listed origin.")
+        grant = {
+            "access-control-allow-methods": "GET, POST, PUT, PATCH, DELETE",
+            "access-control-allow-headers": request.headers.get(
+                "access-control-request-headers", ""
+            ),
+            "access-control-max-age": str(PREFLIGHT_SECONDS),
+        }
+        request.respond(200, grant, b"")

@@ -6,11 +6,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.api.calls import headers_of
 from gateway.api.replies import reply, services_of, timestamp
 from gateway.core.conversation import Json
 from gateway.core.money import format_usd
 from gateway.core.periods import Window
+from gateway.downstream.asgi import request_of
 from gateway.pipeline.caller import Caller, as_end_user, authenticate
 from gateway.pipeline.services import Services
 from gateway.quota.allowance import allowance_of
@@ -20,7 +20,7 @@ _SPANS: tuple[Window, ...] = ("day", "week", "month", "total")
 
 
 async def caller_of(request: Request) -> Caller:
-    registry, headers = services_of(request).registry, headers_of(request.scope)
+    registry, headers = services_of(request).registry, request_of(request.scope).headers
     caller = authenticate(registry.snapshot, headers)
     if caller.key.service and (end_user := headers.get("x-tallygate-user")):
         return await as_end_user(registry, caller, end_user)

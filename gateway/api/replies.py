@@ -7,14 +7,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from gateway.api.calls import headers_of, read_body
 from gateway.core import codec
 from gateway.core.conversation import Json
 from gateway.core.errors import ConfigError, RequestError, SetupError, StoreDown, unavailable
 from gateway.core.warnings import Warnings
 from gateway.dialects.body import parse_body
 from gateway.dialects.errors import openai_error
-from gateway.pipeline.exchange import HungUp, new_request_id
+from gateway.downstream.asgi import request_of
+from gateway.downstream.request import HungUp
+from gateway.pipeline.exchange import new_request_id
 from gateway.pipeline.services import Services
 
 MAX_BODY_BYTES = 2**20
@@ -26,7 +27,7 @@ def services_of(request: Request) -> Services:
 
 
 async def json_body(request: Request) -> Json:
-    data = await read_body(headers_of(request.scope), request.receive, MAX_BODY_BYTES)
+    data = await request_of(request.scope).read_body(MAX_BODY_BYTES)
     return parse_body(data, Warnings()) if data.strip() else {}
 
 

@@ -20,7 +20,7 @@ from gateway.store.recovery import recover, set_aside
 from gateway.store.retention import prune
 from gateway.store.vault import Vault
 from gateway.telemetry.logs import Log
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.metrics import SHARE_SECONDS, Metrics
 from gateway.upstream.client import Upstream
 from gateway.upstream.health import Health
 from gateway.upstream.ocr import Ocr
@@ -34,7 +34,11 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def running(
-    storage: Storage, data_dir: Path, configuration: Configuration | None, requests_log: Log
+    storage: Storage,
+    data_dir: Path,
+    configuration: Configuration | None,
+    requests_log: Log,
+    metrics_file: Path | None,
 ) -> AsyncIterator[Services]:
     """A worker that joins running ones brings no configuration, and recovers nothing."""
     keyring, registry, node = storage.keyring, storage.registry, storage.node
@@ -42,7 +46,7 @@ async def running(
     if configuration:
         await configuration.apply(registry)
 
-    metrics = Metrics(lambda: registry.snapshot.settings.metrics_users)
+    metrics = Metrics(lambda: registry.snapshot.settings.metrics_users, metrics_file)
     alerts = Alerts(storage.database, storage.counters, lambda: registry.snapshot)
     journal = Journal(
         storage.writer,
@@ -52,7 +56,9 @@ async def running(
         node.trouble if node else None,
     )
     vault = Vault(storage.database, keyring, journal)
-    observatory = Observatory(storage.database, vault, alerts, lambda: registry.snapshot)
+    observatory = Observatory(
+        storage.database, vault, alerts, metrics, requests_log, lambda: registry.snapshot
+    )
     services = Services(
         database=storage.database,
         keyring=keyring,
@@ -68,9 +74,7 @@ async def running(
         classifier=classifier,
         vocabulary=Vocabulary(offline=variable("OFFLINE") not in (None, "0")),
         ocr=Ocr(),
-        metrics=metrics,
         observatory=observatory,
-        observers=[metrics.request, requests_log.request],
     )
 
     async def retain() -> None:
@@ -91,6 +95,7 @@ async def running(
         asyncio.create_task(every(TALLY_SECONDS, observatory.tally)),
         asyncio.create_task(every(WRITE_SECONDS, alerts.send)),
         asyncio.create_task(every(SWEEP_SECONDS, retain)),
+        *([asyncio.create_task(every(SHARE_SECONDS, metrics.share))] if metrics_file else []),
         *([asyncio.create_task(node.run())] if node else []),
     ]
     try:

@@ -6,26 +6,22 @@ import logging
 import os
 import signal
 import socket
+import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-import uvicorn
-from starlette.types import ASGIApp
 
 from gateway.app import demo, storage, web, welcome, workers
 from gateway.app.configuration import Configuration
 from gateway.app.gateway import running
-from gateway.app.protocol import Protocol
 from gateway.core.errors import SetupError, StoreDown
+from gateway.downstream.server import BACKLOG, Server
 from gateway.pipeline.services import Services
 from gateway.telemetry.logs import Log
 
-BACKLOG = 8_192
 YOUNG_OBJECTS = 20_000  # between collections; requests leave no cycles, so these find little
-IDLE_CONNECTION_SECONDS = 75  # longer than load balancers keep theirs
 
 OpenStores = Callable[[Path], AbstractAsyncContextManager[storage.Storage]]
 
@@ -63,8 +59,7 @@ def serve(options: Options) -> None:
 
         def work(worker: workers.Worker) -> None:
             lines = Log(shared=options.workers > 1)
-            factory = uvicorn.Config("", log_config=None).get_loop_factory()
-            with closing(lines), asyncio.Runner(loop_factory=factory) as runner:
+            with closing(lines), asyncio.Runner(loop_factory=_new_loop) as runner:
                 logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[lines])
                 runner.run(_run(options, listener, lines, open_stores, worker))
 
@@ -90,67 +85,49 @@ async def _run(
         configuration = Configuration.read(options.config)
     async with (
         open_stores(options.data_dir) as stores,
-        running(stores, options.data_dir, configuration, lines) as services,
+        running(stores, options.data_dir, configuration, lines, worker.metrics_file) as services,
     ):
         keys = await welcome.make_keys(services, demo.USER if simulated else None)
-        app = web.application(services, keys.admin_digest, simulated.routes() if simulated else [])
-        server = _Server(app, services, options)
-        server.handle_signals()
+        extra = simulated.routes() if simulated else []
+        server = Server(web.handler(services, keys.admin_digest, extra))
+        signals = _Signals(server, services, options)
+        await server.listen(listener)
         worker.ready()
         if worker.first:
             print(welcome.banner(services, url, keys, options.demo), flush=True)
         gc.freeze()  # what is alive now stays alive, so collections need not look at it
         gc.set_threshold(YOUNG_OBJECTS)
         gc.enable()
-        await server.serve([listener])
-        if cut_short := server.server_state.tasks:
-            await asyncio.wait(cut_short, timeout=5)  # they were cancelled, and are settling
+        await signals.stopping.wait()
+        services.draining = True
+        await server.drain(services.registry.snapshot.settings.drain_seconds)
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, app: ASGIApp, services: Services, options: Options) -> None:
-        config = uvicorn.Config(
-            app,
-            http=Protocol,
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            backlog=BACKLOG,
-            timeout_keep_alive=IDLE_CONNECTION_SECONDS,
-        )
-        super().__init__(config)
+class _Signals:
+    def __init__(self, server: Server, services: Services, options: Options) -> None:
+        self.stopping = asyncio.Event()
+        self._server = server
         self._services = services
         self._options = options
         self._reloads: set[asyncio.Task[None]] = set()
 
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # uvicorn would raise the signal again before the ledger is closed
-
-    def handle_signals(self) -> None:
         loop = asyncio.get_running_loop()
         handlers = {"SIGINT": self._stop, "SIGTERM": self._stop, "SIGHUP": self._begin_reload}
         if self._options.workers > 1:
             # A worker may hear of one stop twice: from its parent, and as one of a process group.
-            handlers = {"SIGTERM": self._drain, "SIGQUIT": self._stop, "SIGHUP": self._begin_reload}
+            handlers = {
+                "SIGTERM": self.stopping.set,
+                "SIGQUIT": self._stop,
+                "SIGHUP": self._begin_reload,
+            }
         for name, handler in handlers.items():
             if number := getattr(signal, name, None):
                 signal.signal(number, lambda *_, act=handler: loop.call_soon_threadsafe(act))
 
     def _stop(self) -> None:
-        if self.should_exit:  # asked twice: running requests are settled as they stand
-            for task in self.server_state.tasks:
-                task.cancel()
-        self._drain()
-
-    def _drain(self) -> None:
-        drain = self._services.registry.snapshot.settings.drain_seconds
-        self.config.timeout_graceful_shutdown = drain  # type: ignore[assignment]
-        self.should_exit = self._services.draining = True
+        if self.stopping.is_set():  # asked twice: running requests are settled as they stand
+            self._server.cut_short()
+        self.stopping.set()
 
     def _begin_reload(self) -> None:
         if self._options.config and not self._options.demo:
@@ -167,6 +144,14 @@ class _Server(uvicorn.Server):
         else:
             self._services.classifier = classifier
             log.warning("The configuration was read again from %s.", configuration.file)
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,4 +1,4 @@
-"""The ASGI application."""
+"""Which code serves a request: the lifecycle, or Starlette."""
 
 from starlette.applications import Starlette
 from starlette.routing import BaseRoute
@@ -6,16 +6,34 @@ from starlette.types import ASGIApp
 
 from gateway.admin import routes as admin
 from gateway.api import me, models, own_providers, probes, responses
-from gateway.api.calls import Calls
-from gateway.api.cors import Cors
+from gateway.api.calls import CALLS, call
+from gateway.api.cors import allow_origin
 from gateway.api.replies import ERROR_HANDLERS
 from gateway.config.environment import variable
 from gateway.console import routes as console
+from gateway.downstream.asgi import run_asgi
+from gateway.downstream.request import Request
+from gateway.downstream.server import Handler
 from gateway.pipeline.caller import digest
 from gateway.pipeline.services import Services
 
 
-def application(services: Services, admin_digest: str, extra: list[BaseRoute]) -> ASGIApp:
+def handler(services: Services, admin_digest: str, extra: list[BaseRoute]) -> Handler:
+    others = _application(services, admin_digest, extra)
+
+    async def handle(request: Request) -> None:
+        settings = services.registry.snapshot.settings
+        if origins := settings.cors_origins:
+            allow_origin(request, origins)
+        if request.path in CALLS and request.method == "POST":
+            await call(services, request.path, request)
+        elif not request.ended:
+            await run_asgi(others, request, settings.max_body_bytes)
+
+    return handle
+
+
+def _application(services: Services, admin_digest: str, extra: list[BaseRoute]) -> ASGIApp:
     parts = (models, responses, me, own_providers, probes, admin, console)
     routes = [route for part in parts for route in part.ROUTES] + extra
     app = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
@@ -24,4 +42,4 @@ def application(services: Services, admin_digest: str, extra: list[BaseRoute]) -
     app.state.admin_digests = [admin_digest]
     metrics_key = variable("METRICS_KEY")
     app.state.metrics_digests = [admin_digest, *([digest(metrics_key)] if metrics_key else [])]
-    return Cors(services.registry, Calls(services, app))
+    return app

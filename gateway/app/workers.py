@@ -14,10 +14,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 
 from gateway.core.errors import SetupError, StoreDown
 from gateway.telemetry.logs import Log
-from gateway.telemetry.metrics import share_between_workers
 
 RESPAWN_SECONDS = 1
 
@@ -26,6 +26,7 @@ RESPAWN_SECONDS = 1
 class Worker:
     first: bool  # it applies the configuration and shows the banner
     ready: Callable[[], None]
+    metrics_file: Path | None = None
 
 
 def supervise(count: int, listener: socket.socket, work: Callable[[Worker], None]) -> None:
@@ -111,7 +112,6 @@ class _Parent:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, self._handlers)
         os.close(self._held_end)
         threading.Thread(target=self._end_with_parent, daemon=True).start()
-        share_between_workers(self._metrics, slot)
 
         def report(failure: Exception | None = None) -> None:
             if say and not say.closed:
@@ -121,7 +121,7 @@ class _Parent:
                 _complain(f"A worker cannot run: {failure}")
 
         try:
-            self._work(Worker(say is not None, report))
+            self._work(Worker(say is not None, report, Path(self._metrics, f"{slot}.json")))
         except SetupError as error:
             report(SetupError(str(error)))
         except StoreDown as error:

@@ -4,6 +4,9 @@ The events are the parts of a message, in pieces. A part ends where one of anoth
 """
 
 from collections.abc import Callable
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -33,23 +36,24 @@ def is_output(event: Event) -> bool:
 
 def assemble(events: list[Event]) -> Message:
     """Join the pieces of an answer into the message that a client would send back."""
-    runs: list[list[Part]] = []
-    calls: dict[int, list[Part]] = {}
-    run: list[Part] = []
-    for event in events:
-        if type(event) is Text and run and type(run[-1]) is Text:
-            run.append(event)
-        elif isinstance(event, Finish):
-            continue
-        elif type(event) is Call and event.index in calls:
-            calls[event.index].append(event)
-        elif type(event) is Reasoning and run and _is_open_thought(run[-1]):
-            run.append(event)
-        else:
-            run = [event]
-            runs.append(run)
-            if type(event) is Call:
-                calls[event.index] = run
+    runs: list[list[Any]] = []
+    calls: dict[int, list[Any]] = {}
+    run: list[Any] = []
+    for kind, alike in groupby(events, type):
+        if kind is Text and run and type(run[-1]) is Text:
+            run += alike
+        elif kind is Text:
+            runs.append(run := [*alike])
+        elif kind is not Finish:
+            for event in alike:
+                if type(event) is Call and event.index in calls:
+                    calls[event.index].append(event)
+                elif type(event) is Reasoning and run and _is_open_thought(run[-1]):
+                    run.append(event)
+                else:
+                    runs.append(run := [event])
+                    if type(event) is Call:
+                        calls[event.index] = run
     return Message("assistant", [_join(run) for run in runs])
 
 
@@ -95,6 +99,5 @@ def _join(run: list[Part]) -> Part:
             source=sources or None,
         )
     if isinstance(last, Text | Reasoning):
-        text = "".join([piece.text for piece in run if isinstance(piece, (Text, Reasoning))])
-        return structs.replace(last, text=text)
+        return structs.replace(last, text="".join(map(attrgetter("text"), run)))
     return first

@@ -78,7 +78,8 @@ class Message(Struct):
     source: Any = None
     edited: bool = False  # the parts no longer match the source
     pinned: bool = False  # the client asked that compaction keep it
-    plain: bool = False  # its source has nothing that a provider of its dialect would refuse
+    # Only text, calls and textual results, in a source that every provider of its dialect takes.
+    plain: bool = False
 
     @property
     def text(self) -> str:
@@ -159,13 +160,20 @@ def leaves(parts: list[Part]) -> list[Part]:
 
 def extras(messages: list[Message]) -> list[Part]:
     """The parts that are neither text nor calls, those inside tool results included."""
-    found: list[Part] = []
-    for message in messages:
-        for part in message.parts:
-            if type(part) is Result:
-                for inner in part.parts:
-                    if type(inner) is not Text:
-                        found.append(inner)
-            elif type(part) is not Text and type(part) is not Call:
-                found.append(part)
-    return found
+    return [
+        part
+        for message in messages
+        if not message.plain
+        for part in leaves(message.parts)
+        if type(part) is not Text and type(part) is not Call
+    ]
+
+
+def said_by(role: Role, messages: list[Message]) -> list[str]:
+    return [
+        part.text
+        for message in messages
+        if message.role == role
+        for part in message.parts
+        if type(part) is Text
+    ]

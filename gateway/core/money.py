@@ -13,5 +13,4 @@ def format_usd(nano: int) -> str:
     """An exact decimal string, with no exponent and no trailing zeros."""
     if nano < 0:
         return f"-{format_usd(-nano)}"
-    digits = str(nano).zfill(10)
-    return f"{digits[:-9]}.{digits[-9:]}".rstrip("0").rstrip(".")
+    return f"{nano // NANO}.{nano % NANO:09}".rstrip("0").rstrip(".")

@@ -4,8 +4,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gateway.core.usage import Usage
-
 Status = Literal["ok", "error", "cancelled", "interrupted"]
 Purpose = Literal["answer", "repair", "reformat", "summary", "judge", "brief"]
 
@@ -100,10 +98,6 @@ class RequestReport(Struct, kw_only=True):
     warnings: dict[str, str] = {}
     attempts: list[AttemptReport] = []
     captured: bool = False
-
-    def count(self, usage: Usage, cost_usd: str) -> None:
-        self.input_tokens, self.output_tokens = usage.all_input, usage.all_output
-        self.cost_usd = cost_usd
 
 
 def milliseconds(seconds: float) -> float:

@@ -25,7 +25,13 @@ class Usage(Struct, kw_only=True):
 
     @property
     def all_input(self) -> int:
-        return self.input + self.cached_input + self.all_written + self.audio_input
+        return (
+            self.input
+            + self.cached_input
+            + self.cache_write
+            + self.cache_write_1h
+            + self.audio_input
+        )
 
     @property
     def all_written(self) -> int:
@@ -52,10 +58,12 @@ class Bill(Struct):
 
 def count(value: Any) -> int:
     """A provider's figure as a count, whatever it sent."""
-    if type(value) is not int:
-        digits = type(value) is str and value.isdecimal() and len(value) < 12
-        value = int(value) if digits or (type(value) is float and abs(value) < 1e12) else 0
-    return int(value) if 0 <= value <= MAX_COUNT else 0
+    if value is None:
+        return 0
+    if type(value) is int:
+        return value if 0 <= value <= MAX_COUNT else 0
+    digits = type(value) is str and value.isdecimal() and len(value) < 12
+    return count(int(value)) if digits or (type(value) is float and abs(value) < 1e12) else 0
 
 
 def from_totals(
@@ -69,6 +77,8 @@ def from_totals(
     audio_output: int = 0,
 ) -> Usage:
     """Split totals into buckets. A part that claims more than its total is cut to fit."""
+    if not (cached or written or audio_input or reasoning or audio_output):
+        return Usage(input=prompt, output=output)
     cached = min(cached, prompt)
     written = min(written, prompt - cached)
     audio_input = min(audio_input, prompt - cached - written)

@@ -11,9 +11,10 @@ from msgspec import Struct
 
 from catalog.schema import DialectName
 from gateway.config.models import Model
+from gateway.core import codec
 from gateway.core.answer import Event, Frame
 from gateway.core.conversation import Json, Prompt
-from gateway.core.errors import RequestError
+from gateway.core.errors import BadAnswer, RequestError
 from gateway.core.usage import Bill, Usage
 from gateway.core.warnings import Warnings
 from gateway.dialects import sse
@@ -62,6 +63,22 @@ class Reader(Protocol):
         """The stream is over: raise if it was cut, else give the Finish if none was given."""
 
     def read_whole(self, answer: Json) -> Frame: ...
+
+
+def read_frame(reader: Reader, data: bytes, whole: bool) -> Frame | None:
+    """Read a whole answer, or the data of one event."""
+    if data == b"[DONE]" and not whole:
+        return reader.read(None)
+    try:
+        document = codec.decode(data)
+    except ValueError:
+        raise BadAnswer("it sent something that is not JSON") from None
+    if type(document) is not dict:
+        raise BadAnswer("it sent something that is no answer", document)
+    try:
+        return reader.read_whole(document) if whole else reader.read(document)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise BadAnswer("its answer has a shape that we cannot read") from None
 
 
 class Writer(Protocol):

@@ -17,9 +17,10 @@ _CR, _LF = b"\r\n"
 
 
 class EventSplitter:
-    __slots__ = ("_after_cr", "_data", "_partial", "_size")
+    __slots__ = ("_after_cr", "_data", "_partial", "_size", "ended")
 
     def __init__(self) -> None:
+        self.ended = False
         self._partial: list[bytes] = []
         self._data: list[bytes] = []
         self._size = 0
@@ -33,7 +34,7 @@ class EventSplitter:
                 self._after_cr = False
                 return [data]  # most reads are one whole event
         if not chunk:
-            chunk = b"\n\n\n"
+            chunk, self.ended = b"\n\n\n", True
         after_cr, self._after_cr = self._after_cr, chunk.endswith(b"\r")
         if after_cr and chunk.startswith(b"\n"):
             chunk = chunk[1:]

@@ -9,8 +9,9 @@ from gateway.core import codec
 from gateway.core.usage import Bill, Usage
 from gateway.core.warnings import Warnings
 from gateway.dialects import spoken_to
+from gateway.dialects.base import read_frame
 from gateway.pipeline.attempt import Attempt
-from gateway.pipeline.choosing import Choice, route_named
+from gateway.pipeline.choosing import Choice
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.relay import Relay, relay_for
 from gateway.routing.lineup import Lineup
@@ -32,9 +33,8 @@ class Cache:
         self._query = choice.query
         self._seconds = seconds
         caller = exchange.caller
-        routes = (route_named(exchange, exchange.report.requested_model), choice.route)
         # The settings are part of the question, so a change to them is in force at once.
-        settings = [caller.plan.spec, *(route.spec for route in routes if route)]
+        settings = [caller.plan.spec, *(route.spec for route in choice.routes)]
         headers = (*_HEADERS, *exchange.dialect.client.passed_headers)
         asked = [
             caller.user,
@@ -66,9 +66,8 @@ class Cache:
 
         reader = spoken_to(model, prompt).client.reader(prompt, Warnings())
         relay = relay_for(exchange, prompt, model, lineup.safeguards(model))
-        read = reader.read if prompt.stream else reader.read_whole
         for data in frames:
-            if frame := reader.read(None) if data == b"[DONE]" else read(codec.decode(data)):
+            if frame := read_frame(reader, data, whole=not prompt.stream):
                 relay.add(frame)
         relay.end(reader.end() if prompt.stream else [])
         exchange.answered_by(model)

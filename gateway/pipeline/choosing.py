@@ -36,6 +36,7 @@ class Choice(Struct):
     query: Query
     route: Route | None
     reading: Reading
+    routes: list[Route]  # the one that was named, then any that a rule sent it on to
     why: str = ""  # a rule or a judge that had a say
     reply: str | None = None  # a rule's fixed answer
     session: str | None = None  # the key of its conversation, where that sticks
@@ -44,14 +45,14 @@ class Choice(Struct):
         return f"{self.why}; {reason}" if self.why else reason
 
 
-def route_named(exchange: Exchange, name: object) -> Route | None:
+def _route_named(exchange: Exchange, name: object) -> Route | None:
     if type(name) is not str or name in exchange.caller.access.own_models:
         return None
     return exchange.snapshot.routes.get(name)
 
 
 def parse(exchange: Exchange, body: Json) -> Prompt:
-    route, server = route_named(exchange, body.get("model")), exchange.dialect.server
+    route, server = _route_named(exchange, body.get("model")), exchange.dialect.server
     if route and route.spec.defaults:
         body = server.with_defaults(body, route.spec.defaults)
     return server.parse(body)
@@ -59,18 +60,19 @@ def parse(exchange: Exchange, body: Json) -> Prompt:
 
 async def inspect(exchange: Exchange, prompt: Prompt) -> Choice:
     """Calls no model."""
-    route = route_named(exchange, prompt.model)
+    route = _route_named(exchange, prompt.model)
+    routes = [route] if route else []
     if prompt.endpoint != "conversation":
         exchange.report.task = "image_generation" if prompt.output == "image" else "embedding"
         query = query_for(exchange, prompt, prompt.model)
         if route and prompt.endpoint == "embeddings":
             _pin_vectors(exchange, query, route)
-        return Choice(query, route, Reading("chat", 1, 0, None))
+        return Choice(query, route, Reading("chat", 1, 0, None), routes)
 
     query = query_for(exchange, _instructed(prompt, route), prompt.model)
     classifier, plan = exchange.services.classifier, exchange.caller.plan
     reading = read(query.needs.prompt.messages, classifier)
-    choice = Choice(query, route, reading)
+    choice = Choice(query, route, reading, routes)
     named = exchange.headers.get("x-tallygate-task")
     if route and reading.task in HEAVY_TASKS and not reading.doubt:
         spec = route.spec
@@ -78,7 +80,7 @@ async def inspect(exchange: Exchange, prompt: Prompt) -> Choice:
             reading.doubt = heavy_doubt(reading, prompt.messages, classifier)
     if named:
         _set_task(choice, _task(named))
-    if route:
+    if route and route.rules:
         _apply_rules(exchange, choice, route, prompt)
     _aim(exchange, choice)
     if choice.route and choice.reply is None and choice.route.strategy in _STICKY:
@@ -88,9 +90,11 @@ async def inspect(exchange: Exchange, prompt: Prompt) -> Choice:
 
 async def consult_judge(exchange: Exchange, choice: Choice) -> None:
     judge = choice.route.spec.judge if choice.route else None
+    if not judge:
+        return
     prompt, reading = choice.query.needs.prompt, choice.reading
     unsure = reading.doubt in _JUDGEABLE if reading.doubt else reading.confidence < UNSURE_BELOW
-    if not judge or not unsure or prompt.in_tool_loop:
+    if not unsure or prompt.in_tool_loop:
         return
     Lineup(choice.query.by_access_alone())  # nobody pays a judge for a route that is not theirs
     said = next((turn.text for turn in reversed(prompt.messages) if turn.role == "user"), "")
@@ -166,6 +170,7 @@ def _apply_rules(exchange: Exchange, choice: Choice, route: Route, prompt: Promp
     elif rule.route and rule.route != route.name:
         # The other route's own rules do not run, so rules cannot go round in a circle.
         choice.route = exchange.snapshot.routes[rule.route]
+        choice.routes.append(choice.route)
         if defaults := choice.route.spec.defaults:
             server = exchange.dialect.server
             again = server.parse(server.with_defaults(prompt.body, defaults))

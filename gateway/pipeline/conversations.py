@@ -95,7 +95,7 @@ async def respond(exchange: Exchange, prompt: Prompt) -> None:
 async def count_input(exchange: Exchange, prompt: Prompt) -> None:
     store = Conversations(exchange.services.vault, exchange.caller.user)
     size = await measure(exchange, await _expanded(exchange, store, prompt))
-    await exchange.respond(200, codec.encode({"object": "response.input_tokens"} | size))
+    exchange.respond(200, codec.encode({"object": "response.input_tokens"} | size))
 
 
 async def _expanded(exchange: Exchange, store: Conversations, prompt: Prompt) -> Prompt:

@@ -107,7 +107,7 @@ def _announce(job: Job, failed: dict[Model, Failure]) -> None:
     report.reason = lineup.reason
     if lineup.downgraded_from:
         report.downgraded_from = lineup.downgraded_from.name
-        if exchange.started:
+        if exchange.request.started:
             exchange.warnings.add("downgraded", f"from {report.downgraded_from}")
     if passed := [other.name for other in (*lineup.ailing, *failed) if other is not model]:
         report.reason = f"{lineup.reason}; fallback from {passed[0]}"

@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable
-from typing import Protocol
+from functools import partial
 from urllib.parse import quote
 
 from gateway.config.models import Model
@@ -14,49 +14,31 @@ from gateway.core.usage import Bill, Usage
 from gateway.core.warnings import Warnings
 from gateway.dialects import sse
 from gateway.dialects.base import Dialect, Writer
+from gateway.downstream.request import Headers, HungUp, Request
 from gateway.pipeline.caller import Caller
 from gateway.pipeline.capture import Recording
 from gateway.pipeline.services import Services
 
 KEEP_ALIVE_SECONDS = 10
-# Most of a request's cost in tasks is watching for a hang-up, so quick ones are not watched.
-WATCH_AFTER_SECONDS = 0.05
 
-Headers = list[tuple[bytes, bytes]]
-
-_JSON = (b"content-type", b"application/json")
-_STREAM = [
-    (b"content-type", b"text/event-stream; charset=utf-8"),
-    (b"cache-control", b"no-cache"),
-    (b"x-accel-buffering", b"no"),
-]
+_STREAM = {
+    "content-type": "text/event-stream; charset=utf-8",
+    "cache-control": "no-cache",
+    "x-accel-buffering": "no",
+}
 _PRINTABLE = bytes(range(0x20, 0x7F))
 _MAX_HEADER = 1_000
-
-
-class Channel(Protocol):
-    def start(self, status: int, headers: Headers) -> Awaitable[None]: ...
-
-    def write(self, data: bytes, last: bool) -> Awaitable[None]: ...
-
-    async def closed(self) -> None:
-        """Returns when the client has hung up."""
-
-
-class HungUp(Exception):
-    pass
 
 
 class Exchange:
     caller: Caller
 
-    def __init__(
-        self, services: Services, dialect: Dialect, path: str, headers: dict[str, str], to: Channel
-    ) -> None:
+    def __init__(self, services: Services, dialect: Dialect, path: str, request: Request) -> None:
         self.services = services
         self.snapshot = services.registry.snapshot
         self.dialect = dialect
-        self.headers = headers
+        self.request = request
+        self.headers = request.headers
         self.began = time.monotonic()
         self.id = new_request_id()
         self.report = RequestReport(
@@ -75,12 +57,10 @@ class Exchange:
         self.body = b""  # the client's, until it is known whether to record it
         self.is_large = False  # so it is parsed and rendered on a thread, to stall streams less
         self.recording: Recording | None = None
-        self.started = False
         self.hung_up = False
         self.finishing = False  # a hang-up would now only lose the true counts
-        self._channel = to
         self._written_at = self.began
-        self._watch: asyncio.TimerHandle | asyncio.Task[None] | None = None
+        self._keep_alive: asyncio.TimerHandle | None = None
 
     @property
     def elapsed_ms(self) -> float:
@@ -98,12 +78,18 @@ class Exchange:
 
     def watch(self) -> None:
         """From now on, cancel the calling task if the client hangs up."""
-        task, loop = asyncio.current_task(), asyncio.get_running_loop()
+        if self.request.fault:
+            raise self.request.fault
+        self.request.on_hang_up = partial(self._hang_up, asyncio.current_task())
 
-        def begin() -> None:
-            self._watch = loop.create_task(self._monitor(task))
+    def expect_stream(self) -> None:
+        self.report.stream = True
+        self._keep_alive = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._speak_up)
 
-        self._watch = loop.call_later(WATCH_AFTER_SECONDS, begin)
+    def unwatch(self) -> None:
+        self.request.on_hang_up = None
+        if self._keep_alive:
+            self._keep_alive.cancel()
 
     def resume(self) -> None:
         """Before a further call, which a client that has left does not need."""
@@ -111,75 +97,66 @@ class Exchange:
         if self.hung_up:
             raise HungUp
 
-    def unwatch(self) -> None:
-        if self._watch:
-            self._watch.cancel()
-            self._watch = None
+    def abandon(self) -> None:
+        """The client has stopped reading, which counts as hanging up."""
+        self.hung_up = True
+        self.request.line.transport.abort()
 
-    async def respond(self, status: int, body: bytes, extra: dict[str, str] | None = None) -> None:
-        self.unwatch()
-        headers = [_JSON, (b"content-length", b"%d" % len(body)), *self._headers(whole=True)]
-        if extra:
-            headers += [(name.encode(), value.encode()) for name, value in extra.items()]
-        self.started, self.report.http_status = True, status
-        await self._channel.start(status, headers)
-        await self._channel.write(body, last=True)
+    def respond(self, status: int, body: bytes, extra: Headers | None = None) -> None:
+        self.report.http_status = status
+        headers = self._headers(whole=True)
+        headers["content-type"] = "application/json"
+        self.request.respond(status, headers | extra if extra else headers, body)
 
-    async def open_stream(self) -> None:
-        if not self.started:
-            self.started, self.report.http_status = True, 200
-            await self._channel.start(200, _STREAM + self._headers(whole=False))
+    def open_stream(self) -> None:
+        if not self.request.started:
+            self.report.http_status = 200
+            self.request.start(200, self._headers(whole=False) | _STREAM)
 
-    def write(self, data: bytes, last: bool = False) -> Awaitable[None]:
-        if last:
-            self.unwatch()
-        self._written_at = time.monotonic()
-        return self._channel.write(data, last)
+    def write(self, data: bytes) -> "asyncio.Future[None] | None":
+        """A piece of a stream. If the client is behind, gives what to wait for before the next."""
+        if data:
+            self._written_at = time.monotonic()
+        return self.request.write(data)
 
-    async def _monitor(self, task: "asyncio.Task[object] | None") -> None:
-        while True:
-            silent = time.monotonic() - self._written_at
-            if self.report.stream and silent >= KEEP_ALIVE_SECONDS:
-                await self.open_stream()  # proxies drop a connection that says nothing
-                await self.write(sse.KEEP_ALIVE)
-                continue
-            try:
-                async with asyncio.timeout(
-                    max(KEEP_ALIVE_SECONDS - silent % KEEP_ALIVE_SECONDS, 0.1)
-                ):
-                    await self._channel.closed()
-            except TimeoutError:
-                continue
-            self.hung_up = True
-            if task and not self.finishing:
-                task.cancel()
-            return
+    def _hang_up(self, task: "asyncio.Task[object] | None") -> None:
+        self.hung_up = True
+        if task and not self.finishing:
+            task.cancel()
+
+    def _speak_up(self) -> None:
+        """Proxies drop a connection that says nothing."""
+        left = self._written_at + KEEP_ALIVE_SECONDS - time.monotonic()
+        if left < 0.1:
+            self.open_stream()
+            self.write(sse.KEEP_ALIVE)
+            left = KEEP_ALIVE_SECONDS
+        self._keep_alive = asyncio.get_running_loop().call_later(left, self._speak_up)
 
     def _headers(self, whole: bool) -> Headers:
         report, cost = self.report, self.bill.cost
-        headers = [(b"x-request-id", self.id.encode())]
+        headers = {"x-request-id": self.id}
         if self.dialect.name == "messages":
-            headers.append((b"request-id", self.id.encode()))  # where Anthropic's SDKs look
-        for name, value in (
-            (b"x-tallygate-model", report.model),
-            (b"x-tallygate-task", report.task),
-            (b"x-tallygate-reason", report.reason),
-            (b"x-tallygate-downgraded-from", report.downgraded_from),
-        ):
-            if value:
-                headers.append((name, _header(value)))
+            headers["request-id"] = self.id  # where Anthropic's SDKs look
+        if report.model:
+            headers["x-tallygate-model"] = _header(report.model)
+        if report.task:
+            headers["x-tallygate-task"] = report.task
+        if report.reason:
+            headers["x-tallygate-reason"] = _header(report.reason)
+        if report.downgraded_from:
+            headers["x-tallygate-downgraded-from"] = _header(report.downgraded_from)
         if whole and report.task:
-            headers.append((b"x-tallygate-cost-usd", format_usd(cost).encode()))
+            headers["x-tallygate-cost-usd"] = format_usd(cost)
         if self.balance is not None:
-            left = format_usd(max(self.balance - cost, 0))
-            headers.append((b"x-tallygate-quota-remaining-usd", left.encode()))
+            headers["x-tallygate-quota-remaining-usd"] = format_usd(max(self.balance - cost, 0))
         if self.context_used is not None:
-            headers.append((b"x-tallygate-context-used", b"%.4f" % self.context_used))
+            headers["x-tallygate-context-used"] = f"{self.context_used:.4f}"
         if codes := self.warnings.take_untold():
-            headers.append((b"x-tallygate-warning", ",".join(codes).encode()))
+            headers["x-tallygate-warning"] = ",".join(codes)
             details = (f"{code}: {text}" for code, text in self.warnings.details.items() if text)
             if detail := "; ".join(details):
-                headers.append((b"x-tallygate-warning-detail", _header(detail)))
+                headers["x-tallygate-warning-detail"] = _header(detail)
         return headers
 
 
@@ -188,7 +165,7 @@ def new_request_id() -> str:
     return f"req_{time.time_ns() // 1_000_000:012x}{random.getrandbits(64):016x}"
 
 
-def _header(text: str) -> bytes:
+def _header(text: str) -> str:
     if not (text.isascii() and text.isprintable()):
         text = quote(text, _PRINTABLE, errors="replace")
-    return text[:_MAX_HEADER].strip().encode()
+    return text[:_MAX_HEADER].strip()

@@ -39,7 +39,7 @@ async def explain(exchange: Exchange, prompt: Prompt) -> None:
             "downgraded_from": lineup.downgraded_from and lineup.downgraded_from.name,
             "rejected": [{"model": model, "why": why} for model, why in lineup.rejected()],
         }
-    await exchange.respond(200, codec.encode(decision))
+    exchange.respond(200, codec.encode(decision))
 
 
 async def measure(exchange: Exchange, prompt: Prompt) -> Json:
@@ -49,7 +49,7 @@ async def measure(exchange: Exchange, prompt: Prompt) -> Json:
 
 
 async def count_tokens(exchange: Exchange, prompt: Prompt) -> None:
-    await exchange.respond(200, codec.encode(await measure(exchange, prompt)))
+    exchange.respond(200, codec.encode(await measure(exchange, prompt)))
 
 
 async def compact(exchange: Exchange, prompt: Prompt) -> None:
@@ -69,7 +69,7 @@ async def compact(exchange: Exchange, prompt: Prompt) -> None:
         "shortened": result.shortened,
         "summarised": result.summarised,
     }
-    await exchange.respond(200, codec.encode(outcome))
+    exchange.respond(200, codec.encode(outcome))
 
 
 def _lineup(exchange: Exchange, choice: Choice) -> Lineup:

@@ -19,12 +19,12 @@ from gateway.core.money import format_usd
 from gateway.core.records import milliseconds
 from gateway.dialects.base import Reply
 from gateway.dialects.body import parse_body
+from gateway.downstream.request import HungUp
 from gateway.pipeline import choosing, pictures
 from gateway.pipeline.cache import Cache
 from gateway.pipeline.caller import Caller, as_end_user, authenticate
-from gateway.pipeline.capture import Recording
 from gateway.pipeline.dispatch import dispatch
-from gateway.pipeline.exchange import Exchange, HungUp
+from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.mending import mend
 from gateway.pipeline.preparing import prepare, vetted
 from gateway.pipeline.recollection import Recollection
@@ -34,62 +34,57 @@ from gateway.routing.lineup import Lineup
 MAX_LABEL = 200  # characters of a trace id, a session id or a model's name
 LARGE_BYTES = 2**20
 
+_LABELS = {"x-tallygate-trace", "x-tallygate-session"}
+
 Work = Callable[[Exchange, Prompt], Awaitable[None]]
-ReadBody = Callable[[int], Awaitable[bytes]]
 
 log = logging.getLogger(__name__)
 
 
-async def serve(
-    exchange: Exchange, read_body: ReadBody, work: Work, caller: Caller | None = None
-) -> None:
+async def serve(exchange: Exchange, work: Work, caller: Caller | None = None) -> None:
     report, prompt = exchange.report, None
     try:
         exchange.caller = caller or authenticate(exchange.snapshot, exchange.headers)
         _note_caller(exchange)
-        exchange.body = await read_body(exchange.snapshot.settings.max_body_bytes)
+        exchange.body = await exchange.request.read_body(exchange.snapshot.settings.max_body_bytes)
         prompt = await _understand(exchange)
         exchange.watch()
         await work(exchange, prompt)
         report.status = "ok"
     except RequestError as error:
-        await _refuse(exchange, prompt, error)
+        _refuse(exchange, prompt, error)
     except StoreDown as error:
         log.error("A store is down: %s", error)
-        await _refuse(exchange, prompt, unavailable("its database does not answer"))
+        _refuse(exchange, prompt, unavailable("its database does not answer"))
     except HungUp:
         report.status = "cancelled"
     except asyncio.CancelledError:
         if not exchange.hung_up:
             stopping = RequestError(503, "gateway_unavailable", "The gateway is shutting down.")
-            await _refuse(exchange, prompt, stopping)
+            _refuse(exchange, prompt, stopping)
         report.status = "cancelled" if exchange.hung_up else "interrupted"
     except Exception:
         log.exception("Request %s met a fault in the gateway.", exchange.id)
         fault = RequestError(500, "internal_error", f"The gateway failed on {exchange.id}.")
-        await _refuse(exchange, prompt, fault)
+        _refuse(exchange, prompt, fault)
     finally:
         exchange.unwatch()
         _report(exchange)
 
 
 async def answer(exchange: Exchange, prompt: Prompt) -> None:
-    exchange.report.stream = prompt.stream
+    if prompt.stream:
+        exchange.expect_stream()
     recollection = Recollection(exchange, prompt)
     prompt = vetted(exchange, await recollection.restored())
 
     choice = await choosing.inspect(exchange, prompt)
-    recording = _record(exchange, prompt, choice)
+    _start_recording(exchange, prompt, choice)
     if choice.reply is not None:
-        Lineup(choice.query.by_access_alone())  # raises unless the caller may use the route
-        exchange.report.model, exchange.report.reason = prompt.model, f"fixed by {choice.why}"
-        exchange.warnings.add("fixed_reply")
-        return await say(exchange, prompt, prompt.model, choice.reply)
+        return await _reply_by_rule(exchange, prompt, choice)
     cache = Cache.of(exchange, choice)
     if cache and (replay := await cache.replay()):
-        if recording:
-            recording.answer = replay.events
-        return await replay.deliver(exchange.bill)
+        return await replay.deliver()
     await choosing.consult_judge(exchange, choice)
     if pictures.wants_picture(exchange, choice):
         picture = await pictures.draw(exchange, choice.query.needs.prompt)
@@ -100,19 +95,17 @@ async def answer(exchange: Exchange, prompt: Prompt) -> None:
     attempt = await dispatch(job)
 
     events = await mend(job, attempt)
-    if recording:
-        recording.answer = attempt.relay.events
     await recollection.keep(events, attempt.model, attempt.safeguards.restore_reasoning)
     await choosing.stick(exchange, choice, job.lineup)
     if cache:
         await cache.keep(attempt)
-    await attempt.relay.deliver(exchange.bill)
+    await attempt.relay.deliver()
 
 
 async def _understand(exchange: Exchange) -> Prompt:
     headers, report = exchange.headers, exchange.report
-    for name in ("x-tallygate-trace", "x-tallygate-session"):
-        if len(value := headers.get(name, "")) > MAX_LABEL or not value.isprintable():
+    for name in headers.keys() & _LABELS:
+        if len(headers[name]) > MAX_LABEL or not headers[name].isprintable():
             raise invalid(name, f"must be at most {MAX_LABEL} printable characters")
     report.trace_id = headers.get("x-tallygate-trace") or None
 
@@ -129,14 +122,6 @@ async def _understand(exchange: Exchange) -> Prompt:
     return prompt
 
 
-def _record(exchange: Exchange, prompt: Prompt, choice: choosing.Choice) -> Recording | None:
-    routes = choosing.route_named(exchange, prompt.model), choice.route
-    observatory, plan = exchange.services.observatory, exchange.caller.plan
-    exchange.recording = observatory.recording(prompt, exchange.body, plan, *routes)
-    exchange.body = b""
-    return exchange.recording
-
-
 def _parse(exchange: Exchange) -> Prompt:
     return choosing.parse(exchange, parse_body(exchange.body, exchange.warnings))
 
@@ -146,23 +131,37 @@ def _note_caller(exchange: Exchange) -> None:
     report.user, report.key_id, report.plan = caller.user, caller.key_id, caller.plan.name
 
 
-async def _refuse(exchange: Exchange, prompt: Prompt | None, error: RequestError) -> None:
+def _start_recording(exchange: Exchange, prompt: Prompt, choice: choosing.Choice) -> None:
+    keep = exchange.caller.plan.spec.capture
+    for route in choice.routes:
+        keep = keep or route.spec.capture
+    exchange.recording = exchange.services.observatory.recording(prompt, exchange.body, keep)
+    exchange.body = b""
+
+
+async def _reply_by_rule(exchange: Exchange, prompt: Prompt, choice: choosing.Choice) -> None:
+    Lineup(choice.query.by_access_alone())  # raises unless the caller may use the route
+    exchange.report.model, exchange.report.reason = prompt.model, f"fixed by {choice.why}"
+    exchange.warnings.add("fixed_reply")
+    await say(exchange, prompt, prompt.model, choice.reply or "")
+
+
+def _refuse(exchange: Exchange, prompt: Prompt | None, error: RequestError) -> None:
     report, server = exchange.report, exchange.dialect.server
     report.error = error.code
     report.status = "error" if report.attempts or error.status == 500 else "refused"
-    if not exchange.started:
-        await exchange.respond(error.status, codec.encode(server.error_body(error)), error.headers)
+    if not exchange.request.started:
+        exchange.respond(error.status, codec.encode(server.error_body(error)), error.headers)
     elif prompt and prompt.stream:
         reply = Reply(prompt, exchange.id, report.model or prompt.model, False, exchange.warnings)
-        await exchange.write((exchange.writer or server.writer(reply)).fail(error), last=True)
+        exchange.request.finish((exchange.writer or server.writer(reply)).fail(error))
 
 
 def _report(exchange: Exchange) -> None:
-    report, seconds = exchange.report, time.monotonic() - exchange.began
+    report, bill, seconds = exchange.report, exchange.bill, time.monotonic() - exchange.began
     report.duration_ms = milliseconds(seconds)
     report.overhead_ms = milliseconds(max(seconds - exchange.waited, 0))
     report.warnings = exchange.warnings.details
-    report.count(exchange.bill.usage, format_usd(exchange.bill.cost))
+    report.input_tokens, report.output_tokens = bill.usage.all_input, bill.usage.all_output
+    report.cost_usd = format_usd(bill.cost)
     exchange.services.observatory.ended(report, exchange.headers, exchange.recording)
-    for observe in exchange.services.observers:
-        observe(report)

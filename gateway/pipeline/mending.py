@@ -50,7 +50,9 @@ async def _ask_again(job: Job, attempt: Attempt, wrong: dict[int, str]) -> list[
         prompt = structs.replace(job.prompt, messages=turns, stream=False)
         try:
             lineup = alone(exchange, prompt, attempt.model, job.lineup.route)
-            second = await dispatch(structs.replace(job, lineup=lineup, purpose="repair"))
+            repair = Job(exchange, lineup, "repair", job.thinking_off)
+            repair.has_seals = job.has_seals
+            second = await dispatch(repair)
         except RequestError as error:
             exchange.warnings.add("tool_call_invalid", f"asking again failed with {error.code}")
             return []

@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from gateway.config.plans import Plan
-from gateway.config.routes import Route
 from gateway.config.snapshot import Snapshot
 from gateway.core.conversation import Prompt
 from gateway.core.errors import StoreDown
@@ -17,6 +15,8 @@ from gateway.store.database import Database
 from gateway.store.history import History
 from gateway.store.vault import Vault
 from gateway.telemetry import tracing
+from gateway.telemetry.logs import Log
+from gateway.telemetry.metrics import Metrics
 
 WRITE_SECONDS = 1
 TALLY_SECONDS = 10
@@ -24,20 +24,25 @@ TALLY_SECONDS = 10
 
 class Observatory:
     def __init__(
-        self, database: Database, vault: Vault, alerts: Alerts, snapshot: Callable[[], Snapshot]
+        self,
+        database: Database,
+        vault: Vault,
+        alerts: Alerts,
+        metrics: Metrics,
+        log: Log,
+        snapshot: Callable[[], Snapshot],
     ) -> None:
         self.history = History(database, snapshot)
         self.alerts = alerts
+        self.metrics = metrics
+        self._log = log
         self._captures = Captures(vault)
         self._spans = tracing.from_environment()
         self._database = database
         self._snapshot = snapshot
         self._writing = asyncio.Lock()
 
-    def recording(
-        self, prompt: Prompt, body: bytes, plan: Plan, *routes: Route | None
-    ) -> Recording | None:
-        asked = plan.spec.capture or any(route and route.spec.capture for route in routes)
+    def recording(self, prompt: Prompt, body: bytes, asked: bool) -> Recording | None:
         keep = asked and self._snapshot().settings.history_requests > 0  # it is read from there
         wanted = keep or (self._spans and self._spans.with_content)
         return Recording(prompt, body, keep) if wanted else None
@@ -48,6 +53,8 @@ class Observatory:
         if recording and recording.keep:
             self._captures.add(report, headers, recording)
         self.history.add(report)
+        self.metrics.request(report)
+        self._log.request(report)
         if self._spans:
             said = (recording.prompt.messages, recording.answer) if recording else None
             self._spans.record(report, headers, said)

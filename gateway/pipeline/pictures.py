@@ -4,7 +4,7 @@ import re
 
 from msgspec import structs
 
-from gateway.core.conversation import Media, Message, Part, Prompt, Text, leaves
+from gateway.core.conversation import Media, Message, Part, Prompt, Text, leaves, said_by
 from gateway.core.errors import RequestError
 from gateway.dialects import images
 from gateway.pipeline.admission import admit
@@ -24,10 +24,11 @@ _FORMATS = {"/9j/": "jpeg", "UklG": "webp"}  # by how their base64 begins
 
 
 def wants_picture(exchange: Exchange, choice: Choice) -> bool:
-    prompt, reading = choice.query.needs.prompt, choice.reading
-    by_task = choice.route and choice.route.strategy == "task"
-    if reading.task != "image_generation" or reading.doubt or not by_task:
+    if choice.reading.task != "image_generation" or choice.reading.doubt:
         return False
+    if not choice.route or choice.route.strategy != "task":
+        return False
+    prompt = choice.query.needs.prompt
     if prompt.tools or prompt.format or prompt.n > 1 or prompt.in_tool_loop:
         return False  # the client expects something that a picture is not
     try:
@@ -71,6 +72,8 @@ async def draw(exchange: Exchange, prompt: Prompt) -> str:
 def without_pictures(exchange: Exchange, prompt: Prompt) -> Prompt:
     """A picture that comes back in history would be billed as a million tokens of text."""
     messages = prompt.messages
+    if "](data:image/" not in "".join(said_by("assistant", messages)):
+        return prompt
     for position, message in enumerate(prompt.messages):
         if message.role == "assistant" and _has_picture(message):
             parts: list[Part] = [

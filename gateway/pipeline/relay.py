@@ -10,7 +10,6 @@ from gateway.config.models import Model
 from gateway.config.schema import Safeguards
 from gateway.core.answer import Event, Finish, Frame, assemble, is_output
 from gateway.core.conversation import Prompt, Text
-from gateway.core.usage import Bill
 from gateway.dialects.base import Reply, Writer
 from gateway.pipeline.exchange import Exchange
 from gateway.safeguards.screen import Screen
@@ -28,6 +27,7 @@ class Relay:
         self.screen = screen
         self.committed = False
         self.has_output = False
+        self.finished = False  # the provider has given its finish reason
         self.passed: list[Event] = []
         self.held: list[Event] = []
         self._join_at = JOIN_EVERY
@@ -36,10 +36,6 @@ class Relay:
         self._writer: Writer = exchange.dialect.server.writer(self._reply)
         self._ready: list[tuple[Frame, list[Event]]] = []
         self._tail: list[tuple[Frame, list[Event]]] = []
-
-    @property
-    def finished(self) -> bool:
-        return bool(self._tail)
 
     @property
     def events(self) -> list[Event]:
@@ -56,7 +52,8 @@ class Relay:
         if len(self.passed) >= self._join_at:  # a long stream is kept as text, not as pieces
             self.passed = _joined(self.passed)
             self._join_at = 2 * len(self.passed) + JOIN_EVERY
-        if self._tail or (frame.events and type(frame.events[-1]) is Finish):
+        if self.finished or (frame.events and type(frame.events[-1]) is Finish):
+            self.finished = True
             self._tail.append((frame, events))
             return
         self._ready.append((frame, events))
@@ -65,22 +62,25 @@ class Relay:
 
     def take_ready(self) -> bytes:
         """All that can be sent now, for one write. The stream must have been committed."""
-        return self._encode(self._ready)
+        ready, self._ready = self._ready, []
+        return b"".join(starmap(self._writer.relay, ready))
 
     def end(self, finish: list[Event]) -> None:
         """The provider has said all. What a safeguard kept back is now in `held`."""
         self.held = finish
         if self.screen:
-            self.held = [*self.screen.feed(finish), *self.screen.end()]
+            self.held = (self.screen.feed(finish) if finish else []) + self.screen.end()
 
-    async def deliver(self, bill: Bill) -> None:
-        exchange, stream = self._exchange, self._reply.prompt.stream
-        if self.screen:
+    async def deliver(self) -> None:
+        exchange, stream, bill = self._exchange, self._reply.prompt.stream, self._exchange.bill
+        if exchange.recording:
+            exchange.recording.answer = self.events
+        if self.screen and self.screen.fired:
             exchange.warnings.update(self.screen.fired)
         if stream:
             if not self.committed:
-                await self.commit()
-            data = self._encode(self._ready) + self._encode(self._tail)
+                self.commit()
+            data = b"".join(starmap(self._writer.relay, self._ready + self._tail))
             data += self._writer.finish(self.held, bill)
         else:
             [(frame, events)] = self._ready + self._tail
@@ -88,18 +88,16 @@ class Relay:
             exchange.report.first_output_ms = exchange.elapsed_ms
         if exchange.on_answer:
             await exchange.on_answer(self._writer)
-        await (exchange.write(data, last=True) if stream else exchange.respond(200, data))
+        if stream:
+            exchange.request.finish(data)
+        else:
+            exchange.respond(200, data)
 
-    async def commit(self) -> None:
+    def commit(self) -> None:
         self.committed = True
         self._exchange.writer = self._writer
         self._exchange.report.first_output_ms = self._exchange.elapsed_ms
-        await self._exchange.open_stream()
-
-    def _encode(self, waiting: list[tuple[Frame, list[Event]]]) -> bytes:
-        data = b"".join(starmap(self._writer.relay, waiting))
-        waiting.clear()
-        return data
+        self._exchange.open_stream()
 
 
 def _joined(events: list[Event]) -> list[Event]:
@@ -140,4 +138,4 @@ async def say(exchange: Exchange, prompt: Prompt, name: str, text: str) -> None:
     relay = Relay(exchange, prompt, name, native=False, screen=None)
     relay.add(Frame({}, [Text(text)]))
     relay.end([Finish("stop")])
-    await relay.deliver(exchange.bill)
+    await relay.deliver()

@@ -1,9 +1,7 @@
 """The long-lived objects that requests use. `gateway.app` builds them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from gateway.core.records import RequestReport
 from gateway.pipeline.observatory import Observatory
 from gateway.quota.counters import Counters
 from gateway.routing.classifier import Classifier
@@ -14,7 +12,6 @@ from gateway.store.ledger import Ledger
 from gateway.store.registry import Registry
 from gateway.store.scratch import Scratch
 from gateway.store.vault import Vault
-from gateway.telemetry.metrics import Metrics
 from gateway.upstream.client import Upstream
 from gateway.upstream.health import Health
 from gateway.upstream.ocr import Ocr
@@ -37,7 +34,5 @@ class Services:
     classifier: Classifier
     vocabulary: Vocabulary
     ocr: Ocr
-    metrics: Metrics
     observatory: Observatory
-    observers: list[Callable[[RequestReport], None]]  # each is told of every request's end
     draining: bool = False

@@ -4,14 +4,14 @@ Nothing reaches the client before the ledger holds a record of the call.
 """
 
 import asyncio
+from functools import partial
 
 from gateway.config.models import Model
-from gateway.core import codec
 from gateway.core.answer import Frame
-from gateway.core.conversation import Json
 from gateway.core.errors import BadAnswer, unavailable
 from gateway.core.warnings import Warnings
 from gateway.dialects import provider_headers, spoken_to
+from gateway.dialects.base import read_frame
 from gateway.dialects.sse import EventSplitter
 from gateway.pipeline.job import Job
 from gateway.pipeline.meter import Meter
@@ -39,6 +39,7 @@ class Transfer:
         self._model = model
         self._relay = relay
         self._meter = meter
+        self._watchdog = Watchdog(self.timeouts, self._streams, self._checkpoint)
         self._secret: bytes | None = None
 
     async def run(self, body: bytes, key: str) -> None:
@@ -53,17 +54,17 @@ class Transfer:
         upstream, provider = self._exchange.services.upstream, self._model.provider
         self._secret = failures.as_secret(key)
         try:
-            async with Watchdog(self.timeouts, self._streams, self._checkpoint) as watchdog:
+            with self._watchdog:
                 self.sent = True
                 with await upstream.send(
                     provider, self.client.path, self._headers(key), body, self.timeouts.connect
                 ) as response:
-                    await self._receive(response, body, watchdog)
+                    await self._receive(response, body)
         except Failure:
             if not (self._relay.finished or self.reader.done):
                 raise  # else only the usage can be missing, and that can be estimated
         except TimeoutError:
-            self._exchange.hung_up = True  # it has stopped reading
+            self._exchange.abandon()
             raise asyncio.CancelledError from None
 
     def _headers(self, key: str) -> dict[str, str]:
@@ -75,41 +76,48 @@ class Transfer:
                     headers[name] = value
         return headers
 
-    async def _receive(self, response: Connection, sent: bytes, watchdog: Watchdog) -> None:
+    async def _receive(self, response: Connection, sent: bytes) -> None:
         if response.status != 200:
             body, provider = await response.read_all(), self._model.provider
             raise failures.from_response(provider, response.status, response.headers, body, sent)
         if not self._streams:
             self._take(await response.read_all(), whole=True)
         elif response.headers.get("content-type", "").startswith("application/json"):
-            self._read(await response.read_all(), whole=True)  # raises the error in it, if any
+            read_frame(self.reader, await response.read_all(), whole=True)  # raises its error
             raise BadAnswer("it did not stream")
         else:
             try:
-                # In a task of its own, a chunk resumes this loop and not the dozen callers above.
-                await asyncio.create_task(self._stream(response, watchdog))
+                await self._stream(response)
             except (BadAnswer, Failure):
-                await self._flush(watchdog)  # so that it is all the same where the bytes were cut
+                await self._flush()  # so that it is all the same where the bytes were cut
                 raise
 
-    async def _stream(self, response: Connection, watchdog: Watchdog) -> None:
+    async def _stream(self, response: Connection) -> None:
         splitter, reader, relay = EventSplitter(), self.reader, self._relay
+        follower = partial(self._pass_on, splitter)
         while True:
-            chunk = await response.read()
-            if events := splitter.feed(chunk):
-                for data in events:
-                    if data and not reader.done:
-                        self._take(data, whole=False)
-                watchdog.heard(output=self._meter.first_output is not None)
-            if not chunk or (reader.done and response.ended):
+            await response.follow(follower)
+            if splitter.ended or (reader.done and response.ended):
                 break
             if ending := reader.done or relay.finished:
                 self._exchange.finishing = True
-            await self._flush(watchdog)
+            await self._flush()
             if ending:  # only now, or a slow client would be taken for a provider that lingers
-                watchdog.expect_end(soon=reader.done)
+                self._watchdog.expect_end(soon=reader.done)
         if not relay.finished:
-            await self._flush(watchdog)
+            await self._flush()
+
+    def _pass_on(self, splitter: EventSplitter, chunk: bytes) -> bool:
+        """Take a read. In the middle of an answer it is also sent, and the next can follow."""
+        reader, relay = self.reader, self._relay
+        if events := splitter.feed(chunk):
+            for data in events:
+                if data and not reader.done:
+                    self._take(data, whole=False)
+            self._watchdog.heard(output=self._meter.first_output is not None)
+        if not self.served or reader.done or relay.finished:
+            return False
+        return not self._exchange.write(relay.take_ready())
 
     def _take(self, data: bytes, whole: bool) -> None:
         if self._secret and self._secret in data:
@@ -117,46 +125,28 @@ class Transfer:
             self.warnings.add("secret_redacted")
         if self.kept is not None:
             self.kept.append(data)
-        if frame := self._read(data, whole):
+        if frame := read_frame(self.reader, data, whole):
             self.frame = frame
             self._meter.observe(frame.events)
             self._relay.add(frame)
 
-    def _read(self, data: bytes, whole: bool) -> Frame | None:
-        try:
-            if whole:
-                return self.reader.read_whole(_parse(data))
-            return self.reader.read(None if data == b"[DONE]" else _parse(data))
-        except (AttributeError, LookupError, TypeError, ValueError):
-            raise BadAnswer("its answer has a shape that we cannot read") from None
-
-    async def _flush(self, watchdog: Watchdog) -> None:
+    async def _flush(self) -> None:
         if not self._relay.has_output:
             return
         if not self.served:
-            watchdog.checkpointed()
+            self._watchdog.checkpointed()
             self.served = await self._checkpoint()
             if not self.served:
                 raise unavailable("its ledger cannot be written")
             self._exchange.warnings.update(self.warnings.details)
-            await self._relay.commit()
-        if data := self._relay.take_ready():
-            watchdog.writing = True
-            await self._exchange.write(data)
-            watchdog.writing = False
+            self._relay.commit()
+        if caught_up := self._exchange.write(self._relay.take_ready()):
+            self._watchdog.writing = True
+            await caught_up
+            self._watchdog.writing = False
 
     def _checkpoint(self) -> "asyncio.Future[bool]":
         self.checkpointed = True
         usage = self._meter.usage(self.reader.usage, complete=False)
         row = self._meter.row(usage, "interrupted", charged=self._relay.has_output)
         return self._exchange.services.journal.checkpoint(row)
-
-
-def _parse(data: bytes) -> Json:
-    try:
-        document = codec.decode(data)
-    except ValueError:
-        raise BadAnswer("it sent something that is not JSON") from None
-    if type(document) is not dict:
-        raise BadAnswer("it sent something that is no answer", document)
-    return document

@@ -3,11 +3,9 @@
 import asyncio
 import time
 from collections.abc import Callable
-from types import TracebackType
 from typing import Self
 
 from gateway.config.schema import Timeouts
-from gateway.core.alarm import Alarm
 from gateway.upstream.failures import Failure
 
 # An answer quicker than this needs no hold in the ledger: its own row comes first.
@@ -26,7 +24,6 @@ class Watchdog:
         self._has_output = False
         self._stream = stream
         self._checkpoint = checkpoint
-        self._alarm = Alarm()
         self._end_by = float("inf")
         self._cause = ""
 
@@ -44,26 +41,22 @@ class Watchdog:
             self._timer.cancel()
             self._arm(time.monotonic())
 
-    async def __aenter__(self) -> Self:
-        self._alarm.__enter__()
+    def __enter__(self) -> Self:
+        task = asyncio.current_task()
+        assert task
+        self._task, self._cancelling = task, task.cancelling()
         self._began = self._heard = now = time.monotonic()
         self._next_checkpoint = now + FIRST_CHECKPOINT_SECONDS
-        self._timer = asyncio.get_running_loop().call_later(FIRST_CHECKPOINT_SECONDS, self._wake)
+        self._timer = task.get_loop().call_later(FIRST_CHECKPOINT_SECONDS, self._wake)
         return self
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._timer.cancel()
-        try:
-            self._alarm.__exit__(kind, error, traceback)
-        except TimeoutError:
-            if self.writing:
-                raise
-            raise Failure("timeout", self._cause) from None
+        del self._checkpoint  # it refers back to us, and a cycle is work for the collector
+        # If the task was cancelled from outside as well, that goes on.
+        ours_alone = self._cause and self._task.uncancel() <= self._cancelling
+        if ours_alone and kind is asyncio.CancelledError:
+            raise (TimeoutError if self.writing else Failure("timeout", self._cause)) from None
 
     def _deadline(self) -> tuple[float, str]:
         limits = self._timeouts
@@ -80,7 +73,7 @@ class Watchdog:
         due, cause = self._deadline()
         if now >= due:
             self._cause = cause
-            self._alarm.ring()
+            self._task.cancel()
             return
         if now >= self._next_checkpoint - 0.002:  # timers can be a tick early
             self._checkpoint()
@@ -90,4 +83,4 @@ class Watchdog:
     def _arm(self, now: float) -> None:
         # The first output may come meanwhile, and start an idle limit that is shorter.
         wake = min(self._deadline()[0], self._next_checkpoint, now + self._timeouts.idle)
-        self._timer = asyncio.get_running_loop().call_later(max(wake - now, 0.001), self._wake)
+        self._timer = self._task.get_loop().call_later(max(wake - now, 0.001), self._wake)

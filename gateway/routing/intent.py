@@ -27,8 +27,6 @@ class Intent(Struct):
 
 def first_rule(route: Route, needs: Needs, plan: Plan) -> tuple[int, Rule] | None:
     """The first rule that applies, with its number."""
-    if not route.rules:
-        return None
     said = [message.text for message in needs.prompt.messages if message.role == "user"]
     latest, all_said = _ends(said[-1] if said else ""), _ends("\n".join(said))
     for number, (rule, searches) in enumerate(route.rules, 1):

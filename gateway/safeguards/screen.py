@@ -35,9 +35,9 @@ class Screen:
         self._hold_calls = hold_calls
         self._hold_text = hold_text
         self._think = Think(prompt, buffered=hold_text, patient=patient) if think else None
-        self._sieve: Sieve | None = None
-        if markup and (prompt.tools or not asks_for_markup(prompt.messages)):
-            self._sieve = Sieve({tool.name for tool in prompt.tools}, json=bool(prompt.format))
+        self._sieve: Sieve | None = None  # made when it is first needed, which is mostly never
+        self._wants_sieve = markup
+        self._unsieved = bytearray()  # the text that has passed since the sieve last looked
         self._text: list[Event] = []
         self._held: list[Event] = []  # pieces of calls
         self._passed: dict[int, list[Event]] = {}
@@ -47,6 +47,7 @@ class Screen:
     def feed(self, events: list[Event]) -> list[Event]:
         if self._calm and self._passes_as_it_is(events):
             return events
+        self._catch_up()
         was_holding = self._holding
         out: list[Event] = []
         for event in events:
@@ -65,6 +66,7 @@ class Screen:
     def end(self) -> list[Event]:
         if self._calm and not (self._held or self._finish or self._changed):
             return []
+        self._catch_up()
         out = self._flush() + self._text
         calls = assemble(self._held).calls
         finish = self._finish
@@ -82,16 +84,24 @@ class Screen:
 
     def _passes_as_it_is(self, events: list[Event]) -> bool:
         """The usual frame: text without a `<`, a finish with nothing held, or both."""
-        if events and type(events[-1]) is Finish and not (self._held or self._changed):
-            events = events[:-1]
-        if len(events) != 1:
-            return not events
-        event = events[0]
-        if type(event) is not Text or "<" in event.text:
-            return False
-        if self._sieve:
-            self._sieve.scanner.quotes.note(event.text)
+        said = bytearray()
+        for event in events:
+            if type(event) is Text and "<" not in event.text:
+                said += event.text.encode("utf-8", "surrogatepass")
+            elif type(event) is not Finish or self._held or self._changed:
+                return False
+        self._unsieved += said
         return True
+
+    def _catch_up(self) -> None:
+        """The sieve must know whether earlier text has opened a quotation."""
+        if self._wants_sieve:
+            self._wants_sieve, prompt = False, self._prompt
+            if prompt.tools or not asks_for_markup(prompt.messages):
+                self._sieve = Sieve({tool.name for tool in prompt.tools}, json=bool(prompt.format))
+        if self._sieve and self._unsieved:
+            self._sieve.scanner.quotes.note(self._unsieved.decode("utf-8", "surrogatepass"))
+        self._unsieved.clear()
 
     @property
     def _changed(self) -> bool:

@@ -9,6 +9,8 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from gateway.core import codec
@@ -101,7 +103,7 @@ def message_tokens(message: Message, count: Counter = estimate_text) -> int:
 def prompt_tokens(prompt: Prompt, count: Counter = estimate_text) -> int:
     """The whole input. Text is counted in one piece, so this is near the sum of its messages."""
     texts: list[str] = []
-    parts = [part for message in prompt.messages for part in message.parts]
+    parts = chain.from_iterable(map(attrgetter("parts"), prompt.messages))
     frames = MESSAGE_FRAME * len(prompt.messages) + _gather(parts, texts)
     return frames + count(" ".join(texts)) + overhead_tokens(prompt, count)
 
@@ -154,17 +156,19 @@ def _estimate_by_sampling(text: str) -> int:
     return sorted(estimates)[1]
 
 
-def _gather(parts: list[Part], texts: list[str]) -> int:
+def _gather(parts: Iterable[Part], texts: list[str]) -> int:
     """Add the parts' text to `texts`, and return the tokens of all that is not text."""
     tokens = 0
     for part in parts:
-        if type(part) is Text or type(part) is Reasoning:
+        if type(part) is Text:
             texts.append(part.text)
+        elif type(part) is Result:
+            tokens += RESULT_FRAME + _gather(part.parts, texts)
         elif type(part) is Call:
             texts += (part.name, part.arguments)
             tokens += CALL_FRAME
-        elif type(part) is Result:
-            tokens += RESULT_FRAME + _gather(part.parts, texts)
+        elif type(part) is Reasoning:
+            texts.append(part.text)
         elif type(part) is Media:
             tokens += media_tokens(part)
         elif type(part) is Foreign:

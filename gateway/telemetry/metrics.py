@@ -1,63 +1,75 @@
-"""Prometheus metrics. A label's value comes from the configuration or the code, never a client."""
+"""Prometheus metrics. A label's value comes from the configuration or the code, never a client.
 
-import os
-from collections.abc import Callable, Iterable
-from typing import Any
+Counting is an addition in one dict, with no lock, since only the event loop does it. Money is
+counted in nano-dollars and shown in dollars.
+"""
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, values
-from prometheus_client.metrics import MetricWrapperBase
-from prometheus_client.metrics_core import Metric
-from prometheus_client.multiprocess import MultiProcessCollector
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from pathlib import Path
+
+import msgspec
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 
 from gateway.core.money import NANO
 from gateway.core.records import LedgerRow, RequestReport
 
 OTHER = "other"
 OWN = "own"  # any model of a user's own account
+SHARE_SECONDS = 1
 
-_SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
-_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
-_OVERHEAD = (0.0002, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+_COUNTERS = {  # what each means, then its labels
+    "requests": ("Requests, by how they ended", "model", "status"),
+    "tokens": ("Tokens in the ledger; kinds are apart", "model", "kind"),
+    "cost_usd": ("What users were charged", "model", "plan"),
+    "provider_cost_usd": ("What providers charge", "model"),
+    "user_cost_usd": ("What each user was charged", "user"),
+    "downgrades": ("Requests that quota sent lower", "plan"),
+    "warnings": ("Safeguards that fired, and other warnings", "code"),
+    "attempts": ("Calls to providers", "provider", "outcome"),
+}
+_LONG_MS = (
+    50,
+    100,
+    250,
+    500,
+    1_000,
+    2_500,
+    5_000,
+    10_000,
+    30_000,
+    60_000,
+    120_000,
+    300_000,
+    900_000,
+)
+_SHORT_MS = (0.2, 0.5, 1, 2.5, 5, 10, 25, 100, 500, 2_500)
+_HISTOGRAMS = {  # by model
+    "first_output": ("Until a client's first output", _LONG_MS),
+    "request_duration": ("Until an answer's end", _LONG_MS),
+    "overhead": ("The gateway's own share of that", _SHORT_MS),
+}
+_SUM = -1  # in place of a bucket's number
 
-
-def share_between_workers(folder: str, slot: int) -> None:
-    """Keep this process's values in files that every worker reads. Its successor takes them on."""
-    os.environ[_SHARED_FOLDER] = folder
-    values.ValueClass = values.MultiProcessValue(lambda: slot)  # type: ignore[no-untyped-call]
-
-
-class _Series(dict[tuple[str, ...], Any]):
-    """A metric's children by their labels, since `labels()` costs five times an increment."""
-
-    def __init__(self, metric: MetricWrapperBase) -> None:
-        self._metric = metric
-
-    def __missing__(self, labels: tuple[str, ...]) -> Any:
-        child = self[labels] = self._metric.labels(*labels)
-        return child
+Series = tuple[str | int, ...]  # a name and labels; for a histogram, then a bucket
 
 
 class Metrics:
-    def __init__(self, max_users: Callable[[], int]) -> None:
+    def __init__(self, max_users: Callable[[], int], file: Path | None = None) -> None:
+        """Workers each have a `file` in one folder, which a successor takes on."""
         self._max_users = max_users
         self._users: set[str] = set()
-        self._registry = CollectorRegistry()
-
-        counter, histogram = self._counter, self._histogram
-        self._requests = counter("requests", "Requests, by how they ended", "model", "status")
-        self._tokens = counter("tokens", "Tokens in the ledger; kinds are apart", "model", "kind")
-        self._cost = counter("cost_usd", "What users were charged", "model", "plan")
-        self._provider_cost = counter("provider_cost_usd", "What providers charge", "model")
-        self._user_cost = counter("user_cost_usd", "What each user was charged", "user")
-        self._downgrades = counter("downgrades", "Requests that quota sent lower", "plan")
-        self._warnings = counter("warnings", "Safeguards that fired, and other warnings", "code")
-        self._attempts = counter("attempts", "Calls to providers", "provider", "outcome")
-        self._first_output = histogram("first_output", "Until a client's first output", _SECONDS)
-        self._duration = histogram("request_duration", "Until an answer's end", _SECONDS)
-        self._overhead = histogram("overhead", "The gateway's own share of that", _OVERHEAD)
+        self._file = file
+        self._shared = b""
+        self._values: defaultdict[Series, float] = defaultdict(int)
+        if file and file.exists():
+            self._values.update(_read(file))
 
     def row(self, row: LedgerRow) -> None:
-        model = OWN if row.own_key else row.model
+        values, model = self._values, OWN if row.own_key else row.model
         for kind, tokens in (
             ("input", row.input_tokens - row.cached_tokens - row.cache_write_tokens),
             ("cached", row.cached_tokens),
@@ -66,51 +78,69 @@ class Metrics:
             ("reasoning", row.reasoning_tokens),
         ):
             if tokens:
-                self._tokens[model, kind].inc(tokens)
-        self._cost[model, row.plan].inc(row.cost)
-        self._provider_cost[model,].inc(row.provider_cost)
+                values["tokens", model, kind] += tokens
+        values["cost_usd", model, row.plan] += row.cost
+        values["provider_cost_usd", model] += row.provider_cost
         if most := self._max_users():
             if len(self._users) < most:
                 self._users.add(row.user)
-            self._user_cost[row.user if row.user in self._users else OTHER,].inc(row.cost)
+            values["user_cost_usd", row.user if row.user in self._users else OTHER] += row.cost
 
     def request(self, report: RequestReport) -> None:
-        model = OWN if report.own_key else report.model or OTHER
+        values, model = self._values, OWN if report.own_key else report.model or OTHER
         if report.model or report.status != "ok":  # else it only asked about a request
-            self._requests[model, report.status].inc()
+            values["requests", model, report.status] += 1
         if report.downgraded_from and report.plan:
-            self._downgrades[report.plan,].inc()
+            values["downgrades", report.plan] += 1
         for code in report.warnings:
-            self._warnings[code,].inc()
+            values["warnings", code] += 1
         for attempt in report.attempts:
-            self._attempts[
-                OWN if "/" in attempt.provider else attempt.provider, attempt.outcome
-            ].inc()
+            provider = OWN if "/" in attempt.provider else attempt.provider
+            values["attempts", provider, attempt.outcome] += 1
         if report.first_output_ms is not None:
-            self._first_output[model,].observe(report.first_output_ms / 1000)
-            self._duration[model,].observe(report.duration_ms / 1000)
-            self._overhead[model,].observe(report.overhead_ms / 1000)
+            for name, bounds, taken in (
+                ("first_output", _LONG_MS, report.first_output_ms),
+                ("request_duration", _LONG_MS, report.duration_ms),
+                ("overhead", _SHORT_MS, report.overhead_ms),
+            ):
+                values[name, model, bisect_left(bounds, taken)] += 1
+                values[name, model, _SUM] += taken
 
-    def collect(self) -> Iterable[Metric]:
-        """Money is counted in nano-dollars, which floats add exactly, and shown in dollars."""
-        source: Any = self._registry
-        if _SHARED_FOLDER in os.environ:
-            source = MultiProcessCollector(None)  # type: ignore[no-untyped-call]
-        for metric in source.collect():
-            samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
-            if metric.name.endswith("_usd"):
-                samples = [sample._replace(value=sample.value / NANO) for sample in samples]
-            metric.samples = samples
-            yield metric
+    async def share(self) -> None:
+        """Put this worker's values where the others read them."""
+        if self._file and (packed := msgspec.json.encode([*self._values.items()])) != self._shared:
+            draft = self._file.with_suffix(".draft")
+            draft.write_bytes(packed)
+            draft.replace(self._file)
+            self._shared = packed
 
-    def exposition(self) -> bytes:
+    async def exposition(self) -> bytes:
+        await self.share()  # or the next scrape, of another worker, could show less
         return generate_latest(self)
 
-    def _counter(self, name: str, meaning: str, *labels: str) -> _Series:
-        return _Series(Counter(f"tallygate_{name}", meaning, labels, registry=self._registry))
+    def collect(self) -> Iterator[Metric]:
+        values: Counter[Series] = Counter(self._values)
+        for file in self._file.parent.glob("*.json") if self._file else ():
+            if file != self._file:
+                values.update(_read(file))
+        for name, (meaning, *labels) in _COUNTERS.items():
+            counter = CounterMetricFamily(f"tallygate_{name}", meaning, labels=labels)
+            unit = NANO if name.endswith("_usd") else 1
+            for series, value in values.items():
+                if series[0] == name:
+                    counter.add_metric([*map(str, series[1:])], value / unit)
+            yield counter
+        for name, (meaning, bounds) in _HISTOGRAMS.items():
+            histogram = HistogramMetricFamily(
+                f"tallygate_{name}_seconds", meaning, labels=["model"]
+            )
+            edges = [*(str(bound / 1000) for bound in bounds), "+Inf"]
+            for model in sorted({str(series[1]) for series in values if series[0] == name}):
+                counts = accumulate(values[name, model, at] for at in range(len(edges)))
+                buckets = [*zip(edges, counts, strict=True)]
+                histogram.add_metric([model], buckets, values[name, model, _SUM] / 1000)
+            yield histogram
 
-    def _histogram(self, name: str, meaning: str, buckets: tuple[float, ...]) -> _Series:
-        name = f"tallygate_{name}_seconds"
-        return _Series(
-            Histogram(name, meaning, ["model"], registry=self._registry, buckets=buckets)
-        )
+
+def _read(file: Path) -> dict[Series, float]:
+    return dict(msgspec.json.decode(file.read_bytes(), type=list[tuple[Series, int | float]]))

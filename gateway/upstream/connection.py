@@ -21,6 +21,7 @@ MAX_ANSWER_BYTES = 128 * 2**20
 MAX_ERROR_BYTES = 2**20
 LARGE_REQUEST_BYTES = 64 * 1024
 
+_BROKE = "its connection broke during the answer"
 _KEPT_HEADERS = {
     name.encode(): name
     for name in (
@@ -28,6 +29,8 @@ _KEPT_HEADERS = {
         *("retry-after", "retry-after-ms"),
     )
 }
+
+Follower = Callable[[bytes], bool]  # takes a piece of a body, and says whether it wants the next
 
 
 class Connection(asyncio.Protocol):
@@ -40,7 +43,8 @@ class Connection(asyncio.Protocol):
         self._release = release
         self._loop = asyncio.get_running_loop()
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
-        self._waiter: asyncio.Future[None] | None = None
+        self._waiter: asyncio.Future[bool] | None = None
+        self._follower: Follower | None = None
         self._pieces: list[bytes] = []
         self._inflater: zlib._Decompress | None = None
         self._unread = self._received = self._sent = 0
@@ -81,7 +85,7 @@ class Connection(asyncio.Protocol):
             while not self._pieces and not self._complete:
                 if self._unread > MAX_HEAD_BYTES:  # the parser keeps a trailer, however long
                     raise Failure("broken", f"HTTP {self.status}, with framing that does not end")
-                await self._more("its connection broke during the answer")
+                await self._more(_BROKE)
             if self._received > most:
                 raise Failure("broken", f"HTTP {self.status}, with a body over {most} bytes")
             data, self._pieces, self._unread = b"".join(self._pieces), [], 0
@@ -91,6 +95,20 @@ class Connection(asyncio.Protocol):
             await asyncio.sleep(0)  # one packet can hold seconds of work
             if data or self.ended:
                 return data
+
+    async def follow(self, follower: Follower) -> None:
+        """Give pieces to a follower as `read` would: at least one, and maybe more if it wants.
+
+        It is called from the socket's own callback, which spares waking a task for each piece.
+        """
+        if not (self._pieces or self._complete or self._inflater):
+            self._follower = follower
+            try:
+                if await self._more(_BROKE):
+                    return
+            finally:
+                self._follower = None
+        follower(await self.read())
 
     async def read_all(self) -> bytes:
         pieces, most = [], MAX_ANSWER_BYTES if self.status == 200 else MAX_ERROR_BYTES
@@ -126,7 +144,7 @@ class Connection(asyncio.Protocol):
         self._received += len(data)
         return data
 
-    def _more(self, cause: str) -> "asyncio.Future[None]":
+    def _more(self, cause: str) -> "asyncio.Future[bool]":
         if self._parser is None:
             raise Failure("broken", cause)
         self._resume()
@@ -138,9 +156,14 @@ class Connection(asyncio.Protocol):
             self._paused = False
             self.transport.resume_reading()
 
-    def _wake(self) -> None:
+    def _wake(self, outcome: bool | Exception = False) -> None:
+        """True tells `follow` that its follower wants no more."""
+        self._follower = None
         if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
+            if isinstance(outcome, Exception):
+                self._waiter.set_exception(outcome)
+            else:
+                self._waiter.set_result(outcome)
 
     # What asyncio calls.
 
@@ -157,9 +180,17 @@ class Connection(asyncio.Protocol):
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self._parser = None
             self.transport.abort()
-        if self._unread > MAX_UNREAD_BYTES and self._parser and not self._paused:
-            self._paused = True
-            self.transport.pause_reading()
+        else:
+            usual = self._pieces and not self._complete and self._received <= MAX_STREAM_BYTES
+            if self._follower and usual:
+                data, self._pieces, self._unread = b"".join(self._pieces), [], 0
+                try:
+                    return None if self._follower(data) else self._wake(True)
+                except Exception as error:
+                    return self._wake(error)
+            if self._unread > MAX_UNREAD_BYTES and not self._paused:
+                self._paused = True
+                self.transport.pause_reading()
         self._wake()
 
     def connection_lost(self, error: Exception | None) -> None:

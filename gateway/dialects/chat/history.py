@@ -29,11 +29,16 @@ _REBUILT = {"content", "tool_calls", "pinned", *TEXT_FIELDS, *SEAL_FIELDS}
 
 def render_history(prompt: Prompt, target: Target, thinking: bool) -> list[Json]:
     native = prompt.dialect == "chat"
-    rendered: list[Json] = []
-    shown: list[Part] = []
     quirks = target.model.quirks
     demanding = quirks.short_call_ids or quirks.seal_placeholder is not None
     demanding = demanding or (thinking and quirks.reasoning_placeholder is not None)
+    if native and not (demanding or quirks.strict_messages):
+        as_sent = [message.source for message in prompt.messages if message.plain]
+        if len(as_sent) == len(prompt.messages):
+            return as_sent
+
+    rendered: list[Json] = []
+    shown: list[Part] = []
     for message in prompt.messages:
         source: Json = message.source if native and message.source else {}
         if shown and message.role != "tool":

@@ -50,7 +50,7 @@ def parse(body: Json) -> Prompt:
     written = bounded(required(body, "messages", list), "messages", fields.MAX_MESSAGES, least=1)
     foreign = [name for name in _UNTRANSLATABLE if body.get(name)]
     messages = [
-        _usual_message(item) or _message(item, f"messages[{at}]", foreign)
+        _plain_message(item) or _message(item, f"messages[{at}]", foreign)
         for at, item in enumerate(written)
     ]
     prompt = Prompt(dialect="chat", body=body, model=model, messages=messages)
@@ -86,46 +86,35 @@ def with_defaults(body: Json, defaults: Json) -> Json:
     return body | {name: value for name, value in defaults.items() if name not in given}
 
 
-def _usual_message(item: Any) -> Message | None:
-    """Most of a long history is plain text, calls and results, which need no closer look."""
-    if type(item) is not dict:
+def _plain_message(item: Any) -> Message | None:
+    """Most of a long history has only the fields that every provider takes, and can go as it is."""
+    try:
+        role, content, fields = item["role"], item.get("content"), len(item)
+        if type(content) is not str:
+            parts: list[Part] = []
+        elif fields == 2 and role in ("user", "assistant", "system"):
+            return Message(role, [Text(content)], item, plain=True)
+        elif fields == 3 and role == "tool" and type(call_id := item["tool_call_id"]) is str:
+            return Message(role, [Result(call_id, [Text(content)])], item, plain=True)
+        else:
+            parts = [Text(content)]
+        if role != "assistant" or fields != 2 + ("content" in item):
+            return None
+        if not (parts or content is None) or not (calls := item["tool_calls"]):
+            return None
+        for index, call in enumerate(calls):
+            function = call["function"]
+            call_id, name, arguments = call["id"], function["name"], function["arguments"]
+            if not (
+                type(call_id) is type(name) is str
+                and arguments.strip()
+                and (len(call), len(function), call["type"]) == (3, 2, "function")
+            ):
+                return None
+            parts.append(Call(call_id, name, arguments, index, False, call))
+    except (AttributeError, KeyError, TypeError):
         return None
-    role, content = item.get("role"), item.get("content")
-    if type(content) is str:
-        if len(item) == 2 and role in ("user", "system"):
-            return Message(role, [Text(content)], item)
-        if len(item) == 3 and role == "tool" and type(call_id := item.get("tool_call_id")) is str:
-            return Message(role, [Result(call_id, [Text(content)])], item)
-    if role != "assistant" or not _is_plain(item):
-        return None
-    parts: list[Part] = [] if content is None else [Text(content)]
-    for index, call in enumerate(item.get("tool_calls", ())):
-        function = call["function"]
-        parts.append(Call(call["id"], function["name"], function["arguments"], index, False, call))
     return Message(role, parts, item, plain=True)
-
-
-def _is_plain(source: Json) -> bool:
-    """Whether an assistant's message has only what every provider takes, and can go as it is."""
-    content, calls = source.get("content"), source.get("tool_calls")
-    if type(content) is str and len(source) == 2:
-        return True
-    if type(calls) is not list or len(source) != 2 + ("content" in source):
-        return False
-    for call in calls:
-        if type(call) is not dict or len(call) != 3 or call.get("type") != "function":
-            return False
-        function = call.get("function")
-        if type(function) is not dict or len(function) != 2 or type(call.get("id")) is not str:
-            return False
-        arguments = function.get("arguments")
-        if (
-            type(function.get("name")) is not str
-            or type(arguments) is not str
-            or not arguments.strip()
-        ):
-            return False
-    return bool(calls) and (content is None or type(content) is str)
 
 
 def _message(item: Any, path: str, foreign: list[str]) -> Message:

@@ -1,6 +1,7 @@
 """A chat provider's answer, normalised in place and read as events."""
 
 from collections import defaultdict
+from itertools import compress
 
 from gateway.core.answer import Event, Finish, Frame
 from gateway.core.conversation import Foreign, Json, Prompt, Reasoning, Text
@@ -75,8 +76,8 @@ class ChatReader:
         delta = choice.get("delta")
         if (
             delta
-            and len(delta) == 1
             and type(text := delta.get("content")) is str
+            and (len(delta) == 1 or _PLAIN.issuperset(compress(delta, delta.values())))
             and choice.get("finish_reason", "absent") is None
             and choice.get("index") in self._reasons
             and _NOTABLE.isdisjoint(choice)

@@ -2,20 +2,20 @@
 
 from msgspec import structs
 
-from gateway.core.conversation import Message, Part, Text
+from gateway.core.conversation import Message, Part, Text, said_by
 from gateway.safeguards.markup.markers import HINT
 from gateway.safeguards.markup.scanner import Scanner
 
 
 def clean_history(messages: list[Message]) -> list[Message]:
     """The conversation without markup in the assistant's text: the same list if it had none."""
+    if not HINT.search("\n".join(said_by("assistant", messages))):
+        return messages
     suspects = [
         position
         for position, message in enumerate(messages)
         if message.role == "assistant" and _may_hold_markup(message)
     ]
-    if not suspects:
-        return messages
     tools = {call.name for message in messages for call in message.calls}
     if not tools and asks_for_markup(messages):
         return messages

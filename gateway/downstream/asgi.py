@@ -1,0 +1,58 @@
+"""Serves a request with an ASGI application, for the routes where speed matters less than ease."""
+
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import Any
+
+from gateway.downstream.request import Headers, HungUp, Request
+
+Message = MutableMapping[str, Any]
+Application = Callable[
+    [Message, Callable[[], Awaitable[Message]], Callable[[Message], Awaitable[None]]],
+    Awaitable[None],
+]
+
+
+async def run_asgi(application: Application, request: Request, most_bytes: int) -> None:
+    status, headers = 0, Headers()
+
+    async def receive() -> Message:
+        return {"type": "http.request", "body": await request.read_body(most_bytes)}
+
+    async def send(message: Message) -> None:
+        nonlocal status, headers
+        if message["type"] == "http.response.start":
+            status = message["status"]
+            headers = {name.decode(): value.decode() for name, value in message["headers"]}
+            return None
+        body, more = message["body"], message.get("more_body")
+        if request.ended or request.line.transport.is_closing():
+            raise HungUp
+        if not request.started:
+            if not more or request.method == "HEAD":
+                return request.respond(status, headers, body)
+            request.start(status, headers)
+        if not more:
+            request.finish(body)
+        elif caught_up := request.write(body):
+            await caught_up
+
+    await application(_scope(request), receive, send)
+
+
+def request_of(scope: Message) -> Request:
+    request: Request = scope["downstream"]
+    return request
+
+
+def _scope(request: Request) -> Message:
+    peer = request.line.transport.get_extra_info("peername")
+    return {
+        "type": "http",
+        "asgi": {"version": "3.0", "spec_version": "2.4"},  # from 2.4, `send` tells of a hang-up
+        "method": request.method,
+        "path": request.path,
+        "query_string": request.query,
+        "headers": [(name.encode(), value.encode()) for name, value in request.headers.items()],
+        "client": peer and peer[:2],
+        "downstream": request,
+    }
