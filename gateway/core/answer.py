@@ -20,7 +20,7 @@ class Finish(Struct):
 Event = Text | Reasoning | Call | Foreign | Finish
 
 
-class Frame(Struct):
+class Frame(Struct, gc=False):
     """One event of a provider's stream, or its whole answer, and what that said."""
 
     source: Json

@@ -4,6 +4,7 @@
 the sources are what is sent, so fields that we do not know survive.
 """
 
+from secrets import token_hex
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -13,8 +14,10 @@ from catalog.schema import DialectName, Modality
 Json = dict[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
 
+REFUSAL: Json = {"type": "refusal"}  # the source of a text in which a model declines
 
-class Text(Struct):
+
+class Text(Struct, gc=False):
     text: str
     source: Json | None = None
 
@@ -35,14 +38,14 @@ class Seal(Struct):
     token: str = ""  # the opaque string inside, by which we know it when a client returns it
 
 
-class Reasoning(Struct):
+class Reasoning(Struct, gc=False):
     text: str
     seal: Seal | None = None
     issuer: str = ""  # the provider that wrote it, where we know
     restored: bool = False  # the client had dropped it
 
 
-class Call(Struct):
+class Call(Struct, gc=False):
     """A tool call. In a stream, later pieces share its index and add only arguments."""
 
     id: str
@@ -53,7 +56,7 @@ class Call(Struct):
     source: Json | None = None
 
 
-class Result(Struct):
+class Result(Struct, gc=False):
     call_id: str
     parts: "list[Part]"
     failed: bool = False
@@ -70,7 +73,7 @@ class Foreign(Struct):
 Part = Text | Media | Reasoning | Call | Result | Foreign
 
 
-class Message(Struct):
+class Message(Struct, gc=False):
     """One turn. A message of role `tool` holds results and nothing else."""
 
     role: Role
@@ -138,6 +141,10 @@ class Prompt(Struct, kw_only=True):
     @property
     def in_tool_loop(self) -> bool:
         return bool(self.messages) and self.messages[-1].role == "tool"
+
+
+def new_call_id() -> str:
+    return f"call_{token_hex(12)}"
 
 
 def text_of(parts: list[Part]) -> str:

@@ -69,7 +69,7 @@ class AttemptReport(Struct, omit_defaults=True):
     error: str | None = None
 
 
-class RequestReport(Struct, kw_only=True):
+class RequestReport(Struct, kw_only=True, gc=False):
     """One request, for logs and metrics. It holds no text of a prompt or an answer."""
 
     request_id: str

@@ -76,7 +76,8 @@ def _may_downgrade(exchange: Exchange) -> bool:
 
 def _ask(job: Job, model: Model, now: float) -> Ask:
     exchange, prompt, tokens = job.exchange, job.prompt, job.needs.tokens
-    allowed = exchange.caller.plan.allowed_fields
+    plan = exchange.caller.plan
+    allowed = plan.allowed_fields
     tier = prompt.body.get("service_tier") if "service_tier" in allowed else None
     cap = prompt.max_output
     if cap and model.facts.max_output:
@@ -85,7 +86,7 @@ def _ask(job: Job, model: Model, now: float) -> Ask:
         call_id=f"{exchange.id}.{exchange.steps + 1}",
         rank=0 if model.provider.owner else model.rank,
         card=model.tariff.card(now),
-        markup=exchange.caller.plan.markup,
+        markup=plan.markup,
         input_tokens=tokens,
         cap=cap,
         longest=_longest_answer(model, prompt, tokens),

@@ -117,7 +117,7 @@ def _caller(snapshot: Snapshot, key_id: str, key: KeySpec, name: str) -> Caller:
     user: UserSpec = snapshot.entries["users"][name].spec
     plan = snapshot.plans[user.plan]
     payers = [(name, plan)]
-    owner = _owner_of(snapshot, name)
+    owner = _owner_of(snapshot, name) if ":" in name else None
     if owner and (service := snapshot.user(owner)):
         payers.append((owner, snapshot.plans[service.plan]))
     own_models = snapshot.own_models.get(name, {}) if plan.spec.own_keys else {}

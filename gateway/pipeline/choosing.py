@@ -67,7 +67,7 @@ async def inspect(exchange: Exchange, prompt: Prompt) -> Choice:
         query = query_for(exchange, prompt, prompt.model)
         if route and prompt.endpoint == "embeddings":
             _pin_vectors(exchange, query, route)
-        return Choice(query, route, Reading("chat", 1, 0, None), routes)
+        return Choice(query, route, Reading("chat", 1, None, exchange.services.classifier), routes)
 
     query = query_for(exchange, _instructed(prompt, route), prompt.model)
     classifier, plan = exchange.services.classifier, exchange.caller.plan
@@ -156,7 +156,7 @@ def _task(word: str) -> Task:
 def _set_task(choice: Choice, task: Task) -> None:
     """Whoever names the task ends all doubt about it, but does not make an operation safe."""
     doubt = DESTRUCTIVE if choice.reading.doubt == DESTRUCTIVE else None
-    choice.reading = Reading(task, 1.0, choice.reading.difficulty, doubt)
+    choice.reading = structs.replace(choice.reading, task=task, confidence=1.0, doubt=doubt)
 
 
 def _apply_rules(exchange: Exchange, choice: Choice, route: Route, prompt: Prompt) -> None:

@@ -22,7 +22,7 @@ UNKNOWN_WINDOW = 32_000
 async def counted_exactly(exchange: Exchange, lineup: Lineup) -> Lineup:
     needs, model = lineup.query.needs, lineup.model
     window = model.facts.context_window
-    if not window or not model.quirks.tokenizer or needs.tokens < window * EXACT_FROM:
+    if not window or needs.tokens < window * EXACT_FROM:
         return lineup
     counts = await exchange.services.vocabulary.count(needs.prompt)
     if counts is None:
@@ -35,13 +35,11 @@ async def counted_exactly(exchange: Exchange, lineup: Lineup) -> Lineup:
 def foreseen(exchange: Exchange, query: Query, route: Route | None) -> Query:
     """The query much as OCR and compaction would leave it, without their work."""
     query = _without_sight(query, route) or query
-    return structs.replace(query, check_context=not _may_compact(exchange, route))
+    return structs.replace(query, check_context=not may_compact(exchange, route))
 
 
 async def make_room(exchange: Exchange, query: Query, route: Route | None) -> None:
-    """Compact a conversation that would not fit, if that was asked for."""
-    if not _may_compact(exchange, route):
-        return
+    """Compact a conversation that would not fit."""
     lineup = Lineup(structs.replace(query, check_context=False))
     model = lineup.model
     if not query.needs.is_tight(model):
@@ -99,7 +97,7 @@ async def read_images(exchange: Exchange, query: Query, route: Route | None) -> 
     exchange.warnings.add("ocr_used")
 
 
-def _may_compact(exchange: Exchange, route: Route | None) -> bool:
+def may_compact(exchange: Exchange, route: Route | None) -> bool:
     setting = exchange.headers.get("x-tallygate-compact")
     if setting and setting.lower() != "auto":
         raise invalid("x-tallygate-compact", "must be `auto`, or be left out")

@@ -63,7 +63,7 @@ class Meter:
         cost = ask.card.cost(usage)
         if usage.provider_cost and not model.provider.owner and self._used_costly_fields():
             cost = max(cost, usage.provider_cost * 10**9)
-        dearer = job.lineup.downgraded_from
+        dearer, read, written = job.lineup.downgraded_from, usage.all_input, usage.all_output
         return LedgerRow(
             request_id=exchange.id,
             step=self._admission.step,
@@ -80,15 +80,15 @@ class Meter:
             task=exchange.report.task or "",
             purpose=job.purpose,
             status=status,
-            input_tokens=usage.all_input,
+            input_tokens=read,
             cached_tokens=usage.cached_input,
             cache_write_tokens=usage.all_written,
-            output_tokens=usage.all_output,
+            output_tokens=written,
             reasoning_tokens=usage.reasoning,
             cost=charge(cost, ask.markup) if charged else 0,
             provider_cost=charge(cost),
             estimated=usage.estimated,
-            counted_tokens=usage.all_input + usage.all_output if charged else 0,
+            counted_tokens=read + written if charged else 0,
             counted_requests=int(charged and ask.counts),
             started_at=self._started_at,
             duration_ms=int((time.monotonic() - self.began) * 1000),

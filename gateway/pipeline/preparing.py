@@ -7,7 +7,7 @@ from gateway.core.conversation import Foreign, Media, Message, Prompt, extras
 from gateway.core.errors import RequestError
 from gateway.core.tasks import HEAVY_TASKS
 from gateway.pipeline.choosing import Choice
-from gateway.pipeline.context import counted_exactly, make_room, read_images
+from gateway.pipeline.context import counted_exactly, make_room, may_compact, read_images
 from gateway.pipeline.errands import circle
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.job import Job
@@ -71,9 +71,13 @@ async def prepare(exchange: Exchange, choice: Choice) -> Job:
         return Job(exchange, Lineup(query))
 
     loop = find_loop(prompt.messages)
-    await read_images(exchange, query, route)
-    await make_room(exchange, query, route)
-    lineup = await counted_exactly(exchange, Lineup(query))
+    if route and "image" in query.needs.abilities:
+        await read_images(exchange, query, route)
+    if may_compact(exchange, route):
+        await make_room(exchange, query, route)
+    lineup = Lineup(query)
+    if lineup.model.quirks.tokenizer:
+        lineup = await counted_exactly(exchange, lineup)
 
     safeguards = lineup.safeguards(lineup.model)
     messages = query.needs.prompt.messages

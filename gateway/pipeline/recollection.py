@@ -4,6 +4,7 @@ Naming its turns means reading all of it, so that is done only for a user who ha
 """
 
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from msgspec import structs
@@ -28,7 +29,7 @@ class Recollection:
 
     async def restored(self) -> Prompt:
         prompt, messages = self._prompt, self._prompt.messages
-        if not any(turn.role == "assistant" for turn in messages):
+        if "assistant" not in map(attrgetter("role"), messages):
             return prompt
         if not (self._uses_tools or reasoning.seal_names(messages)) or not await self._has_any():
             return prompt
@@ -47,7 +48,7 @@ class Recollection:
         return structs.replace(prompt, messages=restored)
 
     async def keep(self, events: list[Event], model: Model, may_restore: bool) -> None:
-        if not any(type(event) is Reasoning for event in events):
+        if Reasoning not in map(type, events):
             return
         answer, position = assemble(events), len(self._prompt.messages)
         names = self._turns.names(position, answer) if may_restore and self._uses_tools else []

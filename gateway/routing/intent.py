@@ -62,7 +62,9 @@ def intent_of(reading: Reading, route: Route, plan: Plan) -> Intent:
     task = reading.task
     rank = FLAGSHIP if task in HEAVY_TASKS else LIGHT
     if (named := route.spec.tasks.get(task)) is None:
-        intent = _dialled(Intent(rank, f"task {task}"), reading.difficulty, dial(route, plan))
+        intent = Intent(rank, f"task {task}")
+        if (quality := dial(route, plan)) is not None:
+            intent = _dialled(intent, reading.difficulty, quality)
     elif named in TIERS:
         intent = Intent(TIERS.index(named), f"task {task}, by the route's table")
     else:
@@ -73,9 +75,9 @@ def intent_of(reading: Reading, route: Route, plan: Plan) -> Intent:
     return intent
 
 
-def _dialled(intent: Intent, difficulty: float, quality: float | None) -> Intent:
+def _dialled(intent: Intent, difficulty: float, quality: float) -> Intent:
     """At 0.5 the task alone decides. Turning it moves the hardest up, or the easiest down."""
-    if quality is None or quality == 0.5:
+    if quality == 0.5:
         return intent
     reach = abs(2 * quality - 1)
     why = f"{intent.reason}, difficulty {difficulty:.2f} at quality {quality:g}"

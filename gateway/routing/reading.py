@@ -33,8 +33,14 @@ _UNMISTAKABLE: frozenset[Task] = frozenset({"translate", "summarize", "image_gen
 class Reading(Struct):
     task: Task
     confidence: float
-    difficulty: float  # from 0 to 1: the share of mixed prompts that look easier
     doubt: str | None  # why it must not go to the light tier; for a heavy task, only harm
+    classifier: Classifier
+    verdicts: list[Verdict] = []
+
+    @property
+    def difficulty(self) -> float:
+        """From 0 to 1: the share of mixed prompts that look easier. Few requests need it."""
+        return max(map(self.classifier.difficulty, self.verdicts), default=0.0)
 
 
 def read(messages: list[Message], classifier: Classifier) -> Reading:
@@ -44,7 +50,7 @@ def read(messages: list[Message], classifier: Classifier) -> Reading:
             doubt = signs.DESTRUCTIVE if signs.destructive(only.sketch) else None
         else:
             doubt = _warning(only, classifier) or _unsure(only)
-        return Reading(only.task, only.confidence, classifier.difficulty(only), doubt)
+        return Reading(only.task, only.confidence, doubt, classifier, [only])
     turns = _thread(messages, classifier)
     instructions = _instructions(messages)
     system = classifier.judge(instructions) if instructions else None
@@ -56,10 +62,9 @@ def read(messages: list[Message], classifier: Classifier) -> Reading:
         decider = turns[-1]
     else:
         harmful = bool(messages) and _harm_under_way(messages, classifier)
-        return Reading("chat", 1.0, 0.0, signs.DESTRUCTIVE if harmful else None)
-    difficulty = max(map(classifier.difficulty, [decider, *turns]))
+        return Reading("chat", 1.0, signs.DESTRUCTIVE if harmful else None, classifier)
     doubt = _doubt(decider, turns, messages, classifier)
-    return Reading(decider.task, decider.confidence, difficulty, doubt)
+    return Reading(decider.task, decider.confidence, doubt, classifier, [decider, *turns])
 
 
 def _thread(messages: list[Message], classifier: Classifier) -> list[Verdict]:

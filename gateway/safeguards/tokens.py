@@ -163,7 +163,11 @@ def _gather(parts: Iterable[Part], texts: list[str]) -> int:
         if type(part) is Text:
             texts.append(part.text)
         elif type(part) is Result:
-            tokens += RESULT_FRAME + _gather(part.parts, texts)
+            tokens += RESULT_FRAME
+            if len(part.parts) == 1 and type(only := part.parts[0]) is Text:
+                texts.append(only.text)
+            else:
+                tokens += _gather(part.parts, texts)
         elif type(part) is Call:
             texts += (part.name, part.arguments)
             tokens += CALL_FRAME

@@ -47,7 +47,7 @@ class Upstream:
             origin, opening = _locate(provider.base_url, path, guarded)
         except ValueError:
             raise Failure("refused", "its URL, or its proxy's, cannot be used") from None
-        lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        lines = "\r\n".join([*map(": ".join, headers.items()), ""])
         if not lines.count("\n") == lines.count("\r") == len(headers):
             raise Failure("refused", "a header for it has a line break")
         if body is None:

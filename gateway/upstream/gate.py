@@ -42,7 +42,8 @@ class Gate:
 
     def leave(self) -> None:
         self.running -= 1
-        self._admit()
+        if self.waiting:
+            self._admit()
 
     def _has_room(self) -> bool:
         return self._most is None or self.running < self._most

@@ -76,7 +76,8 @@ class Peer:
         began = time.perf_counter()
         self.launch()
         while not (self.is_up() and (await load.send(self, load.plain(), 1, each=1)).seconds):
-            assert self.process.poll() is None, (self.folder / "log").read_text()
+            log = (self.folder / "log").read_text()
+            assert self.process.poll() is None and "fault in the gateway" not in log, log
             assert time.perf_counter() - began < 180, f"{self.name} gives no right answer"
             await asyncio.sleep(0.01)
         return time.perf_counter() - began

@@ -64,7 +64,8 @@ def test_training_from_scratch_learns_difficulty_from_outcomes(run, tmp_path):
     save(tmp_path / "outcomes.jsonl", outcomes)
     assert run(JARGON[:9], "--from-scratch", "--outcomes", "outcomes.jsonl").returncode == 0
     mine = Classifier.load(tmp_path / "mine.weights")
-    assert mine.judge("Tell me about jazz").gain > mine.judge("Tell me about sleep").gain + 0.1
+    jazz, sleep = (mine.gain(mine.judge(f"Tell me about {it}")) for it in ("jazz", "sleep"))
+    assert jazz > sleep + 0.1
 
 
 @pytest.mark.parametrize(

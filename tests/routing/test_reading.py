@@ -275,8 +275,6 @@ def test_the_text_classified_is_bounded_whatever_the_conversation():
     judged = []
 
     class Watched:
-        difficulty = CLASSIFIER.difficulty
-
         def judge(self, text):
             judged.append(len(text))
             return CLASSIFIER.judge(text)

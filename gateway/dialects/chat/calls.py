@@ -4,12 +4,10 @@ A new id opens a new call, whatever its index. A piece with no index continues t
 Every call gets an id, and a provider's own is never rewritten.
 """
 
-from secrets import token_hex
-
 from msgspec import Struct
 
 from gateway.core import codec
-from gateway.core.conversation import Call, Json
+from gateway.core.conversation import Call, Json, new_call_id
 from gateway.core.errors import BadAnswer
 
 MAX_CALLS = 1_000
@@ -43,7 +41,7 @@ class CallTracker:
             if len(self._calls) == MAX_CALLS:
                 raise BadAnswer(f"it made more than {MAX_CALLS} tool calls")
             freeform = not piece.get("function") and bool(piece.get("custom"))
-            call = _Open(len(self._calls), call_id or f"call_{token_hex(12)}", freeform)
+            call = _Open(len(self._calls), call_id or new_call_id(), freeform)
             self._calls.append(call)
         if type(index := piece.get("index")) is int:
             self._by_index[index] = call

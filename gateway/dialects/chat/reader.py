@@ -4,15 +4,13 @@ from collections import defaultdict
 from itertools import compress
 
 from gateway.core.answer import Event, Finish, Frame
-from gateway.core.conversation import Foreign, Json, Prompt, Reasoning, Text
+from gateway.core.conversation import REFUSAL, Foreign, Json, Prompt, Reasoning, Text
 from gateway.core.errors import BadAnswer
 from gateway.core.usage import Usage
 from gateway.core.warnings import Warnings
 from gateway.dialects.chat.calls import CallTracker, write_call
 from gateway.dialects.chat.reasoning import reasoning_text, seals, thinking_text
 from gateway.dialects.chat.usage import read_usage
-
-REFUSAL: Json = {"type": "refusal"}
 
 _FAILED = ("error", "insufficient_system_resource", "network_error", "abort")
 _REASONS = {

@@ -46,14 +46,15 @@ def read_usage(reported: Json) -> Usage | None:
 
 def write_usage(bill: Bill, reported: Json) -> Json:
     usage = bill.usage
+    prompt, completion = usage.all_input, usage.all_output
     inputs = {"cached_tokens": usage.cached_input}
     if usage.all_written:
         inputs["cache_write_tokens"] = usage.all_written
     outputs = {"reasoning_tokens": usage.reasoning}
     return {name: value for name, value in reported.items() if name not in _PROVIDER_COSTS} | {
-        "prompt_tokens": usage.all_input,
-        "completion_tokens": usage.all_output,
-        "total_tokens": usage.all_input + usage.all_output,
+        "prompt_tokens": prompt,
+        "completion_tokens": completion,
+        "total_tokens": prompt + completion,
         "prompt_tokens_details": _details(reported.get("prompt_tokens_details")) | inputs,
         "completion_tokens_details": _details(reported.get("completion_tokens_details")) | outputs,
         "cost": bill.cost / NANO,

@@ -8,13 +8,12 @@ import time
 
 from gateway.core import codec
 from gateway.core.answer import Event, Finish, Frame, assemble
-from gateway.core.conversation import Call, Foreign, Json, Reasoning, Text
+from gateway.core.conversation import REFUSAL, Call, Foreign, Json, Reasoning, Text
 from gateway.core.errors import RequestError
 from gateway.core.usage import Bill
 from gateway.dialects import sse
 from gateway.dialects.base import Reply
 from gateway.dialects.chat.calls import write_call
-from gateway.dialects.chat.reader import REFUSAL
 from gateway.dialects.chat.usage import write_usage
 from gateway.dialects.errors import openai_error
 

@@ -3,16 +3,22 @@
 Whatever of an item was not streamed is read when the item, or else the response, is done.
 """
 
-from secrets import token_hex
-
 from msgspec import Struct, structs
 
 from gateway.core.answer import Event, Finish, Frame
-from gateway.core.conversation import Call, Foreign, Json, Prompt, Reasoning, Text
+from gateway.core.conversation import (
+    REFUSAL,
+    Call,
+    Foreign,
+    Json,
+    Prompt,
+    Reasoning,
+    Text,
+    new_call_id,
+)
 from gateway.core.errors import BadAnswer
 from gateway.core.usage import Usage
 from gateway.core.warnings import Warnings
-from gateway.dialects.chat.reader import REFUSAL
 from gateway.dialects.fields import MAX_BLOCKS, given, type_of
 from gateway.dialects.responses import items
 from gateway.dialects.responses.usage import read_usage
@@ -147,7 +153,7 @@ class ResponsesReader:
 
     def _call(self, item: _Item, written: Json) -> Call:
         item.call, self._calls = self._calls, self._calls + 1
-        written["call_id"] = written.get("call_id") or f"call_{token_hex(12)}"
+        written["call_id"] = written.get("call_id") or new_call_id()
         return items.read_call(written, item.call, freeform=not self._native)
 
     def _rest(self, item: _Item, written: Json) -> list[Event]:

@@ -8,11 +8,10 @@ import time
 
 from gateway.core import codec
 from gateway.core.answer import Event, Finish, Frame, amended
-from gateway.core.conversation import Call, Foreign, Json, Text
+from gateway.core.conversation import REFUSAL, Call, Foreign, Json, Text
 from gateway.core.errors import RequestError
 from gateway.core.usage import Bill
 from gateway.dialects.base import Reply
-from gateway.dialects.chat.reader import REFUSAL
 from gateway.dialects.errors import openai_error
 from gateway.dialects.responses.items import kind_of, texts_of
 from gateway.dialects.responses.output import BUILT, Output

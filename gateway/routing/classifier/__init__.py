@@ -43,7 +43,7 @@ class Verdict(Struct, gc=False):
     task: Task
     confidence: float
     heavy: float  # the probability that the task is any of the heavy ones
-    gain: float  # raw difficulty: roughly, what a strong model adds to the chance of being right
+    wording: int  # the share of its difficulty that its words give
     sketch: Sketch
 
 
@@ -71,22 +71,26 @@ class Classifier:
         total = _SIGNS
         for features, scale in seen.blocks:
             total += scale * sum(filter(None, map(weight_of, features)))
-        *scores, words = _WIDE.unpack(((total & _MASK) ^ _SIGNS).to_bytes(_WIDE.size, "little"))
+        *scores, wording = _WIDE.unpack(((total & _MASK) ^ _SIGNS).to_bytes(_WIDE.size, "little"))
         best, per_logit = max(scores), self._per_logit
         odds = [exp((score - best) * per_logit) for score in scores]
         whole = sum(odds)
         task, heavy = TASKS[scores.index(best)], sum(compress(odds, _HEAVY)) / whole
-        if task == "math" and self._problem_gains and (problem := difficulty.word_problem(seen)):
-            gain: float = sum(map(mul, self._problem_gains, (1.0, *problem)))
-        else:
-            (size, numbers), (per_size, per_number) = difficulty.measures(seen), self._measure_gains
-            gain = words * _PER_GAIN + size * per_size + numbers * per_number
-            gain += heavy * (_HEAVY_GAIN + _BREVITY_GAIN * max(1 - seen.size / _BRIEF_BYTES, 0))
-        return Verdict(task, 1 / whole, heavy, gain, seen)
+        return Verdict(task, 1 / whole, heavy, wording, seen)
+
+    def gain(self, verdict: Verdict) -> float:
+        """Raw difficulty: roughly, what a strong model adds to the chance of being right."""
+        seen, by_problem = verdict.sketch, self._problem_gains
+        if verdict.task == "math" and by_problem and (problem := difficulty.word_problem(seen)):
+            return float(sum(map(mul, by_problem, (1.0, *problem))))
+        (size, numbers), (per_size, per_number) = difficulty.measures(seen), self._measure_gains
+        gain = verdict.wording * _PER_GAIN + size * per_size + numbers * per_number
+        brevity = max(1 - seen.size / _BRIEF_BYTES, 0)
+        return gain + verdict.heavy * (_HEAVY_GAIN + _BREVITY_GAIN * brevity)
 
     def difficulty(self, verdict: Verdict) -> float:
         """The share of mixed prompts that look easier than this one."""
-        raw, knots = verdict.gain, self._quantiles
+        raw, knots = self.gain(verdict), self._quantiles
         above = bisect_right(knots, raw)
         if above in (0, len(knots)):
             return float(above > 0)

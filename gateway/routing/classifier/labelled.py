@@ -9,6 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from gateway.config.files import read_text
+from gateway.core.errors import ConfigError
 from gateway.core.tasks import TASKS, Task
 
 _HEADER_REACH = 20  # rows of titles and notes that may sit above a header
@@ -80,11 +82,9 @@ def _truth(row: Row, column: str, where: str) -> int:
 
 def _rows(path: Path, columns: tuple[str, ...]) -> list[tuple[str, Row]]:
     try:
-        content = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ValueError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path}: not UTF-8; save it as CSV UTF-8 or JSON Lines") from error
+        content = read_text(path, most_bytes=None)
+    except ConfigError as error:
+        raise ValueError(str(error)) from None
     is_json = content.lstrip().startswith("{") or path.suffix.lower() in (".jsonl", ".json")
     found = _json_rows(content, path) if is_json else _csv_rows(content, path, columns)
     rows = [(f"{path}, line {line}", row) for line, row in found]

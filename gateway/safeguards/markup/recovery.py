@@ -6,14 +6,13 @@
 - A call written in reasoning may be a draft, so it is made only if the answer has no other.
 """
 
-import secrets
 from collections import defaultdict, deque
 from typing import Any
 
 from msgspec import Struct
 
 from gateway.core import codec
-from gateway.core.conversation import Call, Json, Prompt, Tool
+from gateway.core.conversation import Call, Json, Prompt, Tool, new_call_id
 from gateway.safeguards import schemas
 from gateway.safeguards.arguments import as_object
 from gateway.safeguards.markup.bodies import Untyped, Written, read_json
@@ -54,7 +53,7 @@ def recover(
         elif is_draft or (not prompt.tool_choice.parallel and (native or recovery.made)):
             recovery.refused += 1
         else:
-            call_id = f"call_{secrets.token_hex(12)}"
+            call_id = new_call_id()
             recovery.made.append(Call(call_id, found.name, codec.encode_text(arguments)))
     return recovery
 

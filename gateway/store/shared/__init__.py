@@ -8,5 +8,5 @@ try:
 except ImportError as error:
     raise SetupError(
         f"Postgres and Redis need the extra `postgres` ({error.name or 'a library'} is missing). "
-        'In a checkout: pip install ".[postgres]"'
+        "Install it with: pip install 'tallygate[postgres]'"
     ) from None

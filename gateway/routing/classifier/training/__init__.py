@@ -103,8 +103,8 @@ class Trainer:
             measure_gains=(float(per_size) + _SIZE_GAIN, float(per_number)),
             problem_gains=_problem_gains(Classifier(weights), outcomes),
         )
-        verdicts = map(Classifier(weights).judge, (row.text for row in [*traffic, *own]))
-        raw = [verdict.gain for verdict in verdicts]
+        fitted = Classifier(weights)
+        raw = [fitted.gain(fitted.judge(row.text)) for row in [*traffic, *own]]
         knots = np.quantile(raw, np.linspace(0, 1, _KNOTS))
         return structs.replace(weights, quantiles=knots.round(6).tolist())
 
