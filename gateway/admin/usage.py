@@ -17,7 +17,6 @@ from gateway.core.conversation import Json
 from gateway.core.errors import RequestError, invalid, quoted
 from gateway.core.money import format_usd
 from gateway.core.records import LedgerRow, Purpose, Status
-from gateway.pipeline.exchange import new_request_id
 from gateway.store.selection import Selection
 from gateway.store.tables import GROUPED
 
@@ -199,7 +198,6 @@ def _csv(name: str, columns: list[str], batches: AsyncIterator[list[Json]]) -> R
             yield lines(row.values() for row in rows)
 
     headers = {
-        "x-request-id": new_request_id(),
         "cache-control": "no-store",
         "content-disposition": f'attachment; filename="{name}.csv"',
     }

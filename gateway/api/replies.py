@@ -15,7 +15,6 @@ from gateway.dialects.body import parse_body
 from gateway.dialects.errors import openai_error
 from gateway.downstream.asgi import request_of
 from gateway.downstream.request import HungUp
-from gateway.pipeline.exchange import new_request_id
 from gateway.pipeline.services import Services
 
 MAX_BODY_BYTES = 2**20
@@ -32,7 +31,7 @@ async def json_body(request: Request) -> Json:
 
 
 def reply(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    headers = {"x-request-id": new_request_id(), "cache-control": "no-store", **(headers or {})}
+    headers = {"cache-control": "no-store", **(headers or {})}
     return Response(codec.encode(value), status, headers, "application/json")
 
 

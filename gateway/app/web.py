@@ -1,5 +1,7 @@
 """Which code serves a request: the lifecycle, or Starlette."""
 
+from collections.abc import Awaitable
+
 from starlette.applications import Starlette
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp
@@ -7,7 +9,7 @@ from starlette.types import ASGIApp
 from gateway.admin import routes as admin
 from gateway.api import me, models, own_providers, probes, responses
 from gateway.api.calls import CALLS, call
-from gateway.api.cors import allow_origin
+from gateway.api.cors import allow_origin, answer_preflight, is_preflight
 from gateway.api.replies import ERROR_HANDLERS
 from gateway.config.environment import variable
 from gateway.console import routes as console
@@ -21,14 +23,15 @@ from gateway.pipeline.services import Services
 def handler(services: Services, admin_digest: str, extra: list[BaseRoute]) -> Handler:
     others = _application(services, admin_digest, extra)
 
-    async def handle(request: Request) -> None:
+    def handle(request: Request) -> Awaitable[None]:
         settings = services.registry.snapshot.settings
         if origins := settings.cors_origins:
             allow_origin(request, origins)
+            if is_preflight(request):
+                return answer_preflight(request)
         if request.path in CALLS and request.method == "POST":
-            await call(services, request.path, request)
-        elif not request.ended:
-            await run_asgi(others, request, settings.max_body_bytes)
+            return call(services, request.path, request)
+        return run_asgi(others, request, settings.max_body_bytes)
 
     return handle
 

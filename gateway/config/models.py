@@ -56,6 +56,8 @@ class Model(Struct, frozen=True, eq=False):
     upstream: str
     facts: ModelFacts
     rank: int  # of its tier, from 0 for light
+    window: int | None  # of its context
+    costly: frozenset[str]  # the fields that a plan must allow
     abilities: frozenset[str]  # its features and input modalities
     tariff: Tariff
     dialect: DialectName
@@ -115,17 +117,20 @@ def resolve_model(
     facts = overlay(ModelFacts(), *known, spec)
     tariff = _tariff(spec.price, shipped.price if shipped else Price())
     _check_price(f"models.{name}.price", overlay(tariff.price, spec.price), facts, provider)
-    quirks = [provider.spec.quirks, *(model.quirks for model in known), spec.quirks]
+    shipped_quirks = (model.quirks for model in known)
+    quirks = overlay(provider.preset.quirks, provider.spec.quirks, *shipped_quirks, spec.quirks)
     return Model(
         name=name,
         provider=provider,
         upstream=upstream,
         facts=facts,
         rank=TIERS.index(facts.tier),
+        window=facts.context_window,
+        costly=frozenset(quirks.costly),
         abilities=frozenset([*facts.features, *facts.input]),
         tariff=tariff,
         dialect=spec.dialect or provider.spec.dialect or facts.dialect or provider.dialect,
-        quirks=overlay(provider.preset.quirks, *quirks),
+        quirks=quirks,
         timeouts=overlay(provider.spec.timeouts, spec.timeouts),
         safeguards=spec.safeguards,
         fallbacks=tuple(spec.fallbacks),

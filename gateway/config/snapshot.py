@@ -5,6 +5,7 @@ A snapshot never changes: `apply` makes the next one, or raises and leaves this 
 
 from collections.abc import Iterable, Mapping
 from copy import copy
+from typing import Any
 
 from catalog.schema import Rates
 from gateway.config.entries import SETTINGS_NAME, SHAPES, Entry, Kind
@@ -56,6 +57,7 @@ class Snapshot:
         self.key_holders: set[str] = set()
         self.own_models: dict[str, dict[str, Model]] = {}
         self.credits: dict[str, Credits] = {}
+        self.callers: dict[str, Any] = {}  # by key id: what follows from each, once it is used
         self._resolve_shared()
 
     def user(self, name: str) -> UserSpec | None:
@@ -64,7 +66,7 @@ class Snapshot:
 
     def apply(self, changes: list[Entry]) -> "Snapshot":
         new = copy(self)
-        new.entries = merge(self.entries, changes)
+        new.entries, new.callers = merge(self.entries, changes), {}
         kinds = {change.kind for change in changes}
         if kinds - _PER_USER:
             new._resolve_shared()

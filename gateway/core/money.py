@@ -1,6 +1,7 @@
 """Money is an integer of nano-dollars. No float ever holds a balance."""
 
 from decimal import ROUND_HALF_UP, Decimal
+from functools import lru_cache
 
 NANO = 10**9
 
@@ -9,8 +10,10 @@ def to_nano(usd: Decimal) -> int:
     return int((usd * NANO).to_integral_value(ROUND_HALF_UP))
 
 
+@lru_cache(64)  # a request shows its cost several times
 def format_usd(nano: int) -> str:
     """An exact decimal string, with no exponent and no trailing zeros."""
     if nano < 0:
         return f"-{format_usd(-nano)}"
-    return f"{nano // NANO}.{nano % NANO:09}".rstrip("0").rstrip(".")
+    digits = str(nano).zfill(10)
+    return f"{digits[:-9]}.{digits[-9:]}".rstrip("0").rstrip(".")

@@ -38,8 +38,8 @@ def fit_fields(body: Json, prompt: Prompt, target: Target) -> Json:
 
 
 def drop_costly(body: Json, target: Target) -> Json:
-    for field in sorted(body.keys() & target.model.quirks.costly):
-        if field not in target.allowed_fields:
+    if not target.model.costly.isdisjoint(body):
+        for field in sorted(target.model.costly.intersection(body) - target.allowed_fields):
             drop(body, field, target)
     return body
 

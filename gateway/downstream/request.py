@@ -5,6 +5,8 @@ client that has left is written to in vain, and without an error.
 """
 
 import asyncio
+import random
+import time
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Protocol
@@ -37,15 +39,18 @@ class Line(Protocol):
 
 
 class Request:
+    task: "asyncio.Task[None]"  # that serves it
+
     def __init__(self, line: Line, method: str, url: bytes, headers: Headers) -> None:
         parts = httptools.parse_url(url)
         path = (parts.path or b"/").decode(errors="replace")
+        self.id = _new_id()
         self.method = method
         self.path = unquote(path) if "%" in path else path
         self.query = parts.query or b""
         self.headers = headers
         self.line = line
-        self.extra_headers: Headers = {}  # for whatever response it gets
+        self.extra_headers = {"x-request-id": self.id}  # for whatever response it gets
         self.on_hang_up: Callable[[], None] | None = None
         self.keep_alive = False
         self.takes_chunks = False  # else it is HTTP/1.0, where a stream ends with its connection
@@ -143,3 +148,9 @@ class Request:
     def _end(self) -> None:
         self.ended, self._pieces, self.on_hang_up = True, [], None
         self.line.advance()
+
+
+def _new_id() -> str:
+    """It begins with the time, so that the ledger's index grows at one end."""
+    milliseconds = time.time_ns() // 1_000_000
+    return "req_" + (milliseconds << 64 | random.getrandbits(64)).to_bytes(14).hex()

@@ -28,7 +28,7 @@ class Server:
         self.now, self.date = time.monotonic(), formatdate(usegmt=True)
         self._handler = handler
         self._loop = asyncio.get_running_loop()
-        self._running: dict[Request, asyncio.Task[None]] = {}
+        self._running: set[Request] = set()
 
     async def listen(self, listener: socket.socket) -> None:
         self._accepting = await self._loop.create_server(
@@ -47,11 +47,12 @@ class Server:
             connection.transport.abort()
 
     def cut_short(self) -> None:
-        for task in self._running.values():
-            task.cancel()
+        for request in self._running:
+            request.task.cancel()
 
     def begin(self, request: Request) -> None:
-        self._running[request] = self._loop.create_task(self._serve(request))
+        self._running.add(request)
+        request.task = self._loop.create_task(self._serve(request))
 
     async def _serve(self, request: Request) -> None:
         try:
@@ -66,7 +67,7 @@ class Server:
             log.exception("%s %r met a fault in the gateway.", request.method, request.path[:200])
             _refuse(request, RequestError(500, "internal_error", "The gateway failed."))
         finally:
-            del self._running[request]
+            self._running.remove(request)
             if not request.ended:
                 request.line.transport.abort()  # so that half a response never looks whole
 
@@ -79,7 +80,7 @@ class Server:
     async def _wind_down(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
-            if not self.connections and all(task.done() for task in self._running.values()):
+            if not self.connections and all(request.task.done() for request in self._running):
                 return
             for connection in list(self.connections):
                 connection.wind_down()

@@ -13,7 +13,7 @@ from gateway.core.errors import RequestError, invalid
 from gateway.pipeline.alerts import BLOCKED, DOWNGRADED
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.job import Job
-from gateway.quota.allowance import Allowance, allowance_of
+from gateway.quota.allowance import Allowance
 from gateway.quota.reservation import (
     ORDINARY_OUTPUT,
     SHORTEST_OUTPUT,
@@ -45,11 +45,12 @@ async def admit(job: Job, dry: bool = False) -> Admission:
     least = ORDINARY_OUTPUT  # a whole answer from a cheaper model beats a cut one from this
     while True:
         now = time.time()
-        allowance = allowance_of(caller.payers, trace, exchange.snapshot, now)
+        allowance = caller.allowance(exchange.snapshot, trace, now)
         ask = _ask(job, lineup.model, now)
         outcome = await reserve(counters, allowance, ask, least, dry)
         if isinstance(outcome, Grant):
-            _note_balance(exchange, allowance, outcome.spent)
+            if outcome.balance is not None:
+                exchange.balance = outcome.balance + exchange.bill.cost
             return Admission(lineup.model, exchange.steps + 1, outcome, ask)
 
         limit = outcome.limit.limit if outcome.limit else None
@@ -106,7 +107,7 @@ def _ask(job: Job, model: Model, now: float) -> Ask:
 def _longest_answer(model: Model, prompt: Prompt, tokens: int) -> int | None:
     if prompt.endpoint != "conversation":
         return IMAGE_TOKENS if prompt.endpoint == "images" else 0
-    longest, window = model.facts.max_output, model.facts.context_window
+    longest, window = model.facts.max_output, model.window
     if window and (longest or window < UNKNOWN_CAP):
         return max(min(longest or window, window - tokens), SHORTEST_OUTPUT)
     return longest
@@ -116,16 +117,6 @@ def _searches(prompt: Prompt, allowed: frozenset[str]) -> bool:
     names = [tool.name for tool in prompt.tools if tool.kind == "hosted"]
     names += [name for name in allowed if prompt.body.get(name) not in (None, False)]
     return any("search" in name or name == "plugins" for name in names)
-
-
-def _note_balance(exchange: Exchange, allowance: Allowance, spent: list[int]) -> None:
-    rooms = [
-        bound.ceiling - used
-        for bound, used in zip(allowance.bounds, spent, strict=True)
-        if bound.limit.unit == "usd"
-    ]
-    if rooms:
-        exchange.balance = min(rooms) + exchange.bill.cost
 
 
 def _alert(exchange: Exchange, type: str, why: Refusal, allowance: Allowance, dry: bool) -> None:

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from gateway.core import codec
 from gateway.core.answer import Frame
-from gateway.core.errors import unavailable
+from gateway.core.errors import BadAnswer, unavailable
 from gateway.core.money import format_usd
 from gateway.core.records import AttemptReport, LedgerRow, Status, milliseconds
 from gateway.core.usage import Usage
@@ -19,7 +19,7 @@ from gateway.pipeline.relay import relay_for
 from gateway.pipeline.transfer import Transfer
 from gateway.safeguards.reasoning import fit_reasoning
 from gateway.store.journal import Settlement
-from gateway.upstream.failures import Failure
+from gateway.upstream.failures import Failure, from_bad_answer
 
 MAX_QUEUE_SECONDS = 30
 
@@ -81,7 +81,7 @@ class Attempt:
             warnings.add("output_capped", f"{grant.cap} tokens for {why}")
         allowed = self._exchange.caller.plan.allowed_fields
         if self.model.provider.owner:  # it is their own account
-            allowed = frozenset(self.model.quirks.costly)
+            allowed = self.model.costly
         target = Target(self.model, grant.cap, warnings, allowed, job.thinking_off, self._longest)
         return codec.encode(self._transfer.client.render(prompt, target))
 
@@ -102,6 +102,9 @@ class Attempt:
             except Failure as failure:
                 health.failed(model, key, failure)
                 raise
+            except BadAnswer as bad:
+                health.failed(model, key, blamed := from_bad_answer(model.provider, bad, body))
+                raise blamed from None
             health.succeeded(model, key, meter.silence)
         finally:
             health.gate.leave()

@@ -12,6 +12,7 @@ from gateway.config.plans import Plan, resolve_plan
 from gateway.config.schema import KeyRequest, KeySpec, PlanSpec, UserSpec
 from gateway.config.snapshot import Entries, Snapshot
 from gateway.core.errors import RequestError, invalid, quoted
+from gateway.quota.allowance import Allowance, allowance_of
 from gateway.routing.needs import Access
 from gateway.store.registry import Registry
 
@@ -29,6 +30,16 @@ class Caller(Struct):
     plan: Plan
     payers: list[tuple[str, Plan]]  # everyone whose limits apply
     access: Access
+    _allowance: Allowance | None = None
+
+    def allowance(self, snapshot: Snapshot, trace: str, now: float) -> Allowance:
+        """The same until the minute turns, unless a limit is on each agent task."""
+        known = self._allowance
+        if known and known.periods is snapshot.calendar.periods(now):
+            return known
+        fresh = allowance_of(self.payers, trace, snapshot, now)
+        self._allowance = None if any(account.trace for account in fresh.accounts) else fresh
+        return fresh
 
 
 def digest(key: str) -> str:
@@ -51,16 +62,17 @@ def presented_key(headers: dict[str, str]) -> str:
 def authenticate(snapshot: Snapshot, headers: dict[str, str]) -> Caller:
     secret = presented_key(headers)
     entry = snapshot.keys_by_digest.get(digest(secret))
+    caller = _holder(snapshot, entry) if entry else None
     if not secret:
         cause = "No API key was sent. Send one as `Authorization: Bearer KEY`."
-    elif entry is None or not snapshot.user(entry.spec.user):
+    elif caller is None:
         cause = "This API key is not valid."
-    elif entry.spec.revoked_at:
+    elif caller.key.revoked_at:
         cause = "This API key was revoked."
-    elif entry.spec.expires_at and entry.spec.expires_at.timestamp() <= time.time():
+    elif (end := caller.key.expires_at) and end.timestamp() <= time.time():
         cause = "This API key has expired."
     else:
-        return _caller(snapshot, entry.name, entry.spec, entry.spec.user)
+        return caller
     raise RequestError(401, "invalid_api_key", cause)
 
 
@@ -87,6 +99,13 @@ async def as_end_user(registry: Registry, caller: Caller, end_user: str) -> Call
         message = f"The user {quoted(name)} exists, and is not an end user of this key's."
         raise RequestError(403, "user_not_allowed", message, param="user")
     return _caller(registry.snapshot, caller.key_id, caller.key, name)
+
+
+def _holder(snapshot: Snapshot, key: Entry) -> Caller | None:
+    caller: Caller | None = snapshot.callers.get(key.name)
+    if caller is None and snapshot.user(key.spec.user):
+        caller = snapshot.callers[key.name] = _caller(snapshot, key.name, key.spec, key.spec.user)
+    return caller
 
 
 def _owner_of(snapshot: Snapshot, name: str) -> str | None:
@@ -117,7 +136,7 @@ def _caller(snapshot: Snapshot, key_id: str, key: KeySpec, name: str) -> Caller:
     user: UserSpec = snapshot.entries["users"][name].spec
     plan = snapshot.plans[user.plan]
     payers = [(name, plan)]
-    owner = _owner_of(snapshot, name) if ":" in name else None
+    owner = _owner_of(snapshot, name)
     if owner and (service := snapshot.user(owner)):
         payers.append((owner, snapshot.plans[service.plan]))
     own_models = snapshot.own_models.get(name, {}) if plan.spec.own_keys else {}

@@ -88,10 +88,7 @@ async def inspect(exchange: Exchange, prompt: Prompt) -> Choice:
     return choice
 
 
-async def consult_judge(exchange: Exchange, choice: Choice) -> None:
-    judge = choice.route.spec.judge if choice.route else None
-    if not judge:
-        return
+async def consult_judge(exchange: Exchange, choice: Choice, judge: str) -> None:
     prompt, reading = choice.query.needs.prompt, choice.reading
     unsure = reading.doubt in _JUDGEABLE if reading.doubt else reading.confidence < UNSURE_BELOW
     if not unsure or prompt.in_tool_loop:
@@ -191,7 +188,7 @@ async def _recall_session(exchange: Exchange, choice: Choice, prompt: Prompt) ->
         text = message.text
         opening.append(text[:OPENING_CHARACTERS] + text[OPENING_CHARACTERS:][-OPENING_CHARACTERS:])
     parts = [exchange.caller.user, prompt.model, named or "", *opening]
-    choice.session = hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
+    choice.session = hashlib.blake2s("\0".join(parts).encode(errors="replace")).hexdigest()
     if named or len(opening) < len(prompt.messages):
         previous = await exchange.services.sessions.get(choice.session)
         choice.query.previous = previous.decode() if previous else None

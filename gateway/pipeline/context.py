@@ -21,7 +21,7 @@ UNKNOWN_WINDOW = 32_000
 
 async def counted_exactly(exchange: Exchange, lineup: Lineup) -> Lineup:
     needs, model = lineup.query.needs, lineup.model
-    window = model.facts.context_window
+    window = model.window
     if not window or needs.tokens < window * EXACT_FROM:
         return lineup
     counts = await exchange.services.vocabulary.count(needs.prompt)
@@ -45,9 +45,9 @@ async def make_room(exchange: Exchange, query: Query, route: Route | None) -> No
     if not query.needs.is_tight(model):
         return
     while route and lineup.advance():  # none has room, so lose the least: aim for the largest
-        model = max(model, lineup.model, key=lambda one: one.facts.context_window or 0)
+        model = max(model, lineup.model, key=lambda one: one.window or 0)
     prompt = query.needs.prompt
-    target = int((model.facts.context_window or 0) * COMPACT_TO)
+    target = int((model.window or 0) * COMPACT_TO)
     result = await compacted(exchange, prompt, target)
     if result.shortened or result.summarised:
         before = query.needs.tokens
@@ -58,7 +58,7 @@ async def make_room(exchange: Exchange, query: Query, route: Route | None) -> No
 async def compacted(exchange: Exchange, prompt: Prompt, target: int) -> Compacted:
     vault, user = exchange.services.vault, exchange.caller.user
     probe = errand(prompt.model, [Message("user", [Text("")])], cap=1)
-    window = light_lineup(exchange, probe).model.facts.context_window or UNKNOWN_WINDOW
+    window = light_lineup(exchange, probe).model.window or UNKNOWN_WINDOW
 
     async def summarise(messages: list[Message], cap: int) -> str:
         return await ask_light(exchange, "summary", errand(prompt.model, messages, cap))

@@ -78,8 +78,8 @@ def _has_another_key(job: Job, model: Model, swaps: int) -> bool:
 
 def _advance(job: Job, model: Model, failure: Failure) -> bool:
     if failure.kind == "overflow":
-        window = model.facts.context_window or 0
-        return job.lineup.advance(lambda other: (other.facts.context_window or 0) > window)
+        window = model.window or 0
+        return job.lineup.advance(lambda other: (other.window or 0) > window)
     return job.lineup.advance()
 
 
@@ -109,10 +109,12 @@ def _announce(job: Job, failed: dict[Model, Failure]) -> None:
         report.downgraded_from = lineup.downgraded_from.name
         if exchange.request.started:
             exchange.warnings.add("downgraded", f"from {report.downgraded_from}")
-    if passed := [other.name for other in (*lineup.ailing, *failed) if other is not model]:
-        report.reason = f"{lineup.reason}; fallback from {passed[0]}"
-        exchange.warnings.add("fallback", f"from {passed[0]}")
-    if (window := model.facts.context_window) and job.prompt.endpoint == "conversation":
+    for passed in (*lineup.ailing, *failed):
+        if passed is not model:
+            report.reason = f"{lineup.reason}; fallback from {passed.name}"
+            exchange.warnings.add("fallback", f"from {passed.name}")
+            break
+    if (window := model.window) and job.prompt.endpoint == "conversation":
         exchange.context_used = min(job.needs.tokens / window, 1)
         if exchange.context_used >= NEARLY_FULL and job.lineup.safeguards(model).check_context:
             exchange.warnings.add("context_nearly_full", f"{job.needs.tokens} of {window} tokens")

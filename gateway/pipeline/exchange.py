@@ -1,10 +1,9 @@
 """One client's request and our response to it: what is known so far, and the way back."""
 
 import asyncio
-import random
 import time
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import lru_cache
 from urllib.parse import quote
 
 from gateway.config.models import Model
@@ -40,7 +39,7 @@ class Exchange:
         self.request = request
         self.headers = request.headers
         self.began = time.monotonic()
-        self.id = new_request_id()
+        self.id = request.id
         self.report = RequestReport(
             request_id=self.id, trace_id=None, started_at=time.time(), path=path
         )
@@ -62,7 +61,6 @@ class Exchange:
         self._written_at = self.began
         self._keep_alive: asyncio.TimerHandle | None = None
 
-    @property
     def elapsed_ms(self) -> float:
         return milliseconds(time.monotonic() - self.began)
 
@@ -77,10 +75,10 @@ class Exchange:
             self.warnings.add("usage_estimated")
 
     def watch(self) -> None:
-        """From now on, cancel the calling task if the client hangs up."""
+        """From now on, cancel the request's task if the client hangs up."""
         if self.request.fault:
             raise self.request.fault
-        self.request.on_hang_up = partial(self._hang_up, asyncio.current_task())
+        self.request.on_hang_up = self._hang_up
 
     def expect_stream(self) -> None:
         self.report.stream = True
@@ -119,10 +117,10 @@ class Exchange:
             self._written_at = time.monotonic()
         return self.request.write(data)
 
-    def _hang_up(self, task: "asyncio.Task[object] | None") -> None:
+    def _hang_up(self) -> None:
         self.hung_up = True
-        if task and not self.finishing:
-            task.cancel()
+        if not self.finishing:
+            self.request.task.cancel()
 
     def _speak_up(self) -> None:
         """Proxies drop a connection that says nothing."""
@@ -135,7 +133,7 @@ class Exchange:
 
     def _headers(self, whole: bool) -> Headers:
         report, cost = self.report, self.bill.cost
-        headers = {"x-request-id": self.id}
+        headers = Headers()
         if self.dialect.name == "messages":
             headers["request-id"] = self.id  # where Anthropic's SDKs look
         if report.model:
@@ -160,11 +158,7 @@ class Exchange:
         return headers
 
 
-def new_request_id() -> str:
-    """It begins with the time, so that the ledger's index grows at one end."""
-    return f"req_{time.time_ns() // 1_000_000:012x}{random.getrandbits(64):016x}"
-
-
+@lru_cache(1_024)
 def _header(text: str) -> str:
     if not (text.isascii() and text.isprintable()):
         text = quote(text, _PRINTABLE, errors="replace")

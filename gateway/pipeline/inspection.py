@@ -87,7 +87,7 @@ async def _size(exchange: Exchange, written: Prompt, choice: Choice) -> Json:
     counts = await exchange.services.vocabulary.count(prompt) if model.quirks.tokenizer else None
     each = counts.messages if counts else [message_tokens(turn) for turn in prompt.messages]
     total = counts.total if counts else sum(each) + overhead_tokens(prompt)
-    window = model.facts.context_window
+    window = model.window
     return {
         "model": model.name,
         "input_tokens": total,

@@ -85,7 +85,8 @@ async def answer(exchange: Exchange, prompt: Prompt) -> None:
     cache = Cache.of(exchange, choice)
     if cache and (replay := await cache.replay()):
         return await replay.deliver()
-    await choosing.consult_judge(exchange, choice)
+    if choice.route and choice.route.spec.judge:
+        await choosing.consult_judge(exchange, choice, choice.route.spec.judge)
     if pictures.wants_picture(exchange, choice):
         picture = await pictures.draw(exchange, choice.query.needs.prompt)
         return await say(exchange, prompt, exchange.report.model or prompt.model, picture)

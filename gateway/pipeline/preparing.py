@@ -35,7 +35,9 @@ def guard_account(exchange: Exchange, prompt: Prompt) -> Prompt:
     if FILE_IDS not in allowed and _names_a_file(prompt.messages):
         message = "Your plan does not allow file ids. Send the file's content instead."
         raise RequestError(400, "field_not_allowed", message, param=FILE_IDS)
-    barred = {tool.name for tool in prompt.tools if tool.kind == "hosted"} - allowed
+    barred = (
+        prompt.tools and {tool.name for tool in prompt.tools if tool.kind == "hosted"} - allowed
+    )
     if not barred:
         return prompt
     kept = [tool for tool in prompt.tools if tool.kind != "hosted" or tool.name in allowed]

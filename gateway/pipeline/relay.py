@@ -85,7 +85,7 @@ class Relay:
         else:
             [(frame, events)] = self._ready + self._tail
             data = self._writer.whole(frame, events + self.held if self.held else events, bill)
-            exchange.report.first_output_ms = exchange.elapsed_ms
+            exchange.report.first_output_ms = exchange.elapsed_ms()
         if exchange.on_answer:
             await exchange.on_answer(self._writer)
         if stream:
@@ -96,7 +96,7 @@ class Relay:
     def commit(self) -> None:
         self.committed = True
         self._exchange.writer = self._writer
-        self._exchange.report.first_output_ms = self._exchange.elapsed_ms
+        self._exchange.report.first_output_ms = self._exchange.elapsed_ms()
         self._exchange.open_stream()
 
 

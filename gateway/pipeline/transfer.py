@@ -39,18 +39,13 @@ class Transfer:
         self._model = model
         self._relay = relay
         self._meter = meter
-        self._watchdog = Watchdog(self.timeouts, self._streams, self._checkpoint)
+        self._watchdog = Watchdog(
+            job.exchange.request.task, self.timeouts, self._streams, self._checkpoint
+        )
         self._secret: bytes | None = None
 
     async def run(self, body: bytes, key: str) -> None:
-        """Raises a Failure unless the whole answer came."""
-        try:
-            await self._ask(body, key)
-            self._relay.end(self.reader.end() if self._streams else [])
-        except BadAnswer as bad:
-            raise failures.from_bad_answer(self._model.provider, bad, body) from None
-
-    async def _ask(self, body: bytes, key: str) -> None:
+        """Raises a Failure or a BadAnswer unless the whole answer came."""
         upstream, provider = self._exchange.services.upstream, self._model.provider
         self._secret = failures.as_secret(key)
         try:
@@ -66,6 +61,7 @@ class Transfer:
         except TimeoutError:
             self._exchange.abandon()
             raise asyncio.CancelledError from None
+        self._relay.end(self.reader.end() if self._streams else [])
 
     def _headers(self, key: str) -> dict[str, str]:
         headers = provider_headers(self.client, self._model.provider, key)

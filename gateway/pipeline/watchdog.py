@@ -1,6 +1,7 @@
 """A call's timeouts and checkpoints, on one timer that is not touched for each chunk."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from typing import Self
@@ -18,13 +19,20 @@ CLOSE_SECONDS = 0.25  # after the terminator, for the connection to be reusable
 class Watchdog:
     """Raises a Failure when the provider is late, and TimeoutError when the client is."""
 
-    def __init__(self, timeouts: Timeouts, stream: bool, checkpoint: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        task: "asyncio.Task[None]",
+        timeouts: Timeouts,
+        stream: bool,
+        checkpoint: Callable[[], object],
+    ) -> None:
         self.writing = False
+        self._task = task
         self._timeouts = timeouts
         self._has_output = False
         self._stream = stream
         self._checkpoint = checkpoint
-        self._end_by = float("inf")
+        self._end_by = math.inf
         self._cause = ""
 
     def heard(self, output: bool) -> None:
@@ -42,12 +50,10 @@ class Watchdog:
             self._arm(time.monotonic())
 
     def __enter__(self) -> Self:
-        task = asyncio.current_task()
-        assert task
-        self._task, self._cancelling = task, task.cancelling()
+        self._cancelling = self._task.cancelling()
         self._began = self._heard = now = time.monotonic()
         self._next_checkpoint = now + FIRST_CHECKPOINT_SECONDS
-        self._timer = task.get_loop().call_later(FIRST_CHECKPOINT_SECONDS, self._wake)
+        self._timer = self._task.get_loop().call_later(FIRST_CHECKPOINT_SECONDS, self._wake)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:

@@ -47,7 +47,9 @@ class _Balance:
                     self.marks[window] = list(self.total)
             self.periods = periods
 
-    def used(self, check: Check) -> tuple[int, int]:
+    def used(self, check: Check, periods: Periods) -> tuple[int, int]:
+        if periods is not self.periods:
+            self.turn_to(periods)
         at = check.spent
         spent = self.total[at] - self.marks[check.window][at] if check.window else 0
         return spent, self.held[check.held]
@@ -61,17 +63,20 @@ class MemoryCounters:
         self._loading = asyncio.Lock()
 
     async def reserve(self, hold: Hold, checks: Sequence[Check], periods: Periods) -> Standing:
-        balances = await self._open(hold.accounts, periods)
-        standing = self._standing(checks)
+        if not all(map(self._balances.__contains__, hold.accounts)):
+            await self._open(hold.accounts, periods)
+        standing = self._standing(checks, periods)
         if standing.granted:
-            for balance in balances:
+            for account in hold.accounts:
+                self._balances.move_to_end(account)
+                balance = self._balances[account]
                 balance.holds += 1
                 balance.held = [*map(add, balance.held, hold.demand)]
         return standing
 
     async def peek(self, checks: Sequence[Check], periods: Periods) -> Standing:
         await self._open([check.account for check in checks], periods)
-        return self._standing(checks)
+        return self._standing(checks, periods)
 
     async def settle(
         self, settled: Sequence[tuple[Hold, LedgerRow | None]], periods: Periods
@@ -85,15 +90,15 @@ class MemoryCounters:
                 if row:
                     balance.total = [*map(add, balance.total, spend_of(row))]
 
-    def _standing(self, checks: Sequence[Check]) -> Standing:
+    def _standing(self, checks: Sequence[Check], periods: Periods) -> Standing:
         used, granted = [], True
         for check in checks:
-            spent, held = self._balances[check.account].used(check)
+            spent, held = self._balances[check.account].used(check, periods)
             used.append((spent, held))
             granted = granted and passes(check, spent, held)
         return Standing(granted, used)
 
-    async def _open(self, accounts: Sequence[Account], periods: Periods) -> list[_Balance]:
+    async def _open(self, accounts: Sequence[Account], periods: Periods) -> None:
         # An account that is absent has no call running, so its rows are all in the ledger.
         while absent := [account for account in accounts if account not in self._balances]:
             async with self._loading:
@@ -101,12 +106,6 @@ class MemoryCounters:
                     balance = _Balance(await self._load(absent[0], periods), periods)
                     self._make_room(accounts)
                     self._balances[absent[0]] = balance
-        balances = []
-        for account in accounts:
-            self._balances.move_to_end(account)
-            balances.append(balance := self._balances[account])
-            balance.turn_to(periods)
-        return balances
 
     def _make_room(self, wanted: Sequence[Account]) -> None:
         if len(self._balances) >= self._most:

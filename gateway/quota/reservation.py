@@ -58,7 +58,7 @@ class Grant(Struct):
     hold: Hold
     cap: int | None
     limit: Bound | None  # the one that lowered the cap
-    spent: list[int]  # for each bound of the allowance
+    balance: int | None  # of the tightest money limit, before this call
 
 
 class Refusal(Struct):
@@ -75,8 +75,10 @@ class _Quote:
         dearest_out = max(each.output, each.reasoning, each.audio_output * ask.audio_output)
         extras = ask.images * each.image + ask.searches * each.search
         self.ask = ask
-        self._fixed = card.at_service_tier(ask.input_tokens * dearest_in, ask.service_tier) + extras
-        self._step = card.at_service_tier(ask.n * dearest_out, ask.service_tier)
+        prompt, step = ask.input_tokens * dearest_in, ask.n * dearest_out
+        if tier := ask.service_tier:
+            prompt, step = card.at_service_tier(prompt, tier), card.at_service_tier(step, tier)
+        self._fixed, self._step = prompt + extras, step
 
     def demand(self, cap: int) -> Demand:
         ask = self.ask
@@ -116,8 +118,7 @@ async def reserve(
         else:
             standing = await counters.reserve(hold, checks, allowance.periods)
         if standing.granted:
-            spent = [spent for spent, _ in standing.used[: len(allowance.bounds)]]
-            return Grant(hold, cap, capped_by, spent)
+            return Grant(hold, cap, capped_by, _balance(allowance, standing))
 
         if refusal := _refusal(allowance, checks, standing, ask.cappable):
             return refusal
@@ -149,6 +150,15 @@ def _checks(allowance: Allowance, ask: Ask, demand: Demand, share: int) -> list[
     for account, most in allowance.concurrency:
         checks.append(Check(account, None, REQUESTS, REQUESTS, most, turn))
     return checks
+
+
+def _balance(allowance: Allowance, standing: Standing) -> int | None:
+    tightest = None
+    for at, bound in enumerate(allowance.bounds):
+        room = bound.ceiling - standing.used[at][0]
+        if bound.limit.unit == "usd" and (tightest is None or room < tightest):
+            tightest = room
+    return tightest
 
 
 def _is_cappable(bound: Bound) -> bool:

@@ -5,6 +5,7 @@ The order is worked out only as far as it is read, so a large catalog costs a re
 
 import random
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Protocol
 
@@ -70,7 +71,7 @@ class Candidates:
             return self._named_and_fallbacks()
         if route.strategy == "task":
             rank = query.intent.rank if query.intent else LIGHT
-            tiers = (self.cheapest_first(route.by_rank[near]) for near in _NEAREST[rank])
+            tiers = map(self.cheapest_first, map(route.by_rank.__getitem__, _NEAREST[rank]))
             return chain(self.favourites(route), chain.from_iterable(tiers))
         if route.strategy == "cheapest":
             return self.cheapest_first(route.models)
@@ -118,8 +119,7 @@ class Candidates:
         return kept + tabled if in_loop else tabled + kept
 
     def cheapest_first(self, models: Iterable[Model]) -> list[Model]:
-        needs, now = self.query.needs, self.query.now
-        return sorted(models, key=lambda model: needs.likely_cost(model, now))
+        return sorted(models, key=partial(self.query.needs.likely_cost, self.query.now))
 
     def why_out(self, model: Model) -> str | None:
         needs = self.query.needs
@@ -143,7 +143,7 @@ class Candidates:
         allowed = [model for model in considered if not self._why_forbidden(model)]
         capable = [model for model in allowed if not why_incapable(model, self.query.needs)]
         if capable:
-            largest = max(capable, key=lambda model: model.facts.context_window or 0)
+            largest = max(capable, key=lambda model: model.window or 0)
             message = f"The prompt fits no allowed model: {largest.name} {self.why_out(largest)}."
             return RequestError(400, "context_length_exceeded", message, param="messages")
         whys = "; ".join(f"{m.name} {self.why_out(m)}" for m in (allowed or considered)[:5])

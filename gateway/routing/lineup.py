@@ -43,9 +43,9 @@ class Lineup:
             if to_rank is None
             else self._candidates.downgrade_pool(to_rank)
         )
-        price = needs.likely_cost(dear, now)
+        price = needs.likely_cost(now, dear)
         line = self._candidates.in_order(
-            model for model in pool if needs.likely_cost(model, now) < price
+            model for model in pool if needs.likely_cost(now, model) < price
         )
         if not self._take(line):
             return False

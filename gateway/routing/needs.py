@@ -29,14 +29,14 @@ class Needs(Struct):
                 min(prompt.max_output or TYPICAL_OUTPUT, TYPICAL_OUTPUT) * prompt.n
             )
 
-    def likely_cost(self, model: Model, now: float) -> int:
+    def likely_cost(self, now: float, model: Model) -> int:
         each = model.tariff.card(now).prices(self.tokens)
         images = self.prompt.n * each.image if self.prompt.endpoint == "images" else 0
         return self.tokens * each.input + self.typical_output * each.output + images
 
     def is_tight(self, model: Model) -> bool:
         """Whether the prompt may fit, but with little or no room for the answer."""
-        window = model.facts.context_window
+        window = model.window
         if window is None or self.prompt.endpoint != "conversation":
             return False
         return self.tokens + min(self.typical_output, window // 10) > window
@@ -70,7 +70,7 @@ def why_incapable(model: Model, needs: Needs) -> str | None:
 
 
 def why_too_small(model: Model, needs: Needs) -> str | None:
-    window = model.facts.context_window
+    window = model.window
     if window is None or needs.tokens <= window or needs.prompt.endpoint != "conversation":
         return None
     # A borderline prompt is left to the provider, unless it would cut the prompt without a word.

@@ -90,7 +90,7 @@ class Upstream:
         idle = self._idle.get(origin)
         while idle:
             connection = idle.pop()
-            if connection.is_open and (not origin.guarded or self._still_allowed(connection)):
+            if connection.is_open() and (not origin.guarded or self._still_allowed(connection)):
                 return connection
             connection.transport.abort()
         return None

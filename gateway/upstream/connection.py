@@ -51,7 +51,6 @@ class Connection(asyncio.Protocol):
         self._complete = True  # no response is expected
         self._reusable = self._paused = False
 
-    @property
     def is_open(self) -> bool:
         return self._parser is not None and not self.transport.is_closing()
 
@@ -69,7 +68,7 @@ class Connection(asyncio.Protocol):
         self.status, self.headers, self._inflater = 0, {}, None
         self._received, self._unread, self._sent = 0, 0, len(body)
         self._complete = self._reusable = False
-        if self.is_open:
+        if self.is_open():
             self.transport.writelines((head, body))
         while not self.status:
             await self._more("it gave no answer")
@@ -112,7 +111,7 @@ class Connection(asyncio.Protocol):
 
     async def read_all(self) -> bytes:
         pieces, most = [], MAX_ANSWER_BYTES if self.status == 200 else MAX_ERROR_BYTES
-        while not self.ended:
+        while self._pieces or not self._complete:
             pieces.append(await self.read(most))
         return b"".join(pieces)
 
@@ -121,7 +120,7 @@ class Connection(asyncio.Protocol):
 
     def __exit__(self, *_: object) -> None:
         """Give it back. One with an answer still coming is cut, which cancels the answer."""
-        sent = self.is_open and not self.transport.get_write_buffer_size()
+        sent = self.is_open() and not self.transport.get_write_buffer_size()
         # A refusal may come before the upload has left buffers that we cannot see into.
         sent = sent and (self.status == 200 or self._sent < LARGE_REQUEST_BYTES)
         if self._release and sent and self._reusable and self.ended:

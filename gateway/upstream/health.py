@@ -38,6 +38,10 @@ class ProviderHealth:
     def is_open(self) -> bool:
         return self._failures >= TRIP_AFTER and time.monotonic() < self._open_until
 
+    def is_well(self, model: Model) -> bool:
+        untroubled = not self._failures and not self._resting
+        return untroubled or (not self.is_open and bool(self.fresh_keys(model)))
+
     def fresh_keys(self, model: Model) -> list[str]:
         keys = self.provider.keys or ("",)
         if not self._resting:
@@ -116,6 +120,9 @@ class Health:
         self._own: LRUCache[str, ProviderHealth] = LRUCache(MAX_OWN_PROVIDERS)
 
     def of(self, provider: Provider) -> ProviderHealth:
+        health = self._operators.get(provider.name)
+        if health and health.provider is provider:
+            return health
         known = self._own if provider.owner else self._operators
         health = known.get(provider.id)
         if health is None or health.provider is not provider:
@@ -131,8 +138,7 @@ class Health:
         return health
 
     def is_well(self, model: Model) -> bool:
-        health = self.of(model.provider)
-        return not health.is_open and bool(health.fresh_keys(model))
+        return self.of(model.provider).is_well(model)
 
     def latency(self, model: Model) -> float:
         return self.of(model.provider).latency(model)

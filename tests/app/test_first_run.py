@@ -76,7 +76,7 @@ def test_the_metrics_key_opens_metrics_alone_and_cors_is_opt_in(start, gate):
     paths = ("/metrics", "/admin/v1/users", "/healthz", "/readyz")
     assert [gateway.http.get(p, headers=scraper).status_code for p in paths] == [200, 401, 200, 200]
     asked = [gateway.http.options(p, headers=origin) for p in ("/v1/chat/completions", paths[1])]
-    assert ["access-control-allow-origin" in response.headers for response in asked] == [
-        True,
-        False,
-    ]
+    asked += [gateway.user().chat(headers={"origin": at}) for at in (origin["origin"], "https://x")]
+    allowed = [response.headers.get("access-control-allow-origin") for response in asked]
+    assert allowed == ["https://app.example", None, "https://app.example", None]
+    assert asked[2].headers["access-control-expose-headers"] == "*"

@@ -39,7 +39,7 @@ def test_files_read_alike_however_they_were_saved(tmp_path, content):
         ("text,task\n", "holds no prompts"),
         ('{"text": "hi", "task": "chat"}\n{"text": \n', "line 2: not a JSON object"),
         ('{"text": 5, "task": "chat"}', "line 1: `text` must hold the prompt"),
-        ("text,task\n你好,chat\n".encode("gbk"), "not UTF-8; save it as CSV UTF-8"),
+        ("text,task\n你好,chat\n".encode("gbk"), "not all UTF-8 text; save it as UTF-8"),
     ],
 )
 def test_a_bad_row_is_named(tmp_path, content, message):

@@ -8,7 +8,7 @@ from gateway.core.money import NANO, to_nano
 from gateway.core.usage import Bill, Usage, count, from_totals
 
 # What the operator pays is not the client's business.
-_PROVIDER_COSTS = ("cost_details", "cost_in_usd_ticks", "is_byok", "estimated_cost")
+_PROVIDER_COSTS = frozenset({"cost_details", "cost_in_usd_ticks", "is_byok", "estimated_cost"})
 
 
 def read_usage(reported: Json) -> Usage | None:
@@ -51,7 +51,9 @@ def write_usage(bill: Bill, reported: Json) -> Json:
     if usage.all_written:
         inputs["cache_write_tokens"] = usage.all_written
     outputs = {"reasoning_tokens": usage.reasoning}
-    return {name: value for name, value in reported.items() if name not in _PROVIDER_COSTS} | {
+    for name in _PROVIDER_COSTS.intersection(reported):
+        del reported[name]
+    return reported | {
         "prompt_tokens": prompt,
         "completion_tokens": completion,
         "total_tokens": prompt + completion,
