@@ -9,7 +9,7 @@ from gateway.dialects.images import IMAGES
 from gateway.dialects.messages import MESSAGES, MESSAGES_TO_COUNT
 from gateway.dialects.responses import RESPONSES
 from gateway.downstream.request import Request
-from gateway.pipeline import conversations, inspection
+from gateway.pipeline import previews, stored_responses
 from gateway.pipeline.caller import Caller
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.lifecycle import Work, answer, serve
@@ -17,15 +17,15 @@ from gateway.pipeline.services import Services
 
 CALLS: dict[str, tuple[Dialect, Work]] = {
     "/v1/chat/completions": (CHAT, answer),
-    "/v1/responses": (RESPONSES, conversations.respond),
-    "/v1/responses/input_tokens": (RESPONSES, conversations.count_input),
+    "/v1/responses": (RESPONSES, stored_responses.respond),
+    "/v1/responses/input_tokens": (RESPONSES, stored_responses.count_input),
     "/v1/messages": (MESSAGES, answer),
-    "/v1/messages/count_tokens": (MESSAGES_TO_COUNT, inspection.count_tokens),
+    "/v1/messages/count_tokens": (MESSAGES_TO_COUNT, previews.count_tokens),
     "/v1/embeddings": (EMBEDDINGS, answer),
     "/v1/images/generations": (IMAGES, answer),
-    "/v1/route": (CHAT, inspection.explain),
-    "/v1/count_tokens": (CHAT, inspection.count_tokens),
-    "/v1/compact": (CHAT, inspection.compact),
+    "/v1/route": (CHAT, previews.explain),
+    "/v1/count_tokens": (CHAT, previews.count_tokens),
+    "/v1/compact": (CHAT, previews.compact),
 }
 
 

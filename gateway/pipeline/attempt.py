@@ -1,4 +1,4 @@
-"""One call to one provider: prepare, wait for a turn, transfer, and on every way out, settle."""
+"""One call to one provider: render, wait for a turn, transfer, and on every way out, settle."""
 
 import asyncio
 import time
@@ -49,7 +49,7 @@ class Attempt:
     async def run(self) -> None:
         exchange, paid = self._exchange, self._exchange.bill
         try:
-            body = await asyncio.to_thread(self._prepare) if exchange.is_large else self._prepare()
+            body = await asyncio.to_thread(self._render) if exchange.is_large else self._render()
             await self._call(body)
         except Failure as failure:
             await self._settle("error", failure)  # the next candidate needs the room that it held
@@ -69,7 +69,7 @@ class Attempt:
             raise unavailable("its ledger cannot be written")
         exchange.warnings.add("ledger_delayed")
 
-    def _prepare(self) -> bytes:
+    def _render(self) -> bytes:
         job, grant, warnings = self._job, self._grant, self._transfer.warnings
         prompt = job.prompt
         if job.has_seals:

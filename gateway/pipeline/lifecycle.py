@@ -1,7 +1,8 @@
 """The one lifecycle, top to bottom.
 
-    authenticate → inspect → route → for each candidate: reserve → prepare → send → relay
-                                                         always: settle
+    authenticate → parse → vet → inspect → prepare → dispatch → mend → deliver
+                                                        │
+                              for each candidate: reserve → render → send → relay, and always settle
 
 `serve` is the frame that every request has: who called, how it ended, and its report.
 `answer` is the work inside it. The loop over candidates is in `dispatch`.
@@ -26,9 +27,10 @@ from gateway.pipeline.caller import Caller, as_end_user, authenticate
 from gateway.pipeline.dispatch import dispatch
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.mending import mend
-from gateway.pipeline.preparing import prepare, vetted
+from gateway.pipeline.preparing import prepare
 from gateway.pipeline.recollection import Recollection
 from gateway.pipeline.relay import say
+from gateway.pipeline.vetting import vetted
 from gateway.routing.lineup import Lineup
 
 MAX_LABEL = 200  # characters of a trace id, a session id or a model's name

@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from gateway.config.routes import AUTO
-from gateway.core.conversation import Foreign, Media, Message, Prompt, extras
+from gateway.core.conversation import Message
 from gateway.core.errors import RequestError
 from gateway.core.tasks import HEAVY_TASKS
 from gateway.pipeline.choosing import Choice
@@ -11,59 +11,11 @@ from gateway.pipeline.context import counted_exactly, make_room, may_compact, re
 from gateway.pipeline.errands import circle
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.job import Job
-from gateway.pipeline.pictures import without_pictures
 from gateway.routing.candidates import Query
 from gateway.routing.intent import FLAGSHIP, LIGHT, Intent
 from gateway.routing.lineup import Lineup
 from gateway.safeguards.loops import NUDGE, find_loop
 from gateway.safeguards.markup.history import clean_history
-
-FILE_IDS = "file_id"  # its name in a plan's `allow_fields`
-
-
-def vetted(exchange: Exchange, prompt: Prompt) -> Prompt:
-    """The prompt without what must not be routed, counted or sent."""
-    return without_pictures(exchange, guard_account(exchange, prompt))
-
-
-def guard_account(exchange: Exchange, prompt: Prompt) -> Prompt:
-    """Hosted tools cost money, and a file id reads from the operator's account."""
-    plan = exchange.caller.plan
-    if prompt.model in exchange.caller.access.own_models and not plan.spec.own_key_fallback:
-        return prompt
-    allowed = plan.allowed_fields
-    if FILE_IDS not in allowed and _names_a_file(prompt.messages):
-        message = "Your plan does not allow file ids. Send the file's content instead."
-        raise RequestError(400, "field_not_allowed", message, param=FILE_IDS)
-    barred = (
-        prompt.tools and {tool.name for tool in prompt.tools if tool.kind == "hosted"} - allowed
-    )
-    if not barred:
-        return prompt
-    kept = [tool for tool in prompt.tools if tool.kind != "hosted" or tool.name in allowed]
-    choice = prompt.tool_choice
-    forced = choice.names and {tool.name for tool in kept}.isdisjoint(choice.names)
-    if choice.mode == "required" and (forced or not kept):
-        message = f"Your plan does not allow the hosted tool `{min(barred)[:80]}`, which is forced."
-        raise RequestError(400, "field_not_allowed", message, param="tool_choice")
-    for name in sorted(barred):
-        exchange.warnings.add("parameter_dropped", f"the hosted tool {name}")
-    return structs.replace(prompt, tools=kept)
-
-
-def _names_a_file(messages: list[Message]) -> bool:
-    for part in extras(messages):
-        if (type(part) is Media and part.file_id) or (
-            type(part) is Foreign and _has_id(part.source)
-        ):
-            return True
-    return False
-
-
-def _has_id(value: object) -> bool:
-    if type(value) is dict:
-        return bool(value.get(FILE_IDS)) or any(map(_has_id, value.values()))
-    return type(value) is list and any(map(_has_id, value))
 
 
 async def prepare(exchange: Exchange, choice: Choice) -> Job:

@@ -29,6 +29,11 @@ async def request(peer, direct, seconds):
     return {"CPU for a request, µs": await peer.cpu_each(load.plain(), 32, seconds=seconds) * 1e6}
 
 
+async def slow_request(peer, direct, seconds):
+    cpu = await peer.cpu_each(load.slow(), 64, seconds=seconds, ramp=0.1)
+    return {"CPU for a request that waits 100 ms, µs": cpu * 1e6}
+
+
 async def chunk(peer, direct, seconds):
     stream = await peer.cpu_each(load.streamed(CHUNKS, 5), 32, seconds=seconds, ramp=0.1)
     return {"CPU for a streamed chunk, µs": stream / EVENTS * 1e6}
@@ -48,7 +53,7 @@ async def added_latency(peer, direct, seconds):
     }
 
 
-MEASURES = (request, chunk, conversation, added_latency)
+MEASURES = (request, slow_request, chunk, conversation, added_latency)
 
 
 async def main(names, rounds, seconds):

@@ -17,6 +17,10 @@ def plain():
     return {"messages": [{"role": "user", "content": QUESTION}]}
 
 
+def slow():
+    return {"messages": [{"role": "user", "content": f"{QUESTION} Answer slowly"}]}
+
+
 def streamed(chunks, pace_ms):
     said = f"{QUESTION} stream {chunks} {pace_ms}"
     return {"messages": [{"role": "user", "content": said}], "stream": True}

@@ -1,6 +1,7 @@
 """An instant provider, written to cost next to nothing: `python -m tests.benchmarks.mock PORT`.
 
 A streamed request says what it wants at the end of its last message: `stream CHUNKS PACE_MS`.
+One that ends in `slowly` gets its whole answer after a tenth of a second.
 """
 
 import asyncio
@@ -65,11 +66,13 @@ class Connection(asyncio.Protocol):
         self.size += len(body)
 
     def on_message_complete(self):
-        order, size = _ORDER.search(self.head), self.size
+        order, size, slowly = _ORDER.search(self.head), self.size, b'slowly"' in self.head
         self.size, self.head = 0, b""
         if order:
             self.transport.write(_OPEN)
             self.send(int(order[1]), int(order[2]) / 1000)
+        elif slowly:
+            asyncio.get_running_loop().call_later(0.1, self.transport.write, _WHOLE)
         elif size > 2_000:  # a likely count, or a gateway would rightly say that we cut the prompt
             counts = {"prompt_tokens": size // 4, "total_tokens": size // 4 + 7}
             self.transport.write(_whole(USAGE | counts))

@@ -15,14 +15,12 @@ from gateway.dialects.responses.items import input_items, is_reference
 from gateway.dialects.responses.parse import parse
 from gateway.dialects.responses.writer import ResponsesWriter
 from gateway.pipeline.exchange import Exchange
-from gateway.pipeline.inspection import measure
 from gateway.pipeline.lifecycle import answer
+from gateway.pipeline.previews import measure
 from gateway.store.vault import RESPONSES, Vault
 
 
-class Conversations:
-    """One user's stored responses."""
-
+class StoredResponses:
     def __init__(self, vault: Vault, user: str) -> None:
         self._vault = vault
         self._user = user
@@ -79,7 +77,7 @@ class Conversations:
 
 
 async def respond(exchange: Exchange, prompt: Prompt) -> None:
-    store = Conversations(exchange.services.vault, exchange.caller.user)
+    store = StoredResponses(exchange.services.vault, exchange.caller.user)
     prompt = await _expanded(exchange, store, prompt)
     if prompt.body.get("store") is not False:
         inputs = input_items(prompt.body)
@@ -93,12 +91,12 @@ async def respond(exchange: Exchange, prompt: Prompt) -> None:
 
 
 async def count_input(exchange: Exchange, prompt: Prompt) -> None:
-    store = Conversations(exchange.services.vault, exchange.caller.user)
+    store = StoredResponses(exchange.services.vault, exchange.caller.user)
     size = await measure(exchange, await _expanded(exchange, store, prompt))
     exchange.respond(200, codec.encode({"object": "response.input_tokens"} | size))
 
 
-async def _expanded(exchange: Exchange, store: Conversations, prompt: Prompt) -> Prompt:
+async def _expanded(exchange: Exchange, store: StoredResponses, prompt: Prompt) -> Prompt:
     items, previous = input_items(prompt.body), prompt.body.get("previous_response_id")
     if previous or any(map(is_reference, items)):
         items = await store.resolved(items, exchange.snapshot.settings.max_body_bytes)
@@ -109,6 +107,6 @@ async def _expanded(exchange: Exchange, store: Conversations, prompt: Prompt) ->
     return prompt
 
 
-async def _keep(exchange: Exchange, store: Conversations, inputs: list[Json], by: Writer) -> None:
+async def _keep(exchange: Exchange, store: StoredResponses, inputs: list[Json], by: Writer) -> None:
     if isinstance(by, ResponsesWriter) and not await store.keep(by.response, inputs):
         exchange.warnings.add("response_not_stored")

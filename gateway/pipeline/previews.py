@@ -12,7 +12,7 @@ from gateway.pipeline.choosing import Choice
 from gateway.pipeline.context import COMPACT_TO, UNKNOWN_WINDOW, compacted, foreseen
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.job import Job
-from gateway.pipeline.preparing import vetted
+from gateway.pipeline.vetting import vetted
 from gateway.routing.lineup import Lineup
 from gateway.safeguards.tokens import message_tokens, overhead_tokens
 
