@@ -1,15 +1,20 @@
 """Serves a request with an ASGI application, for the routes where speed matters less than ease."""
 
 from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import suppress
 from typing import Any
 
-from gateway.downstream.request import Headers, HungUp, Request
+from gateway.downstream.request import Headers, Request
 
 Message = MutableMapping[str, Any]
 Application = Callable[
     [Message, Callable[[], Awaitable[Message]], Callable[[Message], Awaitable[None]]],
     Awaitable[None],
 ]
+
+
+class _Unread(Exception):
+    """Stops a response that nobody reads. No handler of the application's may know it."""
 
 
 async def run_asgi(application: Application, request: Request, most_bytes: int) -> None:
@@ -26,17 +31,21 @@ async def run_asgi(application: Application, request: Request, most_bytes: int) 
             return None
         body, more = message["body"], message.get("more_body")
         if request.ended or request.line.transport.is_closing():
-            raise HungUp
+            raise _Unread
         if not request.started:
-            if not more or request.method == "HEAD":
+            if request.method == "HEAD":
+                return request.respond_to_head(status, headers)
+            if not more:
                 return request.respond(status, headers, body)
+            headers.pop("content-length", None)  # a proxy refuses a response with chunks as well
             request.start(status, headers)
         if not more:
             request.finish(body)
         elif caught_up := request.write(body):
             await caught_up
 
-    await application(_scope(request), receive, send)
+    with suppress(_Unread):
+        await application(_scope(request), receive, send)
 
 
 def request_of(scope: Message) -> Request:

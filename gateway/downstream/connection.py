@@ -19,6 +19,7 @@ from gateway.downstream.request import Headers, HungUp, Request
 MAX_HEAD_BYTES = 256 * 1024
 IDLE_SECONDS = 75  # until a whole head has come; longer than load balancers keep their connections
 BODY_SILENCE_SECONDS = 60
+LINGER_SECONDS = 1  # in a drain, to read what a client still sends after its last response
 
 
 class Host(Protocol):
@@ -86,12 +87,12 @@ class Connection(asyncio.Protocol):
         """Finish the request that is running, if any, and take no other."""
         if self._serving:
             self._serving.keep_alive = False
-        else:
+        elif self._parser or self._host.now - self._answered > LINGER_SECONDS:
             self._queue.clear()
             self.transport.close()
 
     def _close(self) -> None:
-        if self._incoming or self._framing:
+        if self._incoming or self._framing or self._paused:
             # Closing a socket that has unread data resets it, and the response could be lost.
             with suppress(OSError, RuntimeError):
                 self.transport.write_eof()
@@ -107,7 +108,8 @@ class Connection(asyncio.Protocol):
             except httptools.HttpParserUpgrade as offer:
                 # Java's client offers HTTP/2 by default, and llhttp then stops before the body.
                 lines = (b"%b: %b\r\n" % f for f in self._fields.items() if not _is_upgrade(f[0]))
-                start = b"%b %b HTTP/1.1\r\n" % (self._parser.get_method(), b"".join(self._url))
+                method, version = self._parser.get_method(), self._parser.get_http_version()
+                start = b"%b %b HTTP/%b\r\n" % (method, b"".join(self._url), version.encode())
                 data = b"".join([start, *lines, b"\r\n", data[offer.args[0] :]])
                 self._parser = httptools.HttpRequestParser(self)
                 self._url.clear()

@@ -6,8 +6,11 @@ client that has left is written to in vain, and without an error.
 
 import asyncio
 import random
+import socket
+import struct
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Protocol
 from urllib.parse import unquote
@@ -89,10 +92,17 @@ class Request:
         self._send(self._head(status, headers), b"" if self.method == "HEAD" else body)
         self._end()
 
+    def respond_to_head(self, status: int, headers: Headers) -> None:
+        """With whatever length the headers give, which is that of a body not sent."""
+        self._send(self._head(status, headers))
+        self._end()
+
     def start(self, status: int, headers: Headers) -> None:
         """Begin a response of unknown length. Its head leaves with the next write."""
         if self.takes_chunks:
             headers["transfer-encoding"] = "chunked"
+        else:
+            self._reset_on_close(True)
         self._unsent_head = self._head(status, headers)
 
     def write(self, data: bytes) -> "asyncio.Future[None] | None":
@@ -108,6 +118,8 @@ class Request:
     def finish(self, last: bytes) -> None:
         if self.takes_chunks:
             last = (b"%x\r\n%b\r\n" % (len(last), last) if last else b"") + b"0\r\n\r\n"
+        else:
+            self._reset_on_close(False)
         self._send(self._unsent_head, last)
         self._end()
 
@@ -140,6 +152,13 @@ class Request:
             raise ValueError("A response's header has a line break.")
         self.started = True
         return head.encode()
+
+    def _reset_on_close(self, reset: bool) -> None:
+        """Without chunks, only a reset tells a cut stream from a whole one. nginx asks for none."""
+        if not self.line.transport.is_closing():
+            with suppress(OSError):
+                own = self.line.transport.get_extra_info("socket")
+                own.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
 
     def _send(self, *pieces: bytes) -> None:
         if not self.line.transport.is_closing():

@@ -29,8 +29,11 @@ class Server:
         self._handler = handler
         self._loop = asyncio.get_running_loop()
         self._running: set[Request] = set()
+        self._hurried = False
 
     async def listen(self, listener: socket.socket) -> None:
+        # Connections inherit it. Plain asyncio would not set it on those of such a socket.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._accepting = await self._loop.create_server(
             lambda: Connection(self), sock=listener, backlog=BACKLOG
         )
@@ -39,16 +42,17 @@ class Server:
     async def drain(self, seconds: float) -> None:
         """Take nothing new. Requests that are still running after some time are cancelled."""
         self._accepting.close()
-        await self._wind_down(seconds)
-        self.cut_short()
-        await self._wind_down(LAST_SECONDS)
+        await self._wind_down(seconds, may_hurry=True)
+        for request in self._running:
+            request.task.cancel()
+        await self._wind_down(LAST_SECONDS, may_hurry=False)
         self._ticker.cancel()
         for connection in list(self.connections):
             connection.transport.abort()
 
     def cut_short(self) -> None:
-        for request in self._running:
-            request.task.cancel()
+        """Have the drain go on as if its time were up."""
+        self._hurried = True
 
     def begin(self, request: Request) -> None:
         self._running.add(request)
@@ -77,9 +81,9 @@ class Server:
         for connection in list(self.connections):
             connection.check_time(self.now)
 
-    async def _wind_down(self, seconds: float) -> None:
+    async def _wind_down(self, seconds: float, may_hurry: bool) -> None:
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
+        while time.monotonic() < deadline and not (may_hurry and self._hurried):
             if not self.connections and all(request.task.done() for request in self._running):
                 return
             for connection in list(self.connections):

@@ -98,8 +98,9 @@ def test_a_body_that_waits_for_leave_gets_it_only_with_a_valid_key(client, user)
     assert client.response().status == 401 and client.is_closed()
 
 
-def test_an_http_1_0_stream_has_no_chunks_and_ends_with_its_connection(client, user):
-    client.send(b"".join(post(user.key, version="1.0", stream=True)))
+@pytest.mark.parametrize("offer", [(), ("Connection: Upgrade", "Upgrade: h2c")])
+def test_an_http_1_0_stream_has_no_chunks_and_ends_with_its_connection(client, user, offer):
+    client.send(b"".join(post(user.key, *offer, version="1.0", stream=True)))
 
     response = client.response()
 
@@ -107,13 +108,23 @@ def test_an_http_1_0_stream_has_no_chunks_and_ends_with_its_connection(client, u
     assert response.body.endswith(b"data: [DONE]\n\n")
 
 
-def test_a_head_request_gets_the_length_and_no_body(client):
-    client.send(HEALTH.replace(b"GET", b"HEAD") + HEALTH)
+@pytest.mark.parametrize("path", [b"/healthz", b"/console/"])
+def test_a_head_request_gets_the_length_and_no_body(client, path):
+    client.send((HEALTH.replace(b"GET", b"HEAD") + HEALTH).replace(b"/healthz", path))
 
     head, whole = client.response("HEAD"), client.response()
 
     assert int(head.headers["content-length"]) == len(whole.body) > 0
     assert whole.headers["date"].endswith(" GMT")
+
+
+def test_a_file_that_is_sent_in_pieces_has_chunks_and_no_length(client):
+    client.send(b"GET /console/ HTTP/1.1\r\nrange: bytes=0-8,20-28\r\n\r\n")
+
+    response = client.response()
+
+    assert response.status == 206 and b"<!doctype" in response.body
+    assert response.chunked and "content-length" not in response.headers
 
 
 def test_a_large_body_that_is_refused_unread_still_gets_its_answer(client):
