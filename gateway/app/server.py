@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import math
 import os
 import signal
 import socket
@@ -49,7 +50,6 @@ def serve(options: Options) -> None:
             "--workers needs Postgres and Redis: set TALLYGATE_DATABASE_URL and "
             "TALLYGATE_REDIS_URL. Workers with counters of their own would multiply every limit."
         )
-    _raise_file_limit()
     with ExitStack() as stack:
         # First, so that keys are never made by a start that then fails to show them.
         listener = stack.enter_context(_listen(options.host, options.port))
@@ -76,7 +76,7 @@ async def _run(
     open_stores: OpenStores,
     worker: workers.Worker,
 ) -> None:
-    url = _url_of(listener)
+    url, most_files = _url_of(listener), _raise_file_limit()
     simulated = demo.Demo(url) if options.demo else None
     configuration = None
     if simulated:
@@ -89,7 +89,7 @@ async def _run(
     ):
         keys = await welcome.make_keys(services, demo.USER if simulated else None)
         extra = simulated.routes() if simulated else []
-        server = Server(web.handler(services, keys.admin_digest, extra))
+        server = Server(web.handler(services, keys.admin_digest, extra), most_files)
         signals = _Signals(server, services, options)
         await server.listen(listener)
         worker.ready()
@@ -171,10 +171,14 @@ def _url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _raise_file_limit() -> None:
-    """Each stream takes two sockets, and the usual soft limit is 1,024."""
-    with suppress(ImportError, ValueError, OSError):
-        import resource
+def _raise_file_limit() -> float:
+    """Gives the new limit. Each stream takes two sockets, and the usual soft limit is 1,024."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
 
-        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard if hard > 0 else 65_536, hard))
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return soft if soft > 0 else math.inf

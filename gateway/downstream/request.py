@@ -123,6 +123,9 @@ class Request:
         self._send(self._unsent_head, last)
         self._end()
 
+    def abort(self) -> None:
+        self.line.transport.abort()
+
     # What its connection calls.
 
     def take(self, piece: bytes) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import socket
 import time
 from collections.abc import Awaitable, Callable
@@ -15,6 +16,7 @@ from gateway.downstream.request import HungUp, Request
 
 BACKLOG = 8_192
 TICK_SECONDS = 1
+WARN_SECONDS = 60
 LAST_SECONDS = 5  # for cancelled requests to settle, and for last bytes to leave
 
 Handler = Callable[[Request], Awaitable[None]]
@@ -23,13 +25,14 @@ log = logging.getLogger(__name__)
 
 
 class Server:
-    def __init__(self, handler: Handler) -> None:
+    def __init__(self, handler: Handler, most_files: float = math.inf) -> None:
         self.connections: set[Connection] = set()
         self.now, self.date = time.monotonic(), formatdate(usegmt=True)
         self._handler = handler
         self._loop = asyncio.get_running_loop()
         self._running: set[Request] = set()
         self._hurried = False
+        self._most_files, self._warned_at = most_files, -math.inf
 
     async def listen(self, listener: socket.socket) -> None:
         # Connections inherit it. Plain asyncio would not set it on those of such a socket.
@@ -73,13 +76,18 @@ class Server:
         finally:
             self._running.remove(request)
             if not request.ended:
-                request.line.transport.abort()  # so that half a response never looks whole
+                request.abort()  # so that half a response never looks whole
 
     def _tick(self) -> None:
         self.now, self.date = time.monotonic(), formatdate(usegmt=True)
         self._ticker = self._loop.call_later(TICK_SECONDS, self._tick)
         for connection in list(self.connections):
             connection.check_time(self.now)
+        sockets = len(self.connections) + len(self._running)  # a call has one to its provider too
+        if sockets > 0.9 * self._most_files and self.now - self._warned_at > WARN_SECONDS:
+            self._warned_at = self.now
+            message = "About %d of %d open files are in use. Past that, connections fail."
+            log.warning(message, sockets, self._most_files)
 
     async def _wind_down(self, seconds: float, may_hurry: bool) -> None:
         deadline = time.monotonic() + seconds

@@ -98,7 +98,7 @@ class Exchange:
     def abandon(self) -> None:
         """The client has stopped reading, which counts as hanging up."""
         self.hung_up = True
-        self.request.line.transport.abort()
+        self.request.abort()
 
     def respond(self, status: int, body: bytes, extra: Headers | None = None) -> None:
         self.report.http_status = status

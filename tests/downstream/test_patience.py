@@ -32,8 +32,8 @@ def run(request):
 
 
 @asynccontextmanager
-async def connected(handler):
-    serving = server.Server(handler)
+async def connected(handler, **options):
+    serving = server.Server(handler, **options)
     listener = socket.create_server(("127.0.0.1", 0))
     await serving.listen(listener)
     async with asyncio.timeout(30):
@@ -232,3 +232,13 @@ def test_a_drain_loses_no_response_to_pipelined_requests_that_were_never_read(ru
             return response
 
     assert len(run(main()).partition(b"\r\n\r\n")[2]) == LARGE
+
+
+@pytest.mark.parametrize(("most_files", "warnings"), [(1, 1), (100, 0)])
+def test_the_operator_is_told_once_when_open_files_run_short(caplog, most_files, warnings):
+    async def main():
+        async with connected(echo, most_files=most_files) as (_, reader, _):
+            await reader.read()
+
+    uvloop.run(main())
+    assert caplog.text.count("open files are in use") == warnings
