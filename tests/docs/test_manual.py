@@ -1,52 +1,217 @@
 """The docs' examples run, and the docs name what the product has."""
 
+import codecs
 import json
+import os
 import re
+import shlex
 import subprocess
 import sys
 import tomllib
+from datetime import date
 from pathlib import Path
 
 import pytest
+import typer
 
 from catalog.schema import Preset
+from gateway.cli import app
 from gateway.config.entries import SHAPES, TABLES
-from tests.harness.gateway import TALLYGATE, clean_environment, run
+from tests.harness.gateway import MODELS, TALLYGATE, clean_environment, eventually
+from tests.harness.provider import status
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCUMENTED_URL = "http://127.0.0.1:4000"
+
+
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
 
 
 def example(page, name):
-    text = (ROOT / page).read_text()
-    return re.search(rf"<!-- test: {name} -->\n```\w+\n(.*?)```", text, re.DOTALL)[1]
+    return re.search(rf"<!-- test: {name} -->\n```\w+\n(.*?)```", read(page), re.DOTALL)[1]
+
+
+@pytest.fixture
+def shell(gate, tmp_path):
+    """Runs a page's commands in an empty folder, against the gateway."""
+
+    def shell(script, **variables):
+        path = f"{Path(TALLYGATE).parent}:{os.environ['PATH']}"
+        done = subprocess.run(
+            ["sh", "-ec", script.replace(DOCUMENTED_URL, gate.url)],
+            cwd=tmp_path,
+            env=clean_environment(TALLYGATE_URL=gate.url, PATH=path, **variables),
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    yield shell
+    gate.admin("DELETE", "/users/alice")
+    gate.admin("DELETE", "/plans/free")
+
+
+@pytest.fixture
+def alice(gate, shell):
+    """The names of the example configuration, over the scripted provider."""
+    gate.clear()
+    gate.configure(MODELS.replace(".light]", ".flash]").replace(".flagship]", ".pro]"))
+    gate.change("PUT", "/routes/private", {"models": ["standard"]})
+    plan = tomllib.loads(example("docs/configuration.md", "config"))["plans"]["free"]
+    gate.change("PUT", "/plans/free", plan | {"capture": True})
+    gate.change("PUT", "/users/alice", {"plan": "free"})
+    return gate.key("alice")
+
+
+def run_python(code, gate, user):
+    code = code.replace(DOCUMENTED_URL, gate.url).replace("tg-...", user.key)
+    return subprocess.check_output([sys.executable, "-c", code], text=True, env=clean_environment())
+
+
+def limits_of_alice(gate):
+    limits = gate.get("/users/alice/quota")["limits"]
+    return [limit["limit"] for limit in limits if limit["window"] == "month"]
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md"])
 def test_the_client_example_prints_its_model_cost_and_answer(gate, user, page):
-    code = example(page, "client").replace("http://127.0.0.1:4000", gate.url)
-    command = [sys.executable, "-c", code.replace("tg-...", user.key)]
-    printed = subprocess.check_output(command, text=True, env=clean_environment())
-    assert printed == "light 2e-05 Hello there.\n"
+    assert run_python(example(page, "client"), gate, user) == "light 2e-05 Hello there.\n"
 
 
-def test_the_first_plan_is_set_up_as_written(gate):
-    environment = clean_environment(TALLYGATE_URL=gate.url, PATH=f"{Path(TALLYGATE).parent}:/bin")
-    script = example("docs/getting-started.md", "plan")
-
-    printed = subprocess.check_output(["sh", "-ec", script], text=True, env=environment)
-
-    assert "flagship (flagship): task sql" in printed
-    assert [limit["limit"] for limit in gate.get("/users/alice/quota")["limits"]] == ["5", "6"]
+def test_anthropics_sdk_is_answered(gate, user):
+    run_python(example("docs/clients.md", "anthropic"), gate, user)
+    assert [row["status"] for row in user.rows()] == ["ok"]
 
 
-def test_the_example_configuration_and_price_are_valid(tmp_path):
-    model = '[models.big]\nprovider = "basement"\n' + example("docs/billing.md", "price")
-    (tmp_path / "tallygate.toml").write_text(example("docs/configuration.md", "config") + model)
+def test_two_variables_are_enough_for_openais_sdk(user, shell):
+    call = re.search(r"`(OpenAI\(\)\..*?)`", read("docs/clients.md"))[1]
+    exports = example("docs/clients.md", "environment").replace("tg-...", user.key)
+    code = f"from openai import OpenAI; print({call}.output_text)"
+    assert shell(exports + shlex.join([sys.executable, "-c", code])) == "Hello there.\n"
 
-    models = json.loads(run("check", cwd=tmp_path, DEEPSEEK_API_KEY="a-key").stdout)["models"]
 
-    assert (models["flash"]["tier"], models["big"]["price"]["long"][0]["input"]) == ("light", 4)
+def test_the_first_plan_is_set_up_as_written(gate, shell):
+    assert "flagship (flagship): task sql" in shell(example("docs/getting-started.md", "plan"))
+    assert limits_of_alice(gate) == ["5", "6"]
+
+
+def test_a_key_is_made_and_revoked(gate, alice, shell):
+    shell(example("docs/billing.md", "keys").replace("key_...", alice.key_id))
+
+    assert "laptop" in [key["label"] for key in gate.get("/keys", user="alice")["data"]]
+    assert alice.chat().status_code == 401
+
+
+def test_a_credit_raises_both_limits(gate, alice, shell):
+    shell(example("docs/billing.md", "credit"))
+    assert limits_of_alice(gate) == ["15", "16"]
+
+
+def test_a_month_is_exported(shell, tmp_path):
+    shell(example("docs/billing.md", "export"))
+    assert (tmp_path / "december.csv").read_bytes().startswith(codecs.BOM_UTF8 + b"user,")
+
+
+def test_a_decision_has_the_fields_shown(alice, shell):
+    decision = json.loads(shell(example("docs/routing.md", "route")))
+    shown = json.loads(example("docs/routing.md", "decision"))
+
+    assert decision.keys() == shown.keys()
+    for field in ("model", "task", "tier", "reason"):
+        assert decision[field] == shown[field]
+
+
+def test_the_history_and_top_show_a_request(alice, shell):
+    request_id = alice.chat().headers["x-request-id"]
+    eventually(lambda: alice.gateway.admin("GET", f"/requests/{request_id}").is_success)
+
+    history = shell(example("docs/monitoring.md", "requests").replace("req_...", request_id))
+
+    assert request_id in history
+    assert "flash" in shell(example("docs/monitoring.md", "top"))
+
+
+def test_a_file_and_captures_are_replayed(gate, alice, provider, shell, tmp_path):
+    (tmp_path / "cases.jsonl").write_text(example("docs/replay.md", "cases"))
+    request_id = alice.chat(headers={"x-tallygate-trace": "fix-bug-17"}).headers["x-request-id"]
+    eventually(lambda: gate.admin("GET", f"/requests/{request_id}").json().get("capture"))
+
+    shell(example("docs/replay.md", "replay"))
+
+    assert len(provider.models) == 1 + 4 * 2 + 1  # hers, each row on two models, and the trace
+
+
+def test_a_user_stores_a_key_of_their_own(user, shell):
+    stored = json.loads(shell(example("docs/security.md", "own-key"), KEY=user.key))
+    assert stored["models"] == ["my-flash"]
+    user.request("DELETE", "/v1/me/providers/mine").raise_for_status()
+
+
+def test_providers_still_answer_after_the_master_key_is_rotated(user, shell):
+    shell(example("docs/security.md", "rotate"))
+    assert user.chat().status_code == 200
+
+
+def test_keys_are_checked_and_prices_compared(provider, shell):
+    provider.always(status(200, {"data": [{"id": "light"}]}))
+    assert "mock" in shell(example("docs/providers.md", "providers"))
+    shell(example("docs/providers.md", "catalog"))
+
+
+def test_a_running_gateway_is_backed_up(gate, shell, tmp_path):
+    (tmp_path / "tallygate-data").symlink_to(gate.data_dir)
+    shell(example("docs/deployment.md", "backup").replace("/backups/", ""))
+    assert (tmp_path / "monday.db").exists()
+
+
+def test_the_classifier_is_measured_and_trained(shell, tmp_path):
+    for name in ("prompts.csv", "other-prompts.csv"):
+        (tmp_path / name).write_text(example("docs/classifier.md", "prompts"))
+
+    assert "sql" in shell(example("docs/classifier.md", "eval"))
+    assert "Trained on 2 prompts" in shell(example("docs/classifier.md", "train"))
+
+
+def test_every_toml_example_is_valid_on_top_of_the_example_configuration(shell, tmp_path):
+    others = ("clients.md", "architecture.md")  # Codex's file, and a preset
+    texts = [read(page) for page in PAGES if page.name not in others]
+    config = {"models": {"big": {"provider": "basement"}}}
+    for block in re.findall(r"```toml\n(.*?)```", "".join(texts), re.DOTALL):
+        merge(config, tomllib.loads(block))
+    lines = (f"{key} = {as_toml(value)}\n" for key, value in config.items())
+    (tmp_path / "tallygate.toml").write_text("".join(lines), encoding="utf-8")
+
+    script = example("docs/configuration.md", "check")
+    shown = json.loads(shell(script, DEEPSEEK_API_KEY="a-key", BILLING_WEBHOOK_SECRET="a-secret"))
+
+    assert shown["models"]["flash"]["tier"] == "light"
+    assert shown["models"]["big"]["price"]["long"][0]["input"] == 4
+    assert {"support", "agent", "auto"} <= shown["routes"].keys()
+
+
+def merge(table, more):
+    for key, value in more.items():
+        if isinstance(value, dict):
+            merge(table.setdefault(key, {}), value)
+        else:
+            table[key] = value
+
+
+def as_toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f'"{key}" = {as_toml(item)}' for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_toml, value))}]"
+    return str(value) if isinstance(value, date) else json.dumps(value)
+
+
+def test_every_marked_example_is_run():
+    marks = {mark for page in PAGES for mark in re.findall(r"<!-- test: (\S+) -->", read(page))}
+    assert marks == set(re.findall(r'example\([^,()]+, "([\w-]+)"\)', read(__file__)))
 
 
 def test_the_example_preset_is_valid():
@@ -66,6 +231,20 @@ def test_every_warning_code_is_on_the_api_page():
     page = (ROOT / "docs/api.md").read_text()
     assert "output_capped" in codes
     assert {code for code in codes if f"`{code}`" not in page} == set()
+
+
+def test_every_error_code_header_and_command_is_on_the_api_page():
+    source = "".join(map(read, (ROOT / "gateway").rglob("*.py")))
+    codes = set(re.findall(r'\b[45]\d\d,\s*"([a-z_]+)"', source))
+    headers = set(re.findall(r"x-tallygate-[a-z-]*[a-z]", source))
+    commands = set(typer.main.get_command(app).commands)
+    page = read("docs/api.md") + read("docs/dialects.md")
+    assert {name for name in codes | headers | commands if f"`{name}" not in page} == set()
+
+
+def test_the_readme_lists_every_page():
+    table = read("README.md").split("## Docs")[1]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in table] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
