@@ -25,9 +25,10 @@ from gateway.core.conversation import Message, Text
 from gateway.core.tasks import HEAVY_TASKS, TASKS
 from gateway.routing.classifier import Classifier
 from gateway.routing.classifier.labelled import read_labelled, read_outcomes
-from gateway.routing.classifier.scoring import Marked, apgr, quality_curve, score
+from gateway.routing.classifier.scoring import Marked, score
 from gateway.routing.classifier.weights import SHIPPED, Weights
 from gateway.routing.reading import read
+from tests.benchmarks.routing_curve import apgr, quality_curve
 from tests.benchmarks.routing_picture import draw
 
 PICTURE = Path(__file__).parents[2] / "docs" / "images" / "cost-quality.svg"

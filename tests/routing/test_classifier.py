@@ -11,8 +11,9 @@ from gateway.core.tasks import TASKS
 from gateway.routing.classifier import Classifier
 from gateway.routing.classifier.features import Lexicon, sketch
 from gateway.routing.classifier.labelled import Outcome, read_labelled
-from gateway.routing.classifier.scoring import Marked, apgr, quality_curve, score
+from gateway.routing.classifier.scoring import Marked, score
 from gateway.routing.classifier.weights import SHIPPED, Weights
+from tests.benchmarks.routing_curve import apgr, quality_curve
 
 CLASSIFIER = Classifier.load()
 
