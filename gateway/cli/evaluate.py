@@ -13,7 +13,6 @@ from gateway.cli.output import (
     print_json,
     progress,
 )
-from gateway.core.conversation import Message, Text
 from gateway.core.errors import SetupError
 from gateway.core.tasks import HEAVY_TASKS, TASKS
 
@@ -54,6 +53,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure the classifier on labelled prompts. Needs no server and calls no provider."""
+    from gateway.core.conversation import Message, Text
     from gateway.routing.classifier import Classifier
     from gateway.routing.classifier.labelled import read_labelled
     from gateway.routing.classifier.scoring import Marked, score

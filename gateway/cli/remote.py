@@ -34,6 +34,8 @@ class Failure(Exception):
 
 class Admin:
     def __init__(self, url: str, timeout: float = 60) -> None:
+        import ssl
+
         import httpx
 
         if not (key := variable("ADMIN_KEY")):
@@ -49,7 +51,12 @@ class Admin:
         except httpx.InvalidURL as error:
             raise SetupError(f"--url: {error}") from None
         headers = {b"authorization": b"Bearer " + os.fsencode(key)}
-        self._http = httpx.Client(headers=headers, timeout=timeout, trust_env=self.may_use_proxy)
+        # Loading the authorities is slow. Where no TLS is spoken, a context that trusts none does.
+        is_plain = self.url.startswith("http://") and not self.may_use_proxy
+        self.verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else True
+        self._http = httpx.Client(
+            headers=headers, timeout=timeout, trust_env=self.may_use_proxy, verify=self.verify
+        )
 
     @contextmanager
     def stream(

@@ -17,7 +17,8 @@ from gateway.cli.output import (
     duration,
     inert,
 )
-from gateway.core.conversation import Json
+
+Json = dict[str, Any]  # the core's alias would bring pydantic with it
 
 WIDEST_CELL = 26
 GAP = "  "

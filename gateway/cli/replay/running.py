@@ -102,6 +102,7 @@ class Run:
             httpx.AsyncClient(
                 base_url=self._admin.url,
                 trust_env=self._admin.may_use_proxy,
+                verify=self._admin.verify,
                 headers=_HEADERS | {"authorization": f"Bearer {self.account.key}"},
                 timeout=httpx.Timeout(60, read=None),  # the gateway times its providers out
             ) as http,
