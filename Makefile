@@ -6,8 +6,9 @@ BIN := .venv/bin
 run: .venv/.runtime  ## Serve; with no provider configured, serve the demo
 	@$(BIN)/tallygate serve --demo-if-empty $(ARGS)
 
+# Without cached bytecode, each worker would compile the SDKs and the tests anew.
 test: .venv/.development
-	$(BIN)/pytest -q -n 4 --dist loadfile $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist loadfile $(ARGS)
 
 lint: .venv/.development
 	$(BIN)/ruff check .

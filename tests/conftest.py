@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,17 @@ import pytest
 
 from tests.harness.gateway import MODELS, Gateway
 from tests.harness.provider import Provider
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported stays to the end, so the garbage collector need never look at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session")
@@ -30,8 +42,7 @@ def provider(shared_provider):
 @pytest.fixture
 def gate(shared_gateway, provider):
     """A running gateway that has the harness's three models and nothing else."""
-    shared_gateway.clear()
-    shared_gateway.configure(MODELS)
+    shared_gateway.reset()
     logged = len(shared_gateway.log)
     yield shared_gateway
     assert "Traceback" not in shared_gateway.log[logged:]

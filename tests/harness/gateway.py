@@ -113,6 +113,7 @@ class Gateway:
         self.environment = environment
         self.arguments = list(arguments)
         self.port = 0
+        self._usual = []  # the models of MODELS, as the admin API shows them
         if config is not None:
             self.write_config(config)
             self.arguments += ["--config", "config.toml"]
@@ -187,9 +188,32 @@ class Gateway:
 
     def clear(self):
         for kind in ("webhooks", "routes", "models", "providers"):
-            while names := [entry["name"] for entry in self.get(f"/{kind}", limit=1000)["data"]]:
-                # One entry may be in use by another, which goes in the same round.
-                assert sum(self.admin("DELETE", f"/{kind}/{n}").is_success for n in names)
+            self._remove(kind, self._entries(kind))
+
+    def reset(self):
+        """Have MODELS and nothing else. Changes are slow, so its models stay if none changed."""
+        models = self._entries("models")
+        if not self._usual or any(model not in models for model in self._usual):
+            self.clear()
+            self.configure(MODELS)
+            self._usual = self._entries("models")
+            return
+        for kind in ("webhooks", "routes"):
+            self._remove(kind, self._entries(kind))
+        self._remove("models", [model for model in models if model not in self._usual])
+        self._remove("providers", [p for p in self._entries("providers") if p["name"] != "mock"])
+        self.configure(MODELS.partition("[models.")[0])  # the provider, at a new address
+
+    def _entries(self, kind):
+        return self.get(f"/{kind}", limit=1000)["data"]
+
+    def _remove(self, kind, entries):
+        paths = [f"/{kind}/{entry['name']}" for entry in entries]
+        while paths:
+            # One entry may be in use by another, which goes in the same round.
+            left = [path for path in paths if not self.admin("DELETE", path).is_success]
+            assert left != paths
+            paths = left
 
     def user(self, *limits, key=None, account=None, **plan):
         """A new user, on a new plan with these limits."""
