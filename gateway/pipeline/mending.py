@@ -12,8 +12,8 @@ from gateway.pipeline.dispatch import dispatch
 from gateway.pipeline.errands import alone, ask_light, errand
 from gateway.pipeline.job import Job
 from gateway.pipeline.relay import mends_json
-from gateway.safeguards import json_answer
-from gateway.safeguards.arguments import canonical, problems, retry_turns
+from gateway.safeguards import json_answer, schemas
+from gateway.safeguards.arguments import canonical, problems, retry_turns, unchecked
 from gateway.safeguards.tokens import estimate_text
 
 _INLINE_JSON = 2_000  # characters; mending more could hold up other streams
@@ -23,11 +23,16 @@ async def mend(job: Job, attempt: Attempt) -> list[Event]:
     """Put right what the relay holds back. Gives the answer as it is to be remembered."""
     relay, prompt = attempt.relay, job.prompt
     _check_prompt_count(job, attempt)
+    if prompt.n > 1 and (prompt.tools or prompt.format):
+        job.exchange.warnings.add("check_skipped", "`n` is above 1")
     if not relay.held:
         return relay.events
     calls = [event for event in relay.held if type(event) is Call]
-    if calls and attempt.safeguards.check_arguments and (wrong := problems(calls, prompt.tools)):
-        if thoughts := await _ask_again(job, attempt, wrong):
+    if calls and attempt.safeguards.check_arguments:
+        for name in unchecked(calls, prompt.tools):
+            job.exchange.warnings.add("check_skipped", f"the schema of {name}")
+        wrong = problems(calls, prompt.tools)
+        if wrong and (thoughts := await _ask_again(job, attempt, wrong)):
             return [*thoughts, *(event for event in relay.events if type(event) is not Reasoning)]
     elif not calls and prompt.format and mends_json(prompt, attempt.safeguards):
         await _mend_json(job, attempt, prompt.format)
@@ -91,6 +96,8 @@ async def _mend_json(job: Job, attempt: Attempt, wanted: JsonFormat) -> None:
     if not texts or any(text.source and text.source.get("type") == "refusal" for text in texts):
         return
     text = "".join(piece.text for piece in texts)
+    if wanted.schema and not schemas.can_check(wanted.schema, text):
+        warnings.add("check_skipped", "the answer's schema")
     mended, code = await _mended(text, wanted), "json_repaired"
     if relay.reason in ("length", "content_filter") or mended.cut_off:
         if mended.changed or mended.problem:

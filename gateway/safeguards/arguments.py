@@ -21,6 +21,16 @@ def problems(calls: list[Call], tools: list[Tool]) -> dict[int, str]:
     return {index: problem for index, problem in found.items() if problem}
 
 
+def unchecked(calls: list[Call], tools: list[Tool]) -> list[str]:
+    """The tools that were called, and whose schemas cannot be checked."""
+    given = {tool.name: tool.schema for tool in tools}
+    return [
+        call.name
+        for call in calls
+        if (schema := given.get(call.name)) and not schemas.can_check(schema, call.arguments)
+    ]
+
+
 def retry_turns(answer: Message, problems: dict[int, str]) -> list[Message]:
     """The turns that ask once more. Providers want a result for every call, even a good one."""
     parts: list[Part] = []

@@ -34,16 +34,16 @@ _TYPE_NAMES = {str: "string", type(None): "null"}
 def violation(schema: Json, value: Any) -> str | None:
     """What is wrong with the value and where, or None. The words may quote the value."""
     try:
-        source = codec.encode(schema)
-        compiled = _compile(source) if len(source) <= MAX_BYTES else None
-        if compiled is None:
-            return None
-        validator, weight = compiled
-        if weight * len(codec.encode(value)) > MAX_WORK or validator.is_valid(value):
+        validator = _validator(schema, len(codec.encode(value)))
+        if validator is None or validator.is_valid(value):
             return None
         return "; ".join(map(_describe, islice(validator.iter_errors(value), _ERRORS_SHOWN)))
     except (ValueError, RecursionError):  # half of a surrogate pair, or nesting without end
         return None
+
+
+def can_check(schema: Json, text: str) -> bool:
+    return _validator(schema, len(text.encode(errors="replace"))) is not None
 
 
 def types_of(schema: Json, key: str) -> set[str]:
@@ -76,6 +76,12 @@ def _list(value: Any) -> list[Any]:
     if value is None:
         return []
     return value if isinstance(value, list) else [value]
+
+
+def _validator(schema: Json, value_bytes: int) -> "Validator | None":
+    source = codec.encode(schema)
+    compiled = _compile(source) if len(source) <= MAX_BYTES else None
+    return compiled[0] if compiled and compiled[1] * value_bytes <= MAX_WORK else None
 
 
 @lru_cache(maxsize=CACHED)

@@ -83,3 +83,17 @@ def test_a_route_can_switch_the_check_off(gate, user, provider):
     gate.configure('[routes.r]\nmodels = ["light"]\nsafeguards.check_arguments = false')
     provider.next(answer(calls=[EMPTY]))
     assert not heard(user.chat(model="r", tools=TOOLS)).warnings
+
+
+@both_ways
+def test_a_schema_that_cannot_be_checked_is_said_to_be_skipped(user, provider, stream):
+    tree = {"type": "object", "properties": {"title": {"$ref": "#"}}}
+    tools = [{"type": "function", "function": {"name": "find_book", "parameters": tree}}]
+    provider.next(answer(calls=[GOOD]), answer('{"title": 7}'))
+
+    reply = heard(user.chat(model="light", tools=tools, stream=stream))
+    wanted = {"type": "json_schema", "json_schema": {"schema": tree}}
+    answered = heard(user.chat(model="light", response_format=wanted))
+
+    assert (reply.called, reply.warnings) == ([("find_book", EMMA)], {"check_skipped"})
+    assert (answered.text, answered.warnings) == ('{"title": 7}', {"check_skipped"})

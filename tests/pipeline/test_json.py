@@ -36,7 +36,7 @@ def test_several_choices_come_as_they_were_and_none_is_said_to_be_mended(user, p
     provider.next(status(200, {"choices": choices, "usage": usage()}))
     response = user.chat(model="flagship", response_format=FORMAT, n=2)
 
-    assert (response.json()["choices"], warnings_of(response)) == (choices, set())
+    assert (response.json()["choices"], warnings_of(response)) == (choices, {"check_skipped"})
     assert len(provider.seen) == 1
 
 
