@@ -95,12 +95,18 @@ def test_no_limit_is_passed_and_no_answer_is_lost_through_a_kill_a_flush_and_a_r
         return response
 
     def wave(pause):
-        provider.always(answer(counts=usage(10, 100), wait=pause))
+        def reply(request, body):
+            # A killed stream may leave less than a call's cost, and the last call is cut to fit.
+            return answer(counts=usage(10, body["max_tokens"]), wait=pause)(request, body)
+
+        provider.always(reply)
         return [threads.submit(call, turn) for turn in range(200)]
 
+    # The pool looks over all its idle connections at each call, so it keeps few.
+    limits = httpx.Limits(max_keepalive_connections=10)
     for node in cluster:
         node.http = httpx.Client(
-            base_url=node.url, timeout=90, trust_env=False, limits=httpx.Limits(), verify=False
+            base_url=node.url, timeout=90, trust_env=False, limits=limits, verify=False
         )
     with ThreadPoolExecutor(400) as threads:
         try:
