@@ -60,6 +60,13 @@ def test_a_name_beyond_the_locale_is_escaped(gate, user):
     assert "Zo\\xeb" in listed.stdout
 
 
+def test_a_remote_command_imports_nothing_that_only_a_server_needs(gate):
+    done = run("models", "--url", gate.url, cwd=gate.folder, PYTHONPROFILEIMPORTTIME="1")
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert "flagship" in done.stdout and "httpx" in imported
+    assert not imported & {"catalog", "sqlalchemy", "starlette"}
+
+
 def test_the_version_is_printed(tallygate):
     assert tallygate("--version").stdout == f"tallygate {version('tallygate')}\n"
 
