@@ -6,6 +6,7 @@ import pytest
 
 from tests.harness.gateway import MODELS, Gateway
 from tests.harness.provider import Provider
+from tests.harness.stores import *  # noqa: F403
 
 
 @pytest.hookimpl(wrapper=True)

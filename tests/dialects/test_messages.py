@@ -1,4 +1,3 @@
-import anthropic
 import pytest
 
 from tests.harness.callers import CITY, WEATHER, anthropic_of, final_message, message
@@ -199,6 +198,8 @@ def test_errors_have_anthropics_shape_and_name_the_field(user):
 
 
 def test_the_sdk_counts_tokens_and_lists_models(user, provider):
+    import anthropic
+
     client = anthropic_of(user)
 
     assert client.messages.count_tokens(model="chat", messages=HELLO).input_tokens > 0

@@ -1,6 +1,5 @@
 """Each dialect's official SDK against a provider of each dialect."""
 
-import anthropic
 import openai
 import pytest
 
@@ -81,6 +80,8 @@ def test_an_answer_that_was_cut_off_says_so(user, provider, client, dialect, str
 
 
 def test_an_error_in_mid_stream_is_raised_and_the_part_is_billed(user, provider, client, dialect):
+    import anthropic
+
     provider.next(Said(fails=True))
 
     with pytest.raises((openai.APIError, anthropic.APIError), match="provider of"):

@@ -3,8 +3,6 @@
 import json
 from dataclasses import dataclass
 
-import anthropic
-
 from tests.harness.gateway import sse_events
 
 PIXEL = (
@@ -30,6 +28,8 @@ class Heard:
 
 
 def anthropic_of(user):
+    import anthropic  # takes seconds, which only the workers that use it should spend
+
     http = anthropic.DefaultHttpxClient(trust_env=False, verify=False)
     url = user.gateway.url
     return anthropic.Anthropic(base_url=url, api_key=user.key, max_retries=0, http_client=http)

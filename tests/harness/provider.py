@@ -105,10 +105,18 @@ def chunk(content=None, finish=None, usage=None, **delta):
     return envelope | {"choices": choices} | ({"usage": usage} if usage else {})
 
 
+_waiting = set()
+
+
 async def _wait(pause):
     if isinstance(pause, threading.Event):
-        while not pause.is_set():
-            await asyncio.sleep(0.005)
+        _waiting.add(task := asyncio.current_task())
+        try:
+            while not pause.is_set():
+                # Hundreds of replies that each looked every 5 ms would take a whole core.
+                await asyncio.sleep(max(0.005, len(_waiting) / 2_000))
+        finally:
+            _waiting.remove(task)
     elif pause:
         await asyncio.sleep(pause)
 

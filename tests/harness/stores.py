@@ -1,4 +1,7 @@
-"""Fixtures and helpers for tests that use Postgres and Redis. A conftest imports the fixtures."""
+"""Fixtures and helpers for tests that use Postgres and Redis.
+
+Only the top conftest imports the fixtures: each further import would start servers of its own.
+"""
 
 import base64
 import importlib.util

@@ -14,7 +14,6 @@ from gateway.store.journal import Batch
 from gateway.store.ledger import Ledger
 from gateway.store.rollup import roll_up
 from tests.harness.rows import row
-from tests.harness.stores import *  # noqa: F403
 
 
 class Stores:

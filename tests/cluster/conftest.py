@@ -1,1 +1,0 @@
-from tests.harness.stores import *  # noqa: F403
