@@ -18,7 +18,7 @@ from gateway.cli.output import (
     inert,
 )
 
-Json = dict[str, Any]  # the core's alias would bring pydantic with it
+Json = dict[str, Any]  # the core's alias would import the catalog's schema
 
 WIDEST_CELL = 26
 GAP = "  "
