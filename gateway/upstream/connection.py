@@ -42,10 +42,11 @@ class Connection(asyncio.Protocol):
         self.idle_since = 0.0
         self._release = release
         self._loop = asyncio.get_running_loop()
+        self._pieces: list[bytes] = []
+        self.on_body = self._pieces.append  # llhttp calls it, and it runs no Python
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
         self._waiter: asyncio.Future[bool] | None = None
         self._follower: Follower | None = None
-        self._pieces: list[bytes] = []
         self._inflater: zlib._Decompress | None = None
         self._unread = self._received = self._sent = 0
         self._complete = True  # no response is expected
@@ -87,7 +88,8 @@ class Connection(asyncio.Protocol):
                 await self._more(_BROKE)
             if self._received > most:
                 raise Failure("broken", f"HTTP {self.status}, with a body over {most} bytes")
-            data, self._pieces, self._unread = b"".join(self._pieces), [], 0
+            data, self._unread = b"".join(self._pieces), 0
+            self._pieces.clear()
             if self._inflater is None:
                 return data
             data = self._inflate(self._inflater, data)
@@ -182,7 +184,8 @@ class Connection(asyncio.Protocol):
         else:
             usual = self._pieces and not self._complete and self._received <= MAX_STREAM_BYTES
             if self._follower and usual:
-                data, self._pieces, self._unread = b"".join(self._pieces), [], 0
+                data, self._unread = b"".join(self._pieces), 0
+                self._pieces.clear()
                 try:
                     return None if self._follower(data) else self._wake(True)
                 except Exception as error:
@@ -214,9 +217,6 @@ class Connection(asyncio.Protocol):
             self.status = status
         else:
             self.headers.clear()
-
-    def on_body(self, piece: bytes) -> None:
-        self._pieces.append(piece)
 
     def on_message_complete(self) -> None:
         if self.status and self._parser:  # else it was a 100 or a 103, and the real one follows
