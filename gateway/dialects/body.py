@@ -19,6 +19,7 @@ from gateway.core.warnings import Warnings
 MAX_DEPTH = 128
 MAX_VALUES = 2_000_000
 
+_NOT_MARKS = bytes(set(range(256)) - set(b",[{"))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # The last quote is optional, or a string with no end would be read again from each quote in it.
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -51,7 +52,7 @@ def _parse_leniently(data: bytes, warnings: Warnings) -> Any:
 
 
 def _marks(data: bytes) -> int:
-    return data.count(b",") + data.count(b"[") + data.count(b"{")
+    return len(data.translate(None, _NOT_MARKS))
 
 
 def _too_deep(body: Json) -> bool:
