@@ -91,7 +91,7 @@ def test_what_we_do_not_know_passes_both_ways(user, provider):
 
     assert provider.last == {"model": "flagship", "messages": messages} | sent
     assert (response.json()["choices"], response.json()["novel"]) == (choices, {"a": 1})
-    assert not warnings_of(response)
+    assert warnings_of(response) == {"check_skipped"}  # for `n`; nothing was dropped
 
 
 def test_two_streamed_choices_both_arrive(user, provider):
