@@ -22,6 +22,15 @@ def decode(data: bytes | str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
+def as_object(text: str) -> dict[str, Any] | None:
+    """The JSON object that a text is, or None if it is anything else."""
+    try:
+        value = decode(text)
+    except ValueError:
+        return None
+    return value if type(value) is dict else None
+
+
 def encode(value: Any) -> bytes:
     try:
         return _encode(value)

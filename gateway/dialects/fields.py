@@ -93,11 +93,7 @@ def is_portable(media: Media) -> bool:
 
 def object_in(arguments: str) -> Json | None:
     """A call's arguments as an object, or None if they are not one."""
-    try:
-        value = codec.decode(arguments.strip() or "{}")
-    except ValueError:
-        return None
-    return value if type(value) is dict else None
+    return codec.as_object(arguments.strip() or "{}")
 
 
 def given(source: Json, name: str, kind: type[Value]) -> Value:

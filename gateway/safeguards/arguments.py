@@ -7,7 +7,7 @@ import msgspec
 from msgspec import structs
 
 from gateway.core import codec
-from gateway.core.conversation import Call, Json, Message, Part, Result, Text, Tool
+from gateway.core.conversation import Call, Message, Part, Result, Text, Tool
 from gateway.safeguards import schemas
 
 _NAMES_SHOWN = 40
@@ -37,7 +37,7 @@ def retry_turns(answer: Message, problems: dict[int, str]) -> list[Message]:
     results: list[Part] = []
     for part in answer.parts:
         if type(part) is Call:
-            if not part.freeform and as_object(part.arguments) is None:
+            if not part.freeform and codec.as_object(part.arguments) is None:
                 part = structs.replace(part, arguments="{}")  # or many would refuse the history
             problem = problems.get(part.index)
             words = f"Error: {problem} Make the call again, corrected." if problem else _NOT_RUN
@@ -52,14 +52,6 @@ def canonical(arguments: str) -> str:
         return msgspec.json.encode(codec.decode(arguments or "{}"), order="sorted").decode()
     except (ValueError, RecursionError):
         return arguments
-
-
-def as_object(arguments: str) -> Json | None:
-    try:
-        value = codec.decode(arguments)
-    except ValueError:
-        return None
-    return value if type(value) is dict else None
 
 
 def _problem(call: Call, tools: dict[str, Tool]) -> str | None:

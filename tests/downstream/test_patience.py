@@ -43,6 +43,12 @@ async def connected(handler, **options):
     await serving.drain(0)
 
 
+async def failing(request):
+    request.start(200, {})
+    request.write(b"half")
+    raise RuntimeError("a bug")
+
+
 async def echo(request):
     request.respond(200, {}, await request.read_body(100))
 
@@ -97,11 +103,6 @@ def test_a_client_that_never_reads_gets_one_response_made_and_is_then_cut(run):
 
 
 def test_a_fault_in_the_middle_of_a_stream_never_looks_like_its_end(run, caplog):
-    async def failing(request):
-        request.start(200, {})
-        request.write(b"half")
-        raise RuntimeError("a bug")
-
     async def main():
         async with connected(failing) as (_, reader, writer):
             writer.write(GET)
@@ -112,11 +113,6 @@ def test_a_fault_in_the_middle_of_a_stream_never_looks_like_its_end(run, caplog)
 
 
 def test_a_stream_that_is_cut_resets_a_connection_that_has_no_chunks(run):
-    async def failing(request):
-        request.start(200, {})
-        request.write(b"half")
-        raise RuntimeError("a bug")
-
     async def main():
         async with connected(failing) as (_, reader, writer):
             writer.write(GET.replace(b"1.1", b"1.0"))

@@ -89,16 +89,16 @@ def with_defaults(body: Json, defaults: Json) -> Json:
 def _plain_message(item: Any) -> Message | None:
     """Most of a long history has only the fields that every provider takes, and can go as it is."""
     try:
-        role, content, fields = item["role"], item.get("content"), len(item)
+        role, content, size = item["role"], item.get("content"), len(item)
         if type(content) is not str:
             parts: list[Part] = []
-        elif fields == 2 and role in ("user", "assistant", "system"):
+        elif size == 2 and role in ("user", "assistant", "system"):
             return Message(role, [Text(content)], item, plain=True)
-        elif fields == 3 and role == "tool" and type(call_id := item["tool_call_id"]) is str:
+        elif size == 3 and role == "tool" and type(call_id := item["tool_call_id"]) is str:
             return Message(role, [Result(call_id, [Text(content)])], item, plain=True)
         else:
             parts = [Text(content)]
-        if role != "assistant" or fields != 2 + ("content" in item):
+        if role != "assistant" or size != 2 + ("content" in item):
             return None
         if not (parts or content is None) or not (calls := item["tool_calls"]):
             return None

@@ -12,9 +12,9 @@ from typing import Any
 from msgspec import Struct
 
 from gateway.core import codec
+from gateway.core.codec import as_object
 from gateway.core.conversation import Call, Json, Prompt, Tool, new_call_id
 from gateway.safeguards import schemas
-from gateway.safeguards.arguments import as_object
 from gateway.safeguards.markup.bodies import Untyped, Written, read_json
 
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
