@@ -4,7 +4,7 @@ from sqlalchemy import Connection, func, select
 
 from gateway.core.conversation import Json
 from gateway.store.selection import last_id
-from gateway.store.statements import sum_of, unindexed
+from gateway.store.sql import sum_of, unindexed
 from gateway.store.tables import IS_CALL, ledger, totals
 
 RECENT_ROWS = 50_000

@@ -10,7 +10,7 @@ from gateway.config.entries import SECRET_FIELDS, Entry
 from gateway.config.snapshot import Entries
 from gateway.core import codec
 from gateway.core.conversation import Json
-from gateway.store.statements import fetch
+from gateway.store.sql import fetch
 from gateway.store.tables import AuditRecord
 
 

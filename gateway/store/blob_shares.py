@@ -18,7 +18,7 @@ from sqlalchemy import Connection, bindparam, delete, func, select
 
 from gateway.core.shares import MIB, Consumer, evict
 from gateway.store.database import Database
-from gateway.store.statements import sum_of
+from gateway.store.sql import sum_of
 from gateway.store.tables import blobs
 
 ROW_BYTES = 256  # what a row and its index entries take besides the value

@@ -19,7 +19,7 @@ from gateway.store.blob_shares import ROW_BYTES, BlobShares, Space
 from gateway.store.database import Database
 from gateway.store.journal import Journal
 from gateway.store.keyring import Keyring
-from gateway.store.statements import sum_of
+from gateway.store.sql import sum_of
 from gateway.store.tables import blobs
 
 MAX_QUEUED_BYTES = 64 * MIB  # in the journal's queue

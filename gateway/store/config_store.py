@@ -23,7 +23,7 @@ from gateway.store.generations import assign_generations
 from gateway.store.keyring import Keyring, MasterKey, retire_old_masters
 from gateway.store.partial import Unresolved, apply_what_resolves, without
 from gateway.store.properties import get_number, set_property
-from gateway.store.statements import fetch, upsert
+from gateway.store.sql import fetch, upsert
 from gateway.store.tables import EntryRecord
 
 Edit = Callable[[Entries], list[Entry]]

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from sqlmodel import col, delete, func, select, update
 
 from gateway.store.database import Database
-from gateway.store.statements import fetch, insert_into
+from gateway.store.sql import fetch, insert_into
 from gateway.store.tables import Delivery, table_of
 
 MAX_PENDING = 10_000

@@ -11,7 +11,7 @@ from gateway.core.turns import Turns
 from gateway.routing.fit.feedback import Rated, Shifts, learn
 from gateway.store.database import Database
 from gateway.store.properties import get_number, set_property
-from gateway.store.statements import upsert
+from gateway.store.sql import upsert
 from gateway.store.tables import FeedbackRecord, feedback
 
 REFRESH_SECONDS = 1

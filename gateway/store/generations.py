@@ -15,7 +15,7 @@ from gateway.config.belongings import belongings
 from gateway.config.entries import API, REMOVED_WITH, Entry
 from gateway.config.snapshot import Entries
 from gateway.core.account_ids import account_id
-from gateway.store.statements import fetch
+from gateway.store.sql import fetch
 from gateway.store.tables import EntryRecord
 
 _PER_QUERY = 500

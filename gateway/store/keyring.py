@@ -18,7 +18,7 @@ from sqlmodel import col, delete, select
 
 from gateway.core.errors import SetupError
 from gateway.store.properties import get_property, set_property
-from gateway.store.statements import fetch, upsert
+from gateway.store.sql import fetch, upsert
 from gateway.store.tables import DataKey
 
 VARIABLE = "TALLYGATE_MASTER_KEY"

@@ -26,7 +26,7 @@ from gateway.quota.counters import Account, Periods, Spend, Totals
 from gateway.store.database import Database
 from gateway.store.properties import get_number
 from gateway.store.selection import Condition, Selection, first_id_from, last_id
-from gateway.store.statements import Query, sum_of
+from gateway.store.sql import Query, sum_of
 from gateway.store.summary import summarise
 from gateway.store.tables import SPEND, ledger, pruned_traces, totals
 

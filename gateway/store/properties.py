@@ -5,7 +5,7 @@ from typing import Literal
 from sqlalchemy import Connection, bindparam
 from sqlmodel import select
 
-from gateway.store.statements import upsert
+from gateway.store.sql import upsert
 from gateway.store.tables import Property
 
 Name = Literal[

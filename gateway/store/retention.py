@@ -9,7 +9,7 @@ from gateway.core.periods import Calendar
 from gateway.store.database import Database
 from gateway.store.properties import get_number, set_property
 from gateway.store.selection import first_id_from, last_id
-from gateway.store.statements import add_sums, sum_of
+from gateway.store.sql import add_sums, sum_of
 from gateway.store.tables import GENERATIONS, SPEND, ledger, pruned_traces
 
 PRUNE_ROWS = 2_000  # in one transaction

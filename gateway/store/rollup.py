@@ -13,7 +13,7 @@ from gateway.store import tallies
 from gateway.store.database import Database
 from gateway.store.properties import get_number, set_property
 from gateway.store.selection import last_id
-from gateway.store.statements import add_sums, sum_of
+from gateway.store.sql import add_sums, sum_of
 from gateway.store.summary import measures
 from gateway.store.tables import GENERATIONS, GROUPED, ledger, totals
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, select
 
-from gateway.store.statements import unindexed
+from gateway.store.sql import unindexed
 from gateway.store.tables import ledger
 
 Condition = ColumnElement[bool]

@@ -11,7 +11,7 @@ from gateway.core.errors import invalid
 from gateway.core.periods import Calendar
 from gateway.store.properties import get_number
 from gateway.store.selection import Condition, Selection, first_id_from
-from gateway.store.statements import Query, sum_of
+from gateway.store.sql import Query, sum_of
 from gateway.store.tables import GROUPED, IS_CALL, MEASURES, SUMMED, ledger, pruned_traces, totals
 
 _Values = tuple[Any, ...]

@@ -16,7 +16,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Connection, bindparam, delete, select
 
 from gateway.core.records import RequestReport
-from gateway.store.statements import add_rows, sum_of
+from gateway.store.sql import add_rows, sum_of
 from gateway.store.tables import tallies
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
