@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from gateway.admin import (
     acting,
+    admin_keys,
     billing,
     catalog,
     entries,
@@ -30,6 +31,7 @@ from gateway.core.conversation import Json
 # `entries` is last: a name in its paths may contain a slash, so they would match the others.
 _MODULES = (
     *(keys, usage, requests, overview, billing, providers, catalog, security, acting, trials),
+    admin_keys,
     fits,
     entries,
 )

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Depends
 from starlette.requests import Request
 
+from gateway.admin.auth import Operator
 from gateway.api.replies import services_of
 from gateway.config.entries import Entry, Kind
 from gateway.config.problems import suggest
@@ -17,9 +18,10 @@ from gateway.store.config_store import Edit
 
 @dataclass(frozen=True)
 class AdminContext:
-    """The services, and the caller's name for the audit log."""
+    """The services, the caller, and their name for the audit log."""
 
     services: Services
+    operator: Operator
     actor: str
 
     @property
@@ -39,8 +41,9 @@ class AdminContext:
 
 
 async def _context(request: Request) -> AdminContext:
-    actor = f"admin at {request.client.host}" if request.client else "admin"
-    return AdminContext(services_of(request), actor)
+    operator: Operator = request.state.operator
+    actor = f"{operator.label} at {request.client.host}" if request.client else operator.label
+    return AdminContext(services_of(request), operator, actor)
 
 
 Admin = Annotated[AdminContext, Depends(_context)]

@@ -1,7 +1,7 @@
 """What every admin route does before and after its handler.
 
 A handler takes its query model as `query` and its body as `body`, and returns a model. The checks
-run in this order: the admin key, the URL, the query, the body.
+run in this order: the key, its role, the URL, the query, the body.
 """
 
 import warnings
@@ -20,7 +20,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from catalog.schema import Strict
-from gateway.admin.auth import require_key
+from gateway.admin.auth import authorize
+from gateway.admin.redaction import redacted
+from gateway.admin.roles import operation
 from gateway.api.replies import json_body, reply
 from gateway.config.problems import validated
 from gateway.core import codec
@@ -58,7 +60,7 @@ def admin_router() -> APIRouter:
 
 
 class AdminRoute(APIRoute):
-    """A route that needs the admin key, and that reads and writes JSON as the other routes do."""
+    """A route that needs a role, and that reads and writes JSON as the other routes do."""
 
     methods: set[str]
 
@@ -76,7 +78,9 @@ class AdminRoute(APIRoute):
         self._types = get_type_hints(endpoint)
         super().__init__(path, encoded, **options)
         self.tags = [path.removeprefix(PREFIX).split("/")[1]]
-        if "GET" in self.methods:
+        [method] = self.methods
+        self.operation = operation(method, path.removeprefix(PREFIX))
+        if method == "GET":
             self.methods.add("HEAD")
 
     def without_head(self) -> Self:
@@ -90,17 +94,21 @@ class AdminRoute(APIRoute):
 
         # A dependency cannot do this, because FastAPI reads the body before it runs any.
         async def check_and_handle(request: Request) -> Response:
-            require_key(request, request.app.state.admin_digests)
+            operator = request.state.operator = await authorize(request, self.operation)
             query = {name: value for name, value in request.query_params.items() if value}
             if not all(value.isprintable() for value in (*query.values(), request.url.path)):
                 raise RequestError(400, "invalid_request", "The URL holds a control character.")
             validated(self._types.get("query", Strict), query)
-            body = await json_body(request) if self.body_field else {}
+            body = {}
+            if self.body_field:
+                body = await json_body(request)
+                await authorize(request, self.operation)  # a slow body may outlast its key
             try:
-                return await handle(_ParsedRequest(request, query, body))
+                response = await handle(_ParsedRequest(request, query, body))
             except RequestValidationError:
                 validated(self._types["body"], body)  # raises it in the config file's wording
                 raise
+            return response if operator.role == "admin" else redacted(self.operation, response)
 
         return check_and_handle
 

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from gateway.admin.auth import require_key
+from gateway.admin.auth import has_key, operator_of_key
 from gateway.api.replies import services_of
 
 
@@ -33,7 +33,8 @@ def _load(state: State) -> ASGIApp:
 
 
 async def metrics(request: Request) -> Response:
-    require_key(request, request.app.state.metrics_digests)
+    if not has_key(request, request.app.state.metrics_digests):
+        operator_of_key(request)  # every role may read usage
     return Response(
         await services_of(request).recorder.metrics.exposition(),
         media_type=CONTENT_TYPE_PLAIN_0_0_4,

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from catalog.schema import ShippedModel
 from gateway.config import schema
+from gateway.config.admin_keys import AdminKeySpec
 from gateway.config.fits import FitSpec
 from gateway.config.problems import validated
 from gateway.config.provider_variables import check_written_keys
@@ -28,6 +29,7 @@ Kind = Literal[
     "own_providers",
     "catalog",
     "fits",
+    "admin_keys",
 ]
 SHAPES: dict[Kind, type[BaseModel]] = {
     "settings": schema.Settings,
@@ -42,6 +44,7 @@ SHAPES: dict[Kind, type[BaseModel]] = {
     "own_providers": schema.OwnProviderSpec,  # named USER/NAME
     "catalog": ShippedModel,  # a synced price, named PRESET/MODEL
     "fits": FitSpec,  # named as its route
+    "admin_keys": AdminKeySpec,
 }
 TABLES: tuple[Kind, ...] = ("providers", "models", "routes", "plans", "users", "webhooks")
 SECRET_KINDS: tuple[Kind, ...] = ("providers", "own_providers", "webhooks")

@@ -172,7 +172,7 @@ class ConfigStore:
                 if not (self.shared and self.revision):
                     raise SetupError(problem) from None
                 log.error("%s This node goes on without the change.", problem)
-                if kind == "keys":  # the change may be its revocation
+                if kind in ("keys", "admin_keys"):  # the change may be its revocation
                     loaded.append(Entry(kind, name, None))
         return loaded
 

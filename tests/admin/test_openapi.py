@@ -117,6 +117,10 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     assert ask("GET", "/fits")["data"] == [ask("GET", "/fits/{route}", "auto")]
     ask("DELETE", "/fits/{route}", "auto")
     gateway.change("DELETE", "/models/other")
+    ask("GET", "/session")
+    admin_key = ask("POST", "/admin-keys", body={"name": "Ann", "role": "viewer"})
+    assert ask("GET", "/admin-keys")["data"]
+    ask("DELETE", "/admin-keys/{name}", admin_key["id"])
     ask("POST", "/master-key/rotate")
     ask("POST", "/master-key/retire")
     ask("DELETE", "/users/{name}/captures", "users")

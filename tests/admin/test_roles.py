@@ -1,0 +1,107 @@
+"""Every route, with every kind of caller. What each role may do is stated here a second time."""
+
+import re
+
+import pytest
+
+from gateway.admin.roles import RULES, least_role, operation
+from tests.harness.gateway import ADMIN_KEY, error_of
+
+PREFIX = "/admin/v1"
+ROLES = ("viewer", "billing", "admin")
+
+
+def bearer(key):
+    return {"authorization": f"Bearer {key}"}
+
+
+def may(role, method, path):
+    if role == "admin":
+        return True
+    if path.startswith(("/admin-keys", "/audit")) or path.endswith("/captures"):
+        return False
+    return method in ("GET", "HEAD") or (role == "billing" and path.startswith(("/users", "/keys")))
+
+
+@pytest.fixture(scope="module")
+def keys(shared_gateway):
+    make = shared_gateway.change
+    return {role: make("POST", "/admin-keys", {"name": role, "role": role}) for role in ROLES}
+
+
+@pytest.fixture(scope="module")
+def routes(shared_gateway):
+    paths = shared_gateway.http.get(f"{PREFIX}/openapi.json").json()["paths"]
+    return [(m.upper(), path.removeprefix(PREFIX)) for path, each in paths.items() for m in each]
+
+
+def test_every_route_has_a_stated_rule(routes):
+    assert {operation(*route) for route in routes} - RULES.keys() == set()
+
+
+def test_a_route_without_a_rule_is_for_admins_alone():
+    assert least_role("GET /something-new") == "admin"
+
+
+def test_every_route_with_each_role_a_users_key_and_no_key(gate, user, keys, routes):
+    """An unknown query key stops an allowed call with a 400, before it changes anything."""
+    revoked = gate.change("POST", "/admin-keys", {"name": "Left", "role": "admin"})
+    gate.change("DELETE", f"/admin-keys/{revoked['id']}")
+    heads = [("HEAD", path) for method, path in routes if method == "GET"]
+    callers = {role: bearer(made["key"]) for role, made in keys.items()}
+    strangers = {"no key": {}, "user": user.headers, "revoked": bearer(revoked["key"])}
+    wrong = []
+
+    for method, path in routes + heads:
+        url = PREFIX + re.sub(r"{\w+}", "x", path) + "?unknown=1"
+        expected = {role: 400 if may(role, method, path) else 403 for role in ROLES}
+        expected |= dict.fromkeys(strangers, 401) | {"first": 400}
+        for who, headers in (callers | strangers | {"first": bearer(ADMIN_KEY)}).items():
+            if (got := gate.http.request(method, url, headers=headers).status_code) != expected[
+                who
+            ]:
+                wrong.append((who, method, path, got))
+
+    assert wrong == []
+
+
+def test_a_key_is_shown_once_and_works_until_it_is_revoked(gate):
+    made = gate.change("POST", "/admin-keys", {"name": "Zoë in finance", "role": "viewer"})
+    headers = bearer(made["key"])
+
+    assert gate.http.get(f"{PREFIX}/session", headers=headers).json()["name"] == "Zoë in finance"
+    assert gate.http.get("/metrics", headers=headers).status_code == 200
+    assert gate.http.get("/v1/me", headers=headers).status_code == 401
+    listed = gate.get("/admin-keys", limit=1000)["data"]
+    assert {key: value for key, value in made.items() if key != "key"} in listed
+    assert made["key"] not in str(gate.audit()) + gate.log
+
+    assert gate.change("DELETE", f"/admin-keys/{made['id']}")["revoked_at"]
+
+    for path in (f"{PREFIX}/usage", "/metrics"):
+        assert error_of(gate.http.get(path, headers=headers)) == (401, "invalid_api_key")
+
+
+@pytest.mark.parametrize(
+    ("body", "param"),
+    [
+        ({"name": "Ann"}, "role"),
+        ({"name": "Ann", "role": "owner"}, "role"),
+        ({"name": " ", "role": "viewer"}, "name"),
+        ({"name": "Ann\nadmin", "role": "viewer"}, "name"),
+        ({"name": "a" * 201, "role": "viewer"}, "name"),
+        ({"name": "Ann", "role": "viewer", "digest": "0" * 64}, "digest"),
+    ],
+)
+def test_a_bad_key_is_refused_with_its_field(shared_gateway, body, param):
+    response = shared_gateway.admin("POST", "/admin-keys", body)
+
+    assert (response.status_code, response.json()["error"]["param"]) == (400, param)
+
+
+def test_the_audit_log_names_the_key(gate, user, keys):
+    billing = keys["billing"]
+    url, body = f"{PREFIX}/users/{user.name}", {"max_end_users": 7}
+    gate.http.patch(url, json=body, headers=bearer(billing["key"])).raise_for_status()
+
+    assert gate.audit()[-1]["actor"] == f"billing ({billing['id']}) at 127.0.0.1"
