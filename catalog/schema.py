@@ -1,10 +1,11 @@
 """The shapes of the catalog's data. Operators' overrides take the same shapes."""
 
+import re
 from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 DialectName = Literal["chat", "responses", "messages"]
 BreakpointStyle = Literal["anthropic", "openai", "qwen", "none"]
@@ -28,6 +29,15 @@ Factor = Annotated[Decimal, Field(ge=0, le=1_000)]
 Count = Annotated[int, Field(gt=0, le=1_000_000_000, strict=True)]
 Score = Annotated[float, Field(ge=0, le=1)]
 Hours = Annotated[str, Field(pattern=r"^([01]\d|2[0-3]):[0-5]\d-(([01]\d|2[0-3]):[0-5]\d|24:00)$")]
+
+
+def _currency_code(code: str) -> str:
+    if not re.fullmatch(r"[A-Z]{3}", code):
+        raise ValueError("must be a currency's code of three capitals, such as CNY or EUR")
+    return code
+
+
+CurrencyCode = Annotated[str, AfterValidator(_currency_code)]
 
 
 class Strict(BaseModel):
@@ -88,6 +98,7 @@ class Price(Schedule):
     """A model's rates, and the dated changes to them."""
 
     changes: list[PriceChange] = []
+    currency: CurrencyCode | None = None  # of all its rates, in place of USD
 
 
 class ManyImages(Strict):

@@ -15,6 +15,7 @@ from gateway.admin import (
     billing,
     catalog,
     entries,
+    exchange_rates,
     fits,
     keys,
     overview,
@@ -32,6 +33,7 @@ from gateway.core.conversation import Json
 _MODULES = (
     *(keys, usage, requests, overview, billing, providers, catalog, security, acting, trials),
     admin_keys,
+    exchange_rates,
     fits,
     entries,
 )

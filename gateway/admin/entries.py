@@ -52,6 +52,7 @@ class ResolvedDeployment(ModelFacts):
     provider: str
     upstream: str
     weight: float
+    exchange_rate: str | None
 
 
 class Deleted(BaseModel):
@@ -82,6 +83,8 @@ def _view_model(kind: Kind) -> type[EntryView]:
     if kind == "models":
         described = Field(description="Its `deployments`, with what they inherit")
         fields["resolved_deployments"] = Annotated[list[ResolvedDeployment], described]
+        described = Field(description="Units of its price's `currency` for a dollar")
+        fields["exchange_rate"] = Annotated[str | None, described]
     name, doc = spec.__name__.removesuffix("Spec"), f"One of the {kind}, without its secrets."
     return create_model(name, __base__=EntryView, __doc__=doc, **fields)
 

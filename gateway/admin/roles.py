@@ -63,7 +63,6 @@ RULES: dict[str, Role] = {
     "GET /catalog/notices": "viewer",
     "PATCH /catalog": "admin",
     "GET /exchange-rates": "viewer",
-    "GET /exchange-rates/{}": "viewer",
     "PUT /exchange-rates/{}": "admin",
     "DELETE /exchange-rates/{}": "admin",
     "GET /fits": "viewer",

@@ -20,6 +20,7 @@ from gateway.cli import (
     doctor,
     entries,
     evaluate,
+    exchange_rates,
     keys,
     litellm,
     local,
@@ -58,6 +59,7 @@ for panel, commands in _PANELS.items():
 app.command("eval", rich_help_panel="Tune routing")(evaluate.evaluate)
 for group in (*entries.GROUPS.values(), keys.keys, keys.master_key, catalog.catalog):
     app.add_typer(group, rich_help_panel="Configure a running one")
+app.add_typer(exchange_rates.rates, rich_help_panel="Configure a running one")
 app.add_typer(litellm.imports, rich_help_panel="Run a gateway")
 
 

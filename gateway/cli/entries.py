@@ -60,7 +60,9 @@ def _group(kind: str) -> typer.Typer:
         """List them."""
         page = Admin(url).every(f"/{kind}")
         for item in page["data"] if kind == "models" and not as_json else ():
-            item |= {"$/M in": item["price"]["input"], "$/M out": item["price"]["output"]}
+            price = item["price"]
+            unit = f" {price['currency']}" if item["exchange_rate"] else ""
+            item |= {"$/M in": f"{price['input']}{unit}", "$/M out": f"{price['output']}{unit}"}
         show_list(page, ("name", *_COLUMNS[kind]), as_json)
 
     @group.callback(invoke_without_command=True)

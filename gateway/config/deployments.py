@@ -7,6 +7,7 @@ from msgspec import structs
 import catalog
 from catalog.families import find_relative
 from catalog.schema import ModelFacts, Price, Quirks, ShippedModel
+from gateway.config.currencies import DOLLAR, Currencies
 from gateway.config.models import (
     Model,
     Provider,
@@ -26,13 +27,16 @@ def with_deployments(
     spec: ModelSpec,
     providers: Mapping[str, Provider],
     synced: Mapping[str, ShippedModel],
+    currencies: Currencies,
 ) -> Model:
     further: list[Model] = []
     for at, written in enumerate(spec.deployments):
         key = f"models.{model.name}.deployments[{at}]"
         check_reference(f"{key}.provider", "provider", written.provider, providers)
         try:
-            deployment = _resolve(model, spec, written, providers[written.provider], synced)
+            deployment = _resolve(
+                model, spec, written, providers[written.provider], synced, currencies
+            )
         except ConfigError as error:
             within = error.key.removeprefix(f"models.{model.name}")
             raise ConfigError(key + within, error.cause) from None
@@ -49,6 +53,7 @@ def _resolve(
     written: DeploymentSpec,
     provider: Provider,
     synced: Mapping[str, ShippedModel],
+    currencies: Currencies,
 ) -> Model:
     upstream, preset = written.upstream or model.upstream, provider.spec.preset
     # What was written for one kind of provider may be wrong for another.
@@ -56,6 +61,9 @@ def _resolve(
     listed = find_in_catalog(preset, upstream, synced) is not None
     price = written.price
     if not is_whole(price) and (alike or not listed):
+        if price.currency not in (None, spec.price.currency or DOLLAR):
+            cause = "needs both `input` and `output`, since its currency is not the model's"
+            raise ConfigError(f"models.{model.name}.price", cause)
         price = overlay(spec.price, price)
     own = written.model_dump(include=set(ModelFacts.model_fields), exclude_none=True) | {
         "provider": provider.name,
@@ -66,7 +74,9 @@ def _resolve(
         "quirks": overlay(spec.quirks, written.quirks) if alike else written.quirks,
     }
     unlisted = None if listed else _assumed(model, preset, upstream, synced)
-    return resolve_model(model.name, spec.model_copy(update=own), provider, synced, unlisted)
+    return resolve_model(
+        model.name, spec.model_copy(update=own), provider, synced, unlisted, currencies
+    )
 
 
 def _assumed(

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from catalog.schema import ShippedModel
 from gateway.config import schema
 from gateway.config.admin_keys import AdminKeySpec
+from gateway.config.currencies import ExchangeRateSpec
 from gateway.config.fits import FitSpec
 from gateway.config.problems import validated
 from gateway.config.provider_variables import check_written_keys
@@ -30,6 +31,7 @@ Kind = Literal[
     "catalog",
     "fits",
     "admin_keys",
+    "exchange_rates",
 ]
 SHAPES: dict[Kind, type[BaseModel]] = {
     "settings": schema.Settings,
@@ -45,6 +47,7 @@ SHAPES: dict[Kind, type[BaseModel]] = {
     "catalog": ShippedModel,  # a synced price, named PRESET/MODEL
     "fits": FitSpec,  # named as its route
     "admin_keys": AdminKeySpec,
+    "exchange_rates": ExchangeRateSpec,  # named as its currency; the file's are in its settings
 }
 TABLES: tuple[Kind, ...] = ("providers", "models", "routes", "plans", "users", "webhooks")
 SECRET_KINDS: tuple[Kind, ...] = ("providers", "own_providers", "webhooks")

@@ -22,6 +22,7 @@ from catalog.schema import (
     ShippedModel,
 )
 from gateway.config import clouds
+from gateway.config.currencies import NO_CURRENCIES, Currencies, find_currency
 from gateway.config.inventory import HeldModel, Inventory, local_facts
 from gateway.config.schema import ModelSpec, ProviderSpec, Safeguards, Timeouts
 from gateway.config.scores import scores_of
@@ -172,6 +173,7 @@ def resolve_model(
     provider: Provider,
     synced: Mapping[str, ShippedModel],
     unlisted: ModelFacts | None = None,
+    currencies: Currencies = NO_CURRENCIES,
 ) -> Model:
     """`unlisted` is what to assume if the catalog does not list it, in place of a relative."""
     upstream = spec.upstream or name
@@ -184,7 +186,9 @@ def resolve_model(
     facts = _facts(known, spec)
     clouds.check_output(f"models.{name}.output", provider.preset.cloud, upstream, facts.output)
     price = _with_free_tokens(spec.price, facts)
-    price_schedule = _price_schedule(price, known.price, provider.preset)
+    price_schedule = _price_schedule(
+        f"models.{name}.price", price, known.price, provider.preset, currencies
+    )
     _check_units(f"models.{name}.price", spec.price, facts)
     _check_price(f"models.{name}.price", overlay(price_schedule.price, price), facts, provider)
     usual = "chat" if provider.is_azure_deployment else known.dialect
@@ -276,10 +280,16 @@ def is_whole(price: Price) -> bool:
     return price.input is not None and price.output is not None
 
 
-def _price_schedule(written: Price, shipped: Price, preset: Preset) -> PriceSchedule:
+def _price_schedule(
+    key: str, written: Price, shipped: Price, preset: Preset, currencies: Currencies
+) -> PriceSchedule:
     """A whole price replaces the shipped one. A partial one pins just the rates that it names."""
+    currency = find_currency(f"{key}.currency", written.currency, currencies)
     if is_whole(written):
-        return PriceSchedule(written, usual_tiers=preset.service_tiers)
+        return PriceSchedule(written, usual_tiers=preset.service_tiers, currency=currency)
+    if currency:
+        cause = f"in {currency.code} needs both `input` and `output`: the catalog's are in dollars"
+        raise ConfigError(key, cause)
     schedule = written.model_fields_set - Rates.model_fields.keys()
     price = shipped.model_copy(update={key: getattr(written, key) for key in schedule})
     return PriceSchedule(price, written, preset.service_tiers)

@@ -32,6 +32,7 @@ def validated(shape: type[Spec], data: Any, key: str = "") -> Spec:
         else:
             message = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
             cause = _CAUSES.get(first["type"], message)
+        where = tuple(step for step in where if step != "[key]")  # pydantic's mark of a bad key
         steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in where)
         raise ConfigError(f"{key}{steps}".lstrip("."), cause) from None
 

@@ -23,6 +23,7 @@ from catalog.schema import (
     Strict,
     Tier,
 )
+from gateway.config.currencies import ExchangeRates
 from gateway.config.headers import EndUserHeaders, Headers
 from gateway.config.problems import suggest
 from gateway.core.periods import Window
@@ -144,6 +145,7 @@ class Settings(Strict):
     """The top-level keys of the config file."""
 
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    exchange_rates: ExchangeRates = {}
     max_body_bytes: Count = 32 * 2**20
     body_memory_bytes: Count = 512 * 2**20
     cors_origins: Names = []

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import structs
 
 from catalog.schema import Rates, ShippedModel
+from gateway.config.currencies import Currencies, currencies_of
 from gateway.config.deployments import with_deployments
 from gateway.config.discovered import Discovered, discovered_models
 from gateway.config.entries import ENVIRONMENT, SETTINGS_NAME, SHAPES, Entry, Kind
@@ -61,6 +62,7 @@ class Snapshot:
 
     settings: Settings
     calendar: Calendar
+    currencies: Currencies
     providers: dict[str, Provider]
     models: dict[str, Model]  # configured and discovered
     available: list[Model]  # those that the gateway may choose, since no server lacks them
@@ -168,6 +170,7 @@ class Snapshot:
         stored = entries["settings"].get(SETTINGS_NAME)
         self.settings = stored.spec if stored else Settings()
         self.calendar = Calendar(self.settings.timezone)
+        self.currencies = currencies_of(self.settings.exchange_rates, entries["exchange_rates"])
         self.plans = {name: resolve_plan(name, e.spec) for name, e in entries["plans"].items()}
         self.providers = {name: self._provider(e) for name, e in entries["providers"].items()}
         self.local_servers = [each for each in self.providers.values() if each.inventory]
@@ -233,8 +236,10 @@ class Snapshot:
                 check_reference(
                     f"models.{name}.fallbacks", "model", fallback, self.entries["models"]
                 )
-            model = resolve_model(name, spec, self.providers[spec.provider], synced)
-            models[name] = with_deployments(model, spec, self.providers, synced)
+            model = resolve_model(
+                name, spec, self.providers[spec.provider], synced, None, self.currencies
+            )
+            models[name] = with_deployments(model, spec, self.providers, synced, self.currencies)
         self.has_further_deployments = any(model.further for model in models.values())
 
     def _resolve_routes(self) -> None:

@@ -6,8 +6,9 @@ from gateway.config.entries import SECRET_FIELDS, TABLES, Entry
 from gateway.config.models import Model, overlay
 from gateway.config.snapshot import Snapshot
 from gateway.core.conversation import Json
+from gateway.core.money import format_usd
 
-READ_ONLY = ("name", "origin", "keys", "header_names", "resolved_deployments")
+READ_ONLY = ("name", "origin", "keys", "header_names", "resolved_deployments", "exchange_rate")
 
 # These are inherited key by key, so a default that was written back would override the parent's.
 _LAYERED = ("timeouts", "safeguards", "quirks")
@@ -26,7 +27,7 @@ def show(entry: Entry, snapshot: Snapshot) -> Json:
         model = snapshot.models[entry.name]
         price = overlay(model.price_schedule.price, entry.spec.price).model_dump(exclude_unset=True)
         shown |= model.facts.model_dump(exclude={"quirks", "dialect"})
-        shown |= {"upstream": model.upstream, "price": price}
+        shown |= {"upstream": model.upstream, "price": price, "exchange_rate": _rate(model)}
         shown["deployments"] = written.get("deployments", [])
         shown["resolved_deployments"] = list(map(_resolved, model.further))
     return {"name": entry.name, "origin": entry.origin} | shown
@@ -59,7 +60,13 @@ def _resolved(deployment: Model) -> Json:
         "provider": deployment.provider.name,
         "upstream": deployment.upstream,
         "weight": deployment.weight,
+        "exchange_rate": _rate(deployment),
         "dialect": deployment.dialect,
         "quirks": deployment.quirks.model_dump(exclude_unset=True),
         "price": overlay(price, deployment.facts.price).model_dump(exclude_unset=True),
     }
+
+
+def _rate(model: Model) -> str | None:
+    currency = model.price_schedule.currency
+    return format_usd(currency.rate) if currency else None

@@ -3,6 +3,8 @@
 from decimal import ROUND_HALF_UP, Decimal
 from functools import lru_cache
 
+from msgspec import Struct
+
 NANO = 10**9
 
 
@@ -14,3 +16,17 @@ def to_nano(usd: Decimal) -> int:
 def format_usd(nano: int) -> str:
     """An exact decimal string, with no exponent and no trailing zeros."""
     return f"{Decimal(nano).scaleb(-9).normalize():f}"
+
+
+class Currency(Struct, frozen=True):
+    """A currency other than the dollar, at one exchange rate."""
+
+    code: str
+    rate: int  # billionths of it for a dollar
+
+    def to_dollars(self, amount: Decimal) -> Decimal:
+        return amount * NANO / self.rate
+
+    def from_dollars(self, nano: int) -> int:
+        """In billionths, rounded half up."""
+        return (nano * self.rate + NANO // 2) // NANO

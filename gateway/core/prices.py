@@ -7,10 +7,11 @@ from decimal import Decimal
 from msgspec import Struct
 
 from catalog.schema import WEEKDAYS, OffPeak, Price, Rates, Schedule
-from gateway.core.money import NANO
+from gateway.core.money import NANO, Currency
 from gateway.core.usage import Usage
 
 _ATTO = 10**18
+_FINEST_RATE = Decimal("1e-12")  # for a million tokens: an atto-dollar for each
 _PER_ITEM = ("image", "search", "minute")
 _NOT_TOKENS = (*_PER_ITEM, "character")
 # Providers' names for the tier whose rates are the listed ones.
@@ -56,6 +57,7 @@ class RateCard(Struct, frozen=True):
     by_length: tuple[tuple[int, UnitPrices], ...]  # longest prompts first
     service_tiers: dict[str, Decimal]
     usual_tiers: Mapping[str, Decimal] = {}  # the provider's, for a tier that is not listed
+    currency: Currency | None = None  # that the prices were converted from
 
     def prices(self, prompt_tokens: int) -> UnitPrices:
         for above, prices in self.by_length:
@@ -101,6 +103,11 @@ def charge(atto: int, markup: int = NANO) -> int:
     return (atto * markup + _ATTO // 2) // _ATTO
 
 
+def charge_in(currency: Currency, atto: int, markup: int) -> int:
+    """In billionths. It is not made from the rounded dollars, so that ¥2 stays ¥2."""
+    return (atto * markup * currency.rate + _ATTO * NANO // 2) // (_ATTO * NANO)
+
+
 class PriceSchedule:
     """A model's price through time. `pinned` rates are an operator's, and apply at all times."""
 
@@ -109,8 +116,10 @@ class PriceSchedule:
         price: Price,
         pinned: Rates | None = None,
         usual_tiers: Mapping[str, Decimal] | None = None,
+        currency: Currency | None = None,
     ) -> None:
         self.price = price
+        self.currency = currency  # of `price`; the rates that come out are in dollars
         self._usual_tiers = usual_tiers or {}
         self._pinned = _given(pinned) if pinned else {}
         self._latest: tuple[float, RateCard] | None = None
@@ -132,7 +141,7 @@ class PriceSchedule:
         steps = [(rates.above, self._rates(schedule, rates, moment)) for rates in longer]
         steps.append((0, self._rates(schedule, None, moment)))
         by_length = tuple((above, _unit_prices(rates)) for above, rates in steps)
-        return RateCard(by_length, schedule.service_tiers, self._usual_tiers)
+        return RateCard(by_length, schedule.service_tiers, self._usual_tiers, self.currency)
 
     def _schedule(self, moment: datetime) -> Schedule:
         schedule: Schedule = self.price
@@ -151,7 +160,14 @@ class PriceSchedule:
             rates = {
                 name: rate * (1 if name in _NOT_TOKENS else factor) for name, rate in rates.items()
             }
-        return rates | self._pinned
+        rates |= self._pinned
+        if currency := self.currency:
+            return {name: _in_dollars(rate, currency) for name, rate in rates.items()}
+        return rates
+
+
+def _in_dollars(rate: Decimal, currency: Currency) -> Decimal:
+    return currency.to_dollars(rate).quantize(_FINEST_RATE).normalize()
 
 
 def _given(rates: Rates) -> dict[str, Decimal]:

@@ -50,6 +50,13 @@ class LedgerRow(Struct, kw_only=True):
     characters: int = 0
     searches: int = 0
     images: int = 0
+    # The currency of the payer's plan, its billionths for a dollar then, and `cost` in it.
+    currency: str | None = None
+    exchange_rate: int = 0
+    currency_cost: int = 0
+    # Likewise for the model's price.
+    provider_currency: str | None = None
+    provider_exchange_rate: int = 0
     # What the clock showed, if the ledger had a later minute already and so `created_at` is later.
     clock_at: int | None = None
     # The ledger fills these in as it commits, so that all three rise together.

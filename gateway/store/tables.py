@@ -50,7 +50,7 @@ SUMMED = (
     "cache_surcharge",
 )
 # Daily totals leave out the units that are not tokens.
-AMOUNTS = (*SUMMED, "audio_seconds", "characters", "searches", "images")
+AMOUNTS = (*SUMMED, "audio_seconds", "characters", "searches", "images", "currency_cost")
 MEASURES = ("calls", "downgrades", *SUMMED)
 SPEND = ("cost", "counted_tokens", "counted_requests")  # what limits count
 GROUPED = ("day", "user", "model", "provider", "plan")
@@ -162,6 +162,11 @@ class LedgerRecord(SQLModel, table=True):
     characters: AddedInt
     searches: AddedInt
     images: AddedInt
+    currency: OptionalStr
+    exchange_rate: AddedInt
+    currency_cost: AddedInt
+    provider_currency: OptionalStr
+    provider_exchange_rate: AddedInt
 
 
 class Checkpoint(SQLModel, table=True):

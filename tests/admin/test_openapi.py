@@ -117,6 +117,9 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     assert ask("GET", "/fits")["data"] == [ask("GET", "/fits/{route}", "auto")]
     ask("DELETE", "/fits/{route}", "auto")
     gateway.change("DELETE", "/models/other")
+    ask("PUT", "/exchange-rates/{name}", "CNY", {"rate": 7.1})
+    assert ask("GET", "/exchange-rates")["data"]
+    ask("DELETE", "/exchange-rates/{name}", "CNY")
     ask("GET", "/session")
     admin_key = ask("POST", "/admin-keys", body={"name": "Ann", "role": "viewer"})
     assert ask("GET", "/admin-keys")["data"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+from gateway.config.currencies import currencies_shown
 from gateway.config.entries import API, DISCOVERED, ENVIRONMENT
 from gateway.config.models import Model, resolve_model
 from gateway.config.providers import resolve_provider
@@ -37,7 +38,7 @@ class Setup:
         provider = resolve_provider(self.provider["name"], address, {})
         entry = self.entry | _whole_values(self.entry, self.change)
         spec = ModelSpec(**{key: entry[key] for key in ModelSpec.model_fields.keys() & entry})
-        return resolve_model(entry["name"], spec, provider, {})
+        return resolve_model(entry["name"], spec, provider, {}, None, currencies_shown(entry))
 
 
 def setups_of(entry: Json, providers: dict[str, Json]) -> list[Setup]:

@@ -15,6 +15,7 @@ from gateway.cli.remote import (
 )
 from gateway.cli.replay.cases import CHAT_PATH, Case
 from gateway.cli.spending import describe_budget
+from gateway.config.currencies import currencies_shown
 from gateway.config.problems import suggest
 from gateway.core.conversation import Json
 from gateway.core.errors import SetupError, quoted
@@ -29,15 +30,15 @@ ROUTED_SAMPLE = 20
 
 def likely_costs(admin: Admin, cases: list[Case], targets: list[str]) -> dict[str, int]:
     """Nano-dollars for each target."""
-    prices = {model["name"]: model["price"] for model in admin.every("/models")["data"]}
+    views = {model["name"]: model for model in admin.every("/models")["data"]}
     routes = {"auto", *(route["name"] for route in admin.every("/routes")["data"])}
     usages, likely = list(map(likely_usage, cases)), {}
     for target in targets:
-        if target not in prices and target not in routes:
-            hint = suggest(target, [*prices, *routes])
+        if target not in views and target not in routes:
+            hint = suggest(target, [*views, *routes])
             raise SetupError(f"--to: there is no model or route {quoted(target)}{hint}")
-        models = [target] if target in prices else _routed(admin, cases, target)
-        rate_cards = [rate_card_of(prices[model]) for model in models if model in prices]
+        models = [target] if target in views else _routed(admin, cases, target)
+        rate_cards = [rate_card_of(views[model]) for model in models if model in views]
         total = sum(rate_card.cost(usage) for rate_card in rate_cards for usage in usages)
         likely[target] = charge(total // len(models))
     return likely
@@ -58,8 +59,11 @@ def likely_usage(case: Case) -> Usage:
     return Usage(input=prompt_tokens(case.prompt), output=min(output, cap))
 
 
-def rate_card_of(price: Json) -> RateCard:
-    return PriceSchedule(Price.model_validate(price)).rate_card(time.time())
+def rate_card_of(model: Json) -> RateCard:
+    """From the admin API's view of a model."""
+    price = Price.model_validate(model["price"])
+    currency = currencies_shown(model).get(price.currency or "")
+    return PriceSchedule(price, currency=currency).rate_card(time.time())
 
 
 def _routed(admin: Admin, cases: list[Case], route: str) -> list[str | None]:

@@ -21,7 +21,7 @@ def of_what_is_left(trials: Trials) -> dict[str, int]:
     """Nano-dollars, for each model that has answers to give, and for the judge."""
     setup, costs = trials.setup, Counter[str]()
     names = filter(None, [*setup.models, setup.judge])
-    rates = {name: rate_card_of(setup.views[name]["price"]) for name in names}
+    rates = {name: rate_card_of(setup.views[name]) for name in names}
     added = estimate_text(setup.instructions.get("system", ""))
     instruction = estimate_text(grading.INSTRUCTION)
     for trial in trials.left():
