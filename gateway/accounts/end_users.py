@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from gateway.accounts.principal import Principal, owner_of, principal_for
+from gateway.accounts.principal import Principal, principal_for
+from gateway.config.account_specs import UserSpec
 from gateway.config.entries import Entry
-from gateway.config.schema import UserSpec
 from gateway.config.snapshot import Entries
 from gateway.core.account_ids import UNSTORED
 from gateway.core.errors import RequestError, invalid, quoted
@@ -35,7 +35,7 @@ async def as_end_user(
     snapshot = config_store.snapshot
     owner = service.entry_in(snapshot.entries)
     user = snapshot.entries["users"].get(name) or replace(_new(owner, name), generation=UNSTORED)
-    if owner_of(snapshot, user) != owner.name or (create and user.generation == UNSTORED):
+    if snapshot.tree.owner(user) != owner.name or (create and user.generation == UNSTORED):
         message = f"The user {quoted(name)} exists, and is not an end user of this key's."
         raise RequestError(403, "user_not_allowed", message, param="user")
     return principal_for(snapshot, service.key_id, service.key, user)

@@ -6,8 +6,8 @@ import time
 from datetime import UTC, datetime
 
 from gateway.accounts.principal import Principal, principal_for
+from gateway.config.account_specs import KeyRequest, KeySpec
 from gateway.config.entries import Entry
-from gateway.config.schema import KeyRequest, KeySpec
 from gateway.config.snapshot import Snapshot
 from gateway.core.errors import RequestError
 

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from gateway.config.account_specs import KeySpec, PlanSpec
 from gateway.config.entries import Entry
 from gateway.config.plans import Plan, resolve_plan
-from gateway.config.schema import KeySpec, PlanSpec
 from gateway.config.snapshot import Entries, Snapshot, account_entry
-from gateway.core.account_ids import UNSTORED, split_id
+from gateway.core.account_ids import UNSTORED, account_id, split_id
 from gateway.core.errors import RequestError
 from gateway.core.shares import Consumer
 from gateway.quota.allowance import Allowance, allowance_of
@@ -25,10 +25,11 @@ class Principal(Struct):
     user: str  # the name of who is billed
     owner: str | None
     plan: Plan
-    payers: list[tuple[str, Plan]]  # by account id: the user, then any owner
+    payers: list[tuple[str, Plan]]  # by account id: the user, then each ancestor
     access: Access
     generation: int = 0
     owner_generation: int = 0
+    ancestors: str | None = None  # as a ledger row has them
     _allowance: Allowance | None = None
 
     @property
@@ -38,7 +39,7 @@ class Principal(Struct):
 
     @property
     def owner_id(self) -> str | None:
-        return self.payers[-1][0] if self.owner else None
+        return account_id(self.owner, self.owner_generation) if self.owner else None
 
     def entry_in(self, entries: Entries) -> Entry:
         """Raises if the user was removed during this request, even if another now has the name."""
@@ -49,7 +50,7 @@ class Principal(Struct):
     @property
     def consumer(self) -> Consumer:
         """Whose share of a store or a queue the request uses."""
-        return Consumer(self.owner or self.user, self.user)
+        return Consumer(self.tenant, self.user)
 
     @property
     def consumer_ids(self) -> Consumer:
@@ -57,8 +58,13 @@ class Principal(Struct):
         return Consumer(self.tenant_id, self.account_id)
 
     @property
+    def tenant(self) -> str:
+        """The name of the account at the top of the user's tree."""
+        return split_id(self.tenant_id)[0]
+
+    @property
     def tenant_id(self) -> str:
-        """Whose failures count together: a user, or a service with all its end users."""
+        """Whose failures count together: the account at the top, with all below it."""
         return self.payers[-1][0]
 
     def allowance(self, snapshot: Snapshot, trace: str, now: float) -> Allowance:
@@ -82,27 +88,23 @@ def on_behalf_of(snapshot: Snapshot, user: str | None) -> Principal:
     )
 
 
-def owner_of(snapshot: Snapshot, user: Entry) -> str | None:
-    name = user.owner_name(snapshot.key_holders)
-    return name if name and (user.spec.owner or snapshot.user(name)) else None
-
-
 def consumer_of(snapshot: Snapshot, account_id: str) -> Consumer:
     """Whose share an account's stored state counts against."""
     name, _ = split_id(account_id)
     user = snapshot.entries["users"].get(name)
-    return Consumer((user and owner_of(snapshot, user)) or name, name)
+    above = snapshot.tree.ancestors(user) if user else []
+    return Consumer(above[-1].name if above else name, name)
 
 
 def principal_for(snapshot: Snapshot, key_id: str, key: KeySpec, user: Entry) -> Principal:
-    plan, owner = snapshot.plans[user.spec.plan], owner_of(snapshot, user)
-    payers = [(user.account_id, plan)]
-    if service := snapshot.entries["users"].get(owner or ""):
-        payers.append((service.account_id, snapshot.plans[service.spec.plan]))
+    plan, owner = snapshot.plans[user.spec.plan], snapshot.tree.owner(user)
+    service, above = snapshot.entries["users"].get(owner or ""), snapshot.tree.ancestors(user)
+    payers = [(each.account_id, snapshot.plans[each.spec.plan]) for each in (user, *above)]
+    ancestors = None if above in ([], [service]) else "\n".join(each.account_id for each in above)
     has_own = plan.spec.own_keys and user.generation != UNSTORED
     own_models = snapshot.own_models.get(user.name, {}) if has_own else {}
     if own_models and not plan.spec.own_base_urls:
         own_models = {n: m for n, m in own_models.items() if not m.provider.spec.base_url}
     access = Access(plan, key.models, own_models)
     generations = user.generation, service.generation if service else 0
-    return Principal(key_id, key, user.name, owner, plan, payers, access, *generations)
+    return Principal(key_id, key, user.name, owner, plan, payers, access, *generations, ancestors)

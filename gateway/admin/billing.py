@@ -12,8 +12,8 @@ from gateway.admin.context import Admin, find
 from gateway.admin.paging import NamePageQuery, NewestFirstQuery, Page, split_names, split_page
 from gateway.admin.router import admin_router
 from gateway.api.replies import timestamp
+from gateway.config.account_specs import CreditRequest, CreditSpec, CreditWindow
 from gateway.config.entries import Entry
-from gateway.config.schema import CreditRequest, CreditSpec, CreditWindow
 from gateway.config.snapshot import Entries, Snapshot
 from gateway.core import codec
 from gateway.core.errors import ConfigError, RequestError

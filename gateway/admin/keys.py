@@ -15,10 +15,11 @@ from gateway.admin.context import Admin, find
 from gateway.admin.paging import NamePageQuery, Page, split_names
 from gateway.admin.router import admin_router
 from gateway.api.me import quota_report
+from gateway.config.account_specs import KeyRequest, Unit
 from gateway.config.entries import Entry
 from gateway.config.names import Match
 from gateway.config.routes import Route, check_reference
-from gateway.config.schema import KeyRequest, Secret, Unit
+from gateway.config.schema import Secret
 from gateway.config.snapshot import Entries, Snapshot
 from gateway.core.errors import ConfigError, RequestError
 from gateway.core.periods import Window

@@ -29,7 +29,7 @@ class Feedback(Strict):
 
 async def post_feedback(request: Request) -> Response:
     services, principal = services_of(request), await principal_of(request)
-    given = validated(Feedback, await json_body(request, principal.owner or principal.user))
+    given = validated(Feedback, await json_body(request, principal.tenant))
     why_unused = await _record(services, principal, given)
     return reply(given.model_dump() | {"applied": not why_unused, "reason": why_unused})
 

@@ -8,10 +8,11 @@ import catalog
 from gateway.accounts.principal import Principal
 from gateway.api.me import principal_of
 from gateway.api.replies import json_body, reply, services_of
+from gateway.config.account_specs import PlanSpec
 from gateway.config.entries import Entry, check_name
 from gateway.config.problems import validated
 from gateway.config.provider_variables import check_written_keys
-from gateway.config.schema import OwnProviderSpec, PlanSpec
+from gateway.config.schema import OwnProviderSpec
 from gateway.config.snapshot import Entries, account_entry
 from gateway.core.account_ids import UNSTORED
 from gateway.core.conversation import Json
@@ -29,7 +30,7 @@ async def list_providers(request: Request) -> Response:
 async def put_provider(request: Request) -> Response:
     services, principal = services_of(request), await principal_of(request)
     name = _own_name(request, principal)
-    spec = validated(OwnProviderSpec, await json_body(request, principal.owner or principal.user))
+    spec = validated(OwnProviderSpec, await json_body(request, principal.tenant))
     if spec.api_key is None and catalog.preset(spec.preset).needs_key:
         raise ConfigError("api_key", f"is required with the preset `{spec.preset}`")
     check_written_keys("api_key", spec.api_key)

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from gateway.accounts.keys import digest, new_key
+from gateway.config.account_specs import KeyRequest
 from gateway.config.entries import Entry, new_entry
 from gateway.config.environment import Environment
-from gateway.config.schema import KeyRequest
 from gateway.config.snapshot import Entries, Snapshot
 from gateway.console import routes as console
 from gateway.handler.services import Services

@@ -62,6 +62,8 @@ class Billing:
             owner=principal.owner,
             generation=principal.generation,
             owner_generation=principal.owner_generation,
+            ancestors=principal.ancestors,
+            tier=None if model.provider.owner else model.facts.tier,
             key_id=principal.key_id,
             plan=principal.plan.name,
             requested_model=context.requested_model,

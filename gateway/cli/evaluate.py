@@ -109,8 +109,8 @@ def evaluate(
 
 def _routing_state(prices: dict[str, Priced]) -> "RoutingState":
     """A healthy gateway with one model for each tier, named after it, and a user with no limits."""
+    from gateway.config.account_specs import PlanSpec
     from gateway.config.plans import resolve_plan
-    from gateway.config.schema import PlanSpec
     from gateway.config.snapshot import Snapshot
     from gateway.config.sources import from_document
     from gateway.core.shares import Consumer

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Container
+from datetime import date
 from typing import Any, Literal
 
 from msgspec import Struct
 from pydantic import BaseModel
 
 from catalog.schema import ShippedModel
-from gateway.config import schema
+from gateway.config import account_specs, schema
 from gateway.config.admin_keys import AdminKeySpec
 from gateway.config.currencies import ExchangeRateSpec
 from gateway.config.fits import FitSpec
@@ -38,11 +39,11 @@ SHAPES: dict[Kind, type[BaseModel]] = {
     "providers": schema.ProviderSpec,
     "models": schema.ModelSpec,
     "routes": schema.RouteSpec,
-    "plans": schema.PlanSpec,
-    "users": schema.UserSpec,
+    "plans": account_specs.PlanSpec,
+    "users": account_specs.UserSpec,
     "webhooks": schema.WebhookSpec,
-    "keys": schema.KeySpec,
-    "credits": schema.CreditSpec,  # named USER/ID
+    "keys": account_specs.KeySpec,
+    "credits": account_specs.CreditSpec,  # named USER/ID
     "own_providers": schema.OwnProviderSpec,  # named USER/NAME
     "catalog": ShippedModel,  # a synced price, named PRESET/MODEL
     "fits": FitSpec,  # named as its route
@@ -69,6 +70,7 @@ class Entry(Struct, frozen=True):
     spec: Any  # an instance of the kind's shape; None removes the entry
     origin: str = API  # API, ENVIRONMENT, or the path of the config file
     generation: int = 0  # of a user; the config store sets it
+    created_on: date | None = None  # likewise; in the time zone of that day
 
     @property
     def account_id(self) -> str:

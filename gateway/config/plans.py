@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from catalog.schema import TIERS
-from gateway.config.schema import CreditSpec, LimitSpec, PlanSpec, Unit
+from gateway.config.account_specs import CreditSpec, LimitSpec, PlanSpec, Unit
 from gateway.core.money import format_usd, to_nano
 from gateway.core.periods import Window
 

@@ -15,23 +15,16 @@ from catalog import PRESET_NAMES
 from catalog.schema import (
     Count,
     DialectName,
-    Factor,
     Feature,
     ModelFacts,
     Price,
     Quirks,
     Strict,
-    Tier,
 )
 from gateway.config.currencies import ExchangeRates
 from gateway.config.headers import EndUserHeaders, Headers
 from gateway.config.problems import suggest
-from gateway.core.periods import Window
 from gateway.core.tasks import Task
-
-Unit = Literal["usd", "tokens", "requests"]
-CreditWindow = Literal["minute", "hour", "day", "week", "month", "total"]  # shortest first
-UNITS: tuple[Unit, ...] = ("usd", "tokens", "requests")
 
 MAX_NAME = 200  # characters of a name that a client sends
 
@@ -281,69 +274,6 @@ class RouteSpec(Strict):
     capture: bool = False
 
 
-class LimitSpec(Strict):
-    """A limit on money, tokens or requests in one window."""
-
-    window: Window
-    usd: Usd | None = None
-    tokens: Amount | None = None
-    requests: Amount | None = None
-    then: Literal["block", "downgrade"] = "block"
-    to: Tier | None = None
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if sum(getattr(self, unit) is not None for unit in UNITS) != 1:
-            raise ValueError("give exactly one of usd, tokens and requests")
-        if self.then == "block" and self.to:
-            raise ValueError('`to` needs then = "downgrade"')
-        return self
-
-
-class PlanSpec(Strict):
-    """The limits, markup and permissions of a group of users."""
-
-    max_tier: Tier = "flagship"
-    markup: Factor = Decimal(1)
-    limits: Annotated[list[LimitSpec], Field(max_length=32)] = []
-    max_concurrency: Count | None = None
-    quality: Share | None = None
-    allow_fields: Names = []
-    own_keys: bool = True
-    own_base_urls: bool = False
-    own_key_fallback: bool = False
-    own_keys_first: bool = False
-    cache_seconds: CacheSeconds = 0
-    capture: bool = False
-
-
-class UserSpec(Strict):
-    """A user and their plan."""
-
-    plan: str
-    end_user_plan: str | None = None
-    max_end_users: Annotated[int, Field(ge=0, le=1_000_000)] = 10_000
-    owner: str | None = None
-
-
-class KeyRequest(Strict):
-    """The options of a new API key."""
-
-    service: bool = False
-    expires_at: Moment | None = None
-    models: Names | None = None
-    label: Annotated[str, Field(max_length=200)] | None = None
-
-
-class KeySpec(KeyRequest):
-    """A stored API key, with a digest in place of its secret."""
-
-    user: str
-    digest: str
-    created_at: Moment
-    revoked_at: Moment | None = None
-
-
 class OwnModelSpec(ModelFacts):
     """A model of a user's own provider account."""
 
@@ -360,21 +290,6 @@ class OwnProviderSpec(Strict):
     project: Project | None = None
     dialect: DialectName | None = None
     models: Annotated[dict[str, OwnModelSpec], Field(max_length=100)] = {}
-
-
-class CreditRequest(Strict):
-    """An amount to add to a user's dollar limits."""
-
-    usd: Annotated[Decimal, Field(gt=0, le=1_000_000_000, decimal_places=9)]
-    window: CreditWindow | None = None
-    note: Annotated[str, Field(max_length=200)] | None = None
-
-
-class CreditSpec(CreditRequest):
-    """A stored credit, with its user and time."""
-
-    user: str
-    created_at: Moment
 
 
 class WebhookSpec(Strict):

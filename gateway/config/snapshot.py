@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import structs
 
 from catalog.schema import Rates, ShippedModel
+from gateway.config.account_specs import UserSpec
 from gateway.config.currencies import Currencies, currencies_of
 from gateway.config.deployments import with_deployments
 from gateway.config.discovered import Discovered, discovered_models
@@ -21,14 +22,8 @@ from gateway.config.names import Names
 from gateway.config.plans import Credits, Plan, credits_by_user, resolve_plan
 from gateway.config.providers import read_key, resolve_provider
 from gateway.config.routes import AUTO, Route, check_reference, resolve_route
-from gateway.config.schema import (
-    ModelSpec,
-    OwnModelSpec,
-    ProviderSpec,
-    RouteSpec,
-    Settings,
-    UserSpec,
-)
+from gateway.config.schema import ModelSpec, OwnModelSpec, ProviderSpec, RouteSpec, Settings
+from gateway.config.tree import Tree
 from gateway.core.account_ids import split_id
 from gateway.core.errors import ConfigError
 from gateway.core.periods import Calendar
@@ -79,6 +74,7 @@ class Snapshot:
         self.inventories: Mapping[str, Inventory] = {}  # by provider
         self.keys_by_digest: dict[str, Entry] = {}
         self.key_holders: set[str] = set()
+        self.tree = Tree({}, ())
         self.own_models: dict[str, dict[str, Model]] = {}
         self.credits: dict[str, Credits] = {}
         self.stored_fits: dict[str, Fit] = {}
@@ -125,6 +121,10 @@ class Snapshot:
         if "keys" in kinds:
             new.keys_by_digest = {key.spec.digest: key for key in new.entries["keys"].values()}
             new.key_holders = {key.spec.user for key in new.entries["keys"].values()}
+        if kinds & {"users", "keys"}:
+            new.tree = Tree(users, new.key_holders)
+            written = (change.name for change in changes if change.kind == "users")
+            new.tree.check(written, self.entries["users"])
         if "credits" in kinds:
             new.credits = credits_by_user(entry.spec for entry in new.entries["credits"].values())
         owners = {_owner(change) for change in changes if change.kind == "own_providers"}

@@ -1,12 +1,13 @@
-"""Calendar windows in the operator's time zone."""
+"""Calendar windows and billing periods, in the operator's time zone."""
 
+from calendar import monthrange
 from datetime import date, datetime, time, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-Window = Literal["minute", "hour", "day", "week", "month", "total", "trace"]
+Window = Literal["minute", "hour", "day", "week", "month", "period", "total", "trace"]
 
 
 class Period(Struct, frozen=True):
@@ -25,11 +26,24 @@ class Calendar:
         self._latest: tuple[float, dict[Window, Period]] = (-1, {})
 
     def periods(self, now: float) -> dict[Window, Period]:
-        """Each window's current period: the same object until the minute changes."""
+        """Each calendar window's current period: the same object until the minute changes."""
         minute = now // 60
         if self._latest[0] != minute:
             self._latest = minute, self._periods(int(minute) * 60)
         return self._latest[1]
+
+    def billing_period(self, anchor: date, moment: float) -> Period:
+        """The month that holds a moment, from the anchor's day or a shorter month's last."""
+        today = self.day(moment)
+        month = today.year * 12 + today.month - 1
+        if today < _renewal(anchor, month):
+            month -= 1
+        return self._days(_renewal(anchor, month), _renewal(anchor, month + 1))
+
+    def period(self, window: Window, anchor: date, moment: float) -> Period:
+        if window == "period":
+            return self.billing_period(anchor, moment)
+        return self.periods(moment)[window]
 
     def day(self, now: float) -> date:
         return datetime.fromtimestamp(now, self.zone).date()
@@ -55,3 +69,9 @@ class Calendar:
 
     def _days(self, first: date, after: date) -> Period:
         return Period(self.midnight(first), self.midnight(after), first.isoformat())
+
+
+def _renewal(anchor: date, months: int) -> date:
+    """`months` counts from January of the year 0."""
+    year, month = months // 12, months % 12 + 1
+    return date(year, month, min(anchor.day, monthrange(year, month)[1]))

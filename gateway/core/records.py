@@ -57,6 +57,9 @@ class LedgerRow(Struct, kw_only=True):
     # Likewise for the model's price.
     provider_currency: str | None = None
     provider_exchange_rate: int = 0
+    # The ids of the accounts above the user, one to a line; None if that is only the owner.
+    ancestors: str | None = None
+    tier: str | None = None  # the model's, unless it is the user's own
     # What the clock showed, if the ledger had a later minute already and so `created_at` is later.
     clock_at: int | None = None
     # The ledger fills these in as it commits, so that all three rise together.
@@ -80,7 +83,9 @@ class LedgerRow(Struct, kw_only=True):
 
     @property
     def payers(self) -> list[str]:
-        """The ids of the accounts that it counts against: the user's, then any owner's."""
+        """The ids of the accounts that it counts against: the user's, then each ancestor's."""
+        if self.ancestors:
+            return [account_id(self.user, self.generation), *self.ancestors.split("\n")]
         named = (self.user, self.generation), (self.owner, self.owner_generation)
         return [account_id(name, generation) for name, generation in named if name]
 

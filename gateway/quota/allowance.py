@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from gateway.config.account_specs import UNITS
 from gateway.config.plans import Limit, Plan
-from gateway.config.schema import UNITS
 from gateway.config.snapshot import Snapshot
 from gateway.quota.counters import Account, Check, Periods
 

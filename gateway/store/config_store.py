@@ -7,6 +7,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from copy import copy
+from datetime import date
 from typing import NoReturn
 
 from sqlalchemy import Connection
@@ -165,7 +166,8 @@ class ConfigStore:
                 if body and kind in SECRET_KINDS:
                     body = self._keyring.decrypt(body, f"{kind}.{name}")
                 spec = shape.model_validate_json(body) if body else None
-                loaded.append(Entry(kind, name, spec, record.origin, record.generation))
+                day = date.fromisoformat(record.created_on) if record.created_on else None
+                loaded.append(Entry(kind, name, spec, record.origin, record.generation, day))
             except (SetupError, LookupError, ValueError):
                 # The error's own message could quote a secret.
                 problem = f"The stored {kind}.{name} needs a newer Tallygate or master key."
@@ -190,6 +192,7 @@ class ConfigStore:
                 origin=entry.origin,
                 revision=revision,
                 generation=entry.generation,
+                created_on=entry.created_on.isoformat() if entry.created_on else None,
             )
         upsert(connection, list(records.values()))
         set_property(connection, "revision", revision)

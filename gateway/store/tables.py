@@ -57,6 +57,7 @@ GROUPED = ("day", "user", "model", "provider", "plan")
 GENERATIONS = ("generation", "owner_generation")
 
 _CLOCK_WAS_BEHIND = text("clock_at IS NOT NULL")
+_OF_MINUTES = text("step = 'minute'")
 
 
 class Property(SQLModel, table=True):
@@ -90,6 +91,7 @@ class EntryRecord(SQLModel, table=True):
     origin: Str
     revision: Int
     generation: Generation  # of a user; it outlasts their removal
+    created_on: OptionalStr = None  # the day on which a user was made
 
 
 class AuditRecord(SQLModel, table=True):
@@ -167,6 +169,8 @@ class LedgerRecord(SQLModel, table=True):
     currency_cost: AddedInt
     provider_currency: OptionalStr
     provider_exchange_rate: AddedInt
+    ancestors: OptionalStr
+    tier: OptionalStr
 
 
 class Checkpoint(SQLModel, table=True):
@@ -235,6 +239,27 @@ class PrunedTrace(SQLModel, table=True):
     owner: StrKey
     generation: GenerationKey
     owner_generation: GenerationKey
+    cost: Int
+    counted_tokens: Int
+    counted_requests: Int
+
+
+class AccountSpend(SQLModel, table=True):
+    """What limits count, for each account that a row counts against: see `account_spend.py`."""
+
+    __tablename__ = "account_spend"
+    __table_args__ = (
+        PrimaryKeyConstraint(name="account_spend_pkey"),
+        Index("account_spend_age", "span", sqlite_where=_OF_MINUTES, postgresql_where=_OF_MINUTES),
+        {"sqlite_with_rowid": False},
+    )
+
+    account: StrKey  # an id
+    step: StrKey  # day, minute or trace
+    key_id: StrKey  # empty unless the account is the row's user or owner
+    span: StrKey  # the day, the minute in UTC, or the trace's id
+    model: StrKey  # empty for a user's own, as is the tier
+    tier: StrKey
     cost: Int
     counted_tokens: Int
     counted_requests: Int
@@ -335,6 +360,7 @@ def table_of(model: type[SQLModel]) -> Table:
 ledger = table_of(LedgerRecord)
 totals = table_of(DailyTotal)
 pruned_traces = table_of(PrunedTrace)
+account_spend = table_of(AccountSpend)
 blobs = table_of(BlobRecord)
 history = table_of(HistoryPage)
 tallies = table_of(Tally)

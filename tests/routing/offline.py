@@ -3,8 +3,8 @@
 from functools import cache
 
 import catalog
+from gateway.config.account_specs import PlanSpec
 from gateway.config.plans import resolve_plan
-from gateway.config.schema import PlanSpec
 from gateway.config.snapshot import Snapshot
 from gateway.config.sources import from_document, from_environment
 from gateway.core.conversation import Message, Prompt, Text

@@ -7,8 +7,9 @@ from unittest.mock import AsyncMock
 
 import pytest
 
+from gateway.config.account_specs import PlanSpec, UserSpec
 from gateway.config.entries import SETTINGS_NAME, Entry
-from gateway.config.schema import PlanSpec, Settings, UserSpec, WebhookSpec
+from gateway.config.schema import Settings, WebhookSpec
 from gateway.config.snapshot import Snapshot
 from gateway.core.errors import StoreUnavailable
 from gateway.core.records import RequestReport

@@ -1,5 +1,9 @@
 """What selling plans needs. No ledger row is rewritten: a new column has a constant default."""
 
+import json
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -9,6 +13,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     _currencies()
+    _tree()
 
 
 def _currencies() -> None:
@@ -21,3 +26,51 @@ def _currencies() -> None:
 
 def _number(name: str) -> sa.Column[int]:
     return sa.Column(name, sa.BigInteger(), nullable=False, server_default=sa.text("0"))
+
+
+def _tree() -> None:
+    """Rows' ancestors and tiers, their sums, and the day on which each user was made."""
+    keys = ("account", "step", "key_id", "span", "model", "tier")
+    sums = ("cost", "counted_tokens", "counted_requests")
+    op.create_table(
+        "account_spend",
+        *(sa.Column(name, sa.Text(), nullable=False) for name in keys),
+        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in sums),
+        sa.PrimaryKeyConstraint(*keys, name="account_spend_pkey"),
+        sqlite_with_rowid=False,
+    )
+    minutes = sa.text("step = 'minute'")
+    op.create_index(
+        "account_spend_age",
+        "account_spend",
+        ["span"],
+        sqlite_where=minutes,
+        postgresql_where=minutes,
+    )
+    op.execute(
+        "INSERT INTO facts (name, value) "
+        "SELECT 'ancestors_after', CAST(coalesce(max(id), 0) AS TEXT) FROM ledger"
+    )
+    op.add_column("entries", sa.Column("created_on", sa.Text()))
+    _date_users(op.get_bind())
+    for name in ("ancestors", "tier"):
+        op.add_column("ledger", sa.Column(name, sa.Text()))
+
+
+def _date_users(connection: sa.Connection) -> None:
+    """The audit log knows when each was made."""
+    settings = connection.scalar(sa.text("SELECT body FROM entries WHERE kind = 'settings'"))
+    zone = ZoneInfo(json.loads(bytes(settings or b"{}")).get("timezone", "UTC"))
+    made = connection.execute(
+        sa.text(
+            "SELECT name, max(created_at) FROM audit "
+            "WHERE kind = 'users' AND action = 'create' GROUP BY name"
+        )
+    )
+    days = [
+        {"name": name, "day": datetime.fromtimestamp(moment // 10**6, zone).date().isoformat()}
+        for name, moment in made
+    ]
+    if days:
+        dated = "UPDATE entries SET created_on = :day WHERE kind = 'users' AND name = :name"
+        connection.execute(sa.text(dated), days)

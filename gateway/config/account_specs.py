@@ -1,0 +1,125 @@
+"""What an operator can write about accounts: limits, plans, users, keys and credits."""
+
+import re
+from datetime import date
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from catalog.schema import TIERS, Count, Factor, Strict, Tier
+from gateway.config.schema import Amount, CacheSeconds, Moment, Names, Share, Usd
+from gateway.core.periods import Window
+
+Unit = Literal["usd", "tokens", "requests"]
+# Shortest first.
+CreditWindow = Literal["minute", "hour", "day", "week", "month", "period", "total"]
+UNITS: tuple[Unit, ...] = ("usd", "tokens", "requests")
+
+
+def _only_a_date(given: Any) -> Any:
+    """Pydantic would read a number as seconds, and which day a moment is in depends on a zone."""
+    if type(given) is date or (type(given) is str and re.fullmatch(r"\d{4}-\d\d-\d\d", given)):
+        return given
+    raise ValueError("must be a date such as 2027-01-31, with no time of day")
+
+
+Day = Annotated[date, BeforeValidator(_only_a_date)]
+Metadata = Annotated[
+    dict[Annotated[str, Field(min_length=1, max_length=40)], Annotated[str, Field(max_length=500)]],
+    Field(max_length=50),
+]
+
+
+class LimitSpec(Strict):
+    """A limit on money, tokens or requests in one window."""
+
+    window: Window
+    usd: Usd | None = None
+    tokens: Amount | None = None
+    requests: Amount | None = None
+    then: Literal["block", "downgrade"] = "block"
+    to: Tier | None = None
+    tier: Tier | None = None
+    models: Annotated[Names, Field(min_length=1, max_length=100)] | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if sum(getattr(self, unit) is not None for unit in UNITS) != 1:
+            raise ValueError("give exactly one of usd, tokens and requests")
+        if self.then == "block" and self.to:
+            raise ValueError('`to` needs then = "downgrade"')
+        if self.tier and self.models:
+            raise ValueError("give only one of tier and models")
+        if self.tier and self.to and TIERS.index(self.to) >= TIERS.index(self.tier):
+            raise ValueError("`to` must be below `tier`")
+        return self
+
+
+Limits = Annotated[list[LimitSpec], Field(max_length=32)]
+
+
+class PlanSpec(Strict):
+    """The limits, markup and permissions of a group of users."""
+
+    max_tier: Tier = "flagship"
+    markup: Factor = Decimal(1)
+    models: Names | None = None
+    limits: Limits = []
+    max_concurrency: Count | None = None
+    quality: Share | None = None
+    allow_fields: Names = []
+    own_keys: bool = True
+    own_base_urls: bool = False
+    own_key_fallback: bool = False
+    own_keys_first: bool = False
+    cache_seconds: CacheSeconds = 0
+    capture: bool = False
+
+
+class UserSpec(Strict):
+    """A user, their plan, and their place in the tree of accounts."""
+
+    plan: str
+    end_user_plan: str | None = None
+    max_end_users: Annotated[int, Field(ge=0, le=1_000_000)] = 10_000
+    owner: str | None = None
+    parent: str | None = None
+    anchor: Day | None = None
+    limits: Limits = []
+    disabled: bool = False
+    metadata: Metadata = {}
+
+
+class KeyRequest(Strict):
+    """The options of a new API key."""
+
+    service: bool = False
+    expires_at: Moment | None = None
+    models: Names | None = None
+    limits: Limits = []
+    label: Annotated[str, Field(max_length=200)] | None = None
+
+
+class KeySpec(KeyRequest):
+    """A stored API key, with a digest in place of its secret."""
+
+    user: str
+    digest: str
+    created_at: Moment
+    revoked_at: Moment | None = None
+
+
+class CreditRequest(Strict):
+    """An amount to add to a user's dollar limits."""
+
+    usd: Annotated[Decimal, Field(gt=0, le=1_000_000_000, decimal_places=9)]
+    window: CreditWindow | None = None
+    note: Annotated[str, Field(max_length=200)] | None = None
+
+
+class CreditSpec(CreditRequest):
+    """A stored credit, with its user and time."""
+
+    user: str
+    created_at: Moment

@@ -1,0 +1,103 @@
+"""The tree of accounts: who is above and below a user, and the day on which their periods begin.
+
+A user has a `parent`, an `owner`, or both, and what they spend counts against both and all above.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable
+from datetime import date
+from functools import cached_property
+
+from gateway.config.entries import Entry
+from gateway.config.routes import check_reference
+from gateway.core.errors import ConfigError
+
+MAX_LEVELS = 4
+# For a user whose first day was not recorded: their periods are calendar months.
+UNKNOWN_ANCHOR = date(1970, 1, 1)
+
+
+class Tree:
+    """The users of one snapshot. Each method takes a user's entry."""
+
+    def __init__(self, users: dict[str, Entry], key_holders: Container[str]) -> None:
+        self._users = users
+        self._key_holders = key_holders
+
+    def owner(self, user: Entry) -> str | None:
+        """The name of the service whose end user this is."""
+        name = user.owner_name(self._key_holders)
+        return name if name and (user.spec.owner or name in self._users) else None
+
+    def ancestors(self, user: Entry) -> list[Entry]:
+        """The parent and all above it, then any owner and all above that. The last is a root."""
+        found = {user.name: user}
+        pending = [self.owner(user), user.spec.parent]
+        while pending:
+            above = self._users.get(pending.pop() or "")
+            if above and above.name not in found:
+                found[above.name] = above
+                pending += above.spec.owner, above.spec.parent
+        return list(found.values())[1:]
+
+    def children(self, user: Entry) -> list[Entry]:
+        """Members and end users. The first call for a snapshot reads every user."""
+        return self._children.get(user.name, [])
+
+    def descendants(self, user: Entry) -> list[Entry]:
+        """Those whose calls would count against this user now."""
+        found, pending = {user.name: user}, [user]
+        while pending:
+            above = pending.pop()
+            for child in self.children(above):
+                if child.name not in found:
+                    found[child.name] = child
+                    if above.name in _links(child):  # a name alone passes no members on
+                        pending.append(child)
+        return list(found.values())[1:]
+
+    def anchor(self, user: Entry) -> date:
+        """The user's own, else the parent's, else the day on which the user was made."""
+        while not user.spec.anchor and user.spec.parent:
+            user = self._users[user.spec.parent]
+        return user.spec.anchor or user.created_on or UNKNOWN_ANCHOR
+
+    def check(self, changed: Iterable[str], before: dict[str, Entry]) -> None:
+        """Raises if these users' changes leave a parent missing, a cycle, or too many levels."""
+        moved = False
+        for name in changed:
+            old, new = before.get(name), self._users.get(name)
+            if new and new.spec.parent:
+                self._check_above(new, [new.name])
+            moved |= old is not None and (new is None or _links(old) != _links(new))
+        if moved:
+            for user in self._users.values():
+                if user.spec.parent:
+                    self._check_above(user, [user.name])
+
+    def _check_above(self, user: Entry, path: list[str]) -> None:
+        if user.spec.parent:
+            check_reference(f"users.{user.name}.parent", "user", user.spec.parent, self._users)
+        for name in _links(user):
+            if above := self._users.get(name or ""):
+                longer = [*path, above.name]
+                if name in path or len(longer) > MAX_LEVELS:
+                    cause = "a cycle" if name in path else f"more than {MAX_LEVELS} levels"
+                    key = f"users.{path[0]}.parent"
+                    raise ConfigError(key, f"would make {cause}: {' under '.join(longer)}")
+                self._check_above(above, longer)
+
+    @cached_property
+    def _children(self) -> dict[str, list[Entry]]:
+        children = defaultdict(list)
+        for user in self._users.values():
+            parent, owner = user.spec.parent, self.owner(user)
+            if parent:
+                children[parent].append(user)
+            if owner and owner != parent:
+                children[owner].append(user)
+        return children
+
+
+def _links(user: Entry) -> tuple[str | None, str | None]:
+    return user.spec.parent, user.spec.owner
