@@ -10,6 +10,7 @@ from gateway.config.plans import Plan, resolve_plan
 from gateway.config.snapshot import Entries, Snapshot, account_entry
 from gateway.core.account_ids import UNSTORED, account_id, split_id
 from gateway.core.errors import RequestError
+from gateway.core.money import Currency
 from gateway.core.shares import Consumer
 from gateway.quota.allowance import Allowance, allowance_of
 from gateway.routing.requirements import Access
@@ -40,6 +41,14 @@ class Principal(Struct):
     @property
     def owner_id(self) -> str | None:
         return account_id(self.owner, self.owner_generation) if self.owner else None
+
+    @property
+    def currency(self) -> Currency | None:
+        """That of the user's plan, or else of the nearest plan above that has one."""
+        for _, plan in self.payers:
+            if plan.currency:
+                return plan.currency
+        return None
 
     def entry_in(self, entries: Entries) -> Entry:
         """Raises if the user was removed during this request, even if another now has the name."""

@@ -12,10 +12,11 @@ from catalog.schema import Tier
 from gateway.accounts.keys import digest, key_entry, new_key
 from gateway.accounts.principal import on_behalf_of
 from gateway.admin.context import Admin, find
-from gateway.admin.paging import NamePageQuery, Page, split_names
+from gateway.admin.paging import Page
 from gateway.admin.router import admin_router
+from gateway.admin.search import SearchQuery, search
 from gateway.api.me import quota_report
-from gateway.config.account_specs import KeyRequest, Unit
+from gateway.config.account_specs import KeyRequest, LimitSpec, Unit
 from gateway.config.entries import Entry
 from gateway.config.names import Match
 from gateway.config.routes import Route, check_reference
@@ -59,7 +60,7 @@ class NewKeyRequest(KeyRequest):
         return self
 
 
-class KeyQuery(NamePageQuery):
+class KeyQuery(SearchQuery):
     """Whose keys to list."""
 
     user: str | None = None
@@ -76,6 +77,8 @@ class Key(BaseModel):
     user: str
     created_at: datetime
     revoked_at: datetime | None
+    limits: list[LimitSpec]
+    made_by: str | None = Field(description="The key with which its user made it")
 
 
 class NewKey(Key):
@@ -176,8 +179,9 @@ async def get_quota(admin: Admin, name: str) -> Quota:
 @router.get("/keys", summary="List keys, without their secrets")
 async def list_keys(admin: Admin, query: Annotated[KeyQuery, Query()]) -> Page[Key]:
     keys = admin.snapshot.entries["keys"]
-    matching = (name for name, key in keys.items() if query.user in (None, key.spec.user))
-    names, cursor = split_names(matching, query)
+    if query.user is not None:
+        keys = {key.name: key for key in admin.snapshot.key_holders.get(query.user, ())}
+    names, cursor = await search("keys", keys, query)
     return Page[Key](data=[_key(keys[name]) for name in names], next=cursor)
 
 

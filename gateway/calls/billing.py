@@ -7,7 +7,7 @@ from msgspec import structs
 from gateway.calls.reasoning_count import estimate_reasoning
 from gateway.calls.units import tokens_for_limits, usage_in_units
 from gateway.core.cache_savings import cache_savings
-from gateway.core.prices import charge
+from gateway.core.prices import charge, charge_in
 from gateway.core.records import LedgerRow, Status
 from gateway.core.usage import Usage
 from gateway.core.warnings import WarningCode
@@ -54,7 +54,7 @@ class Billing:
             cost = max(cost, usage.provider_cost * 10**9)
         read, written = usage.all_input, usage.all_output
         discount, surcharge = cache_savings(asked.rate_card, usage)
-        return LedgerRow(
+        row = LedgerRow(
             request_id=context.id,
             step=attempt.step,
             trace_id=context.options.trace,
@@ -93,6 +93,12 @@ class Billing:
             started_at=self._started_at,
             duration_ms=int((time.monotonic() - attempt.progress.began) * 1000),
         )
+        if billed := principal.currency:
+            row.currency, row.exchange_rate = billed.code, billed.rate
+            row.currency_cost = charge_in(billed, cost, asked.markup) if charged else 0
+        if priced := asked.rate_card.currency:
+            row.provider_currency, row.provider_exchange_rate = priced.code, priced.rate
+        return row
 
     def worst_cost(self, usage: Usage, row: LedgerRow) -> int:
         """The operator's cost, with an unsized input that nobody counted at its reserved size."""

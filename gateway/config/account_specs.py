@@ -5,9 +5,9 @@ from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from catalog.schema import TIERS, Count, Factor, Strict, Tier
+from catalog.schema import TIERS, Count, CurrencyCode, Factor, Strict, Tier
 from gateway.config.schema import Amount, CacheSeconds, Moment, Names, Share, Usd
 from gateway.core.periods import Window
 
@@ -36,6 +36,7 @@ class LimitSpec(Strict):
 
     window: Window
     usd: Usd | None = None
+    amount: Usd | None = None  # of money, in its plan's currency
     tokens: Amount | None = None
     requests: Amount | None = None
     then: Literal["block", "downgrade"] = "block"
@@ -45,8 +46,10 @@ class LimitSpec(Strict):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if sum(getattr(self, unit) is not None for unit in UNITS) != 1:
-            raise ValueError("give exactly one of usd, tokens and requests")
+        if sum(getattr(self, unit) is not None for unit in (*UNITS, "amount")) != 1:
+            raise ValueError(
+                "give exactly one of usd, tokens and requests; or amount, in a currency"
+            )
         if self.then == "block" and self.to:
             raise ValueError('`to` needs then = "downgrade"')
         if self.tier and self.models:
@@ -56,7 +59,15 @@ class LimitSpec(Strict):
         return self
 
 
-Limits = Annotated[list[LimitSpec], Field(max_length=32)]
+def _in_no_currency(limits: list[LimitSpec]) -> list[LimitSpec]:
+    """A change of plan would change what such an amount means."""
+    if any(limit.amount is not None for limit in limits):
+        raise ValueError("only a plan's limit takes `amount`; give `usd`")
+    return limits
+
+
+PlanLimits = Annotated[list[LimitSpec], Field(max_length=32)]
+Limits = Annotated[PlanLimits, AfterValidator(_in_no_currency)]
 
 
 class PlanSpec(Strict):
@@ -65,7 +76,9 @@ class PlanSpec(Strict):
     max_tier: Tier = "flagship"
     markup: Factor = Decimal(1)
     models: Names | None = None
-    limits: Limits = []
+    currency: CurrencyCode | None = None
+    limits: PlanLimits = []
+    self_service: bool = False
     max_concurrency: Count | None = None
     quality: Share | None = None
     allow_fields: Names = []
@@ -108,6 +121,7 @@ class KeySpec(KeyRequest):
     digest: str
     created_at: Moment
     revoked_at: Moment | None = None
+    made_by: str | None = None  # the id of the user's key that made it
 
 
 class CreditRequest(Strict):

@@ -2,13 +2,15 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from catalog.schema import TIERS
 from gateway.config.account_specs import CreditSpec, LimitSpec, PlanSpec, Unit
-from gateway.core.money import format_usd, to_nano
+from gateway.config.currencies import NO_CURRENCIES, Currencies, find_currency
+from gateway.core.errors import ConfigError
+from gateway.core.money import Currency, format_usd, to_nano
 from gateway.core.periods import Window
 
 
@@ -43,13 +45,28 @@ class Plan(Struct, frozen=True):
     limits: tuple[Limit, ...]
     allowed_fields: frozenset[str]
     has_rate_limit: bool
+    currency: Currency | None = None
 
 
-def resolve_plan(name: str, spec: PlanSpec) -> Plan:
-    limits = tuple(map(_limit, spec.limits))
+def resolve_plan(name: str, spec: PlanSpec, currencies: Currencies = NO_CURRENCIES) -> Plan:
+    currency = find_currency(f"plans.{name}.currency", spec.currency, currencies)
+    limits = tuple(map(_limit, _in_dollars(name, spec, currency)))
     rank = TIERS.index(spec.max_tier)
     allowed, rated = frozenset(spec.allow_fields), any(limit.is_rate_limit for limit in limits)
-    return Plan(name, spec, rank, to_nano(spec.markup), limits, allowed, rated)
+    return Plan(name, spec, rank, to_nano(spec.markup), limits, allowed, rated, currency)
+
+
+def _in_dollars(name: str, spec: PlanSpec, currency: Currency | None) -> Iterator[LimitSpec]:
+    for at, limit in enumerate(spec.limits):
+        if limit.amount is not None:
+            key = f"plans.{name}.limits[{at}].amount"
+            if spec.currency is None:
+                raise ConfigError(key, "needs the plan's `currency`; for dollars, write `usd`")
+            usd = currency.to_dollars(limit.amount) if currency else limit.amount
+            if usd > 10**9:
+                raise ConfigError(key, "is over a billion dollars")
+            limit = limit.model_copy(update={"usd": usd})
+        yield limit
 
 
 def _limit(spec: LimitSpec) -> Limit:

@@ -73,7 +73,7 @@ class Snapshot:
         self.entries: Entries = {kind: {} for kind in SHAPES}
         self.inventories: Mapping[str, Inventory] = {}  # by provider
         self.keys_by_digest: dict[str, Entry] = {}
-        self.key_holders: set[str] = set()
+        self.key_holders: dict[str, list[Entry]] = {}  # each user's keys
         self.tree = Tree({}, ())
         self.own_models: dict[str, dict[str, Model]] = {}
         self.credits: dict[str, Credits] = {}
@@ -120,7 +120,9 @@ class Snapshot:
             new._check_user(users[name])
         if "keys" in kinds:
             new.keys_by_digest = {key.spec.digest: key for key in new.entries["keys"].values()}
-            new.key_holders = {key.spec.user for key in new.entries["keys"].values()}
+            new.key_holders = {}
+            for key in new.entries["keys"].values():
+                new.key_holders.setdefault(key.spec.user, []).append(key)
         if kinds & {"users", "keys"}:
             new.tree = Tree(users, new.key_holders)
             written = (change.name for change in changes if change.kind == "users")
@@ -171,7 +173,10 @@ class Snapshot:
         self.settings = stored.spec if stored else Settings()
         self.calendar = Calendar(self.settings.timezone)
         self.currencies = currencies_of(self.settings.exchange_rates, entries["exchange_rates"])
-        self.plans = {name: resolve_plan(name, e.spec) for name, e in entries["plans"].items()}
+        self.plans = {
+            name: resolve_plan(name, e.spec, self.currencies)
+            for name, e in entries["plans"].items()
+        }
         self.providers = {name: self._provider(e) for name, e in entries["providers"].items()}
         self.local_servers = [each for each in self.providers.values() if each.inventory]
         self.inventories = {p.name: p.inventory for p in self.local_servers if p.inventory}
