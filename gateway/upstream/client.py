@@ -3,9 +3,10 @@
 A failure never quotes an aiohttp error, which may hold the request's headers or the response.
 """
 
+import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from functools import lru_cache
 from typing import cast
 from urllib.parse import quote, urlsplit
@@ -23,6 +24,7 @@ from gateway.upstream.transport import UpstreamRequest
 
 MAX_HEADERS = 128
 MAX_HEADER_BYTES = 64 * 1024
+PIECE_BYTES = 2**20
 
 
 class AiohttpTransport:
@@ -43,11 +45,15 @@ class AiohttpTransport:
             url, proxy = _locate(provider.base_url, request.path, guarded)
         except ValueError:
             raise Failure("refused", "its URL, or its proxy's, cannot be used") from None
+        body, headers = request.body, request.headers
+        in_pieces = None
+        if body and len(body) > PIECE_BYTES:  # aiohttp would copy it whole, to join it to the head
+            in_pieces, headers = _pieces(body), headers | {"content-length": str(len(body))}
         response = await (self._guarded if guarded else self._unguarded).request(
-            "GET" if request.body is None else "POST",
+            "GET" if body is None else "POST",
             url,
-            headers=request.headers,
-            data=request.body,
+            headers=headers,
+            data=in_pieces or body,
             proxy=proxy,
             timeout=_timeout(connect_seconds),
             allow_redirects=False,
@@ -70,6 +76,12 @@ def _session(connector: Connector) -> aiohttp.ClientSession:
         max_headers=MAX_HEADERS,
         max_field_size=MAX_HEADER_BYTES,
     )
+
+
+async def _pieces(body: bytes) -> AsyncIterator[bytes]:
+    for start in range(0, len(body), PIECE_BYTES):
+        yield body[start : start + PIECE_BYTES]
+        await asyncio.sleep(0)  # a quick reader would leave other requests no turn
 
 
 async def _on_new_connection(

@@ -1,6 +1,7 @@
 """The transport alone, against a loopback server that each test starts."""
 
 import asyncio
+import random
 from contextlib import asynccontextmanager, closing, suppress
 from ipaddress import ip_network
 from types import SimpleNamespace
@@ -9,7 +10,7 @@ import pytest
 
 from gateway.config.providers import resolve_provider
 from gateway.config.schema import ProviderSpec
-from gateway.upstream.client import AiohttpTransport
+from gateway.upstream.client import PIECE_BYTES, AiohttpTransport
 from gateway.upstream.failures import Failure
 from gateway.upstream.transport import UpstreamRequest
 
@@ -154,3 +155,28 @@ def test_a_reader_that_falls_behind_pauses_the_socket():
                 assert len(first + await response.read_all()) == 2**24
 
     asyncio.run(run())
+
+
+@pytest.mark.parametrize("size", [PIECE_BYTES, PIECE_BYTES + 1, 3 * PIECE_BYTES])
+def test_a_large_body_arrives_whole_with_its_length_declared(size):
+    body, received = random.Random(size).randbytes(size), []
+
+    async def serve(reader, writer):
+        with closing(writer):
+            head = (await reader.readuntil(b"\r\n\r\n")).decode().lower()
+            received.extend([head, await reader.readexactly(size)])
+            writer.write(OK)
+
+    async def run():
+        async with await asyncio.start_server(serve, "127.0.0.1", 0) as listener:
+            url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+            provider = resolve_provider("mock", ProviderSpec(base_url=url), {})
+            transport, headers = AiohttpTransport(list), {"content-type": "application/json"}
+            with closing(await transport.send(UpstreamRequest(provider, "/", headers, body), 30)):
+                await transport.close()
+
+    asyncio.run(run())
+    head, arrived = received
+    assert f"content-length: {size}\r\n" in head and "transfer-encoding" not in head
+    assert "content-type: application/json\r\n" in head
+    assert arrived == body
