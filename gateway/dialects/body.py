@@ -7,6 +7,7 @@ another value than we did.
 import gc
 import json
 import re
+import time
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ import msgspec
 from gateway.core import json_size
 from gateway.core.conversation import Json
 from gateway.core.errors import RequestError
+from gateway.core.gil import let_loop_run
 from gateway.core.warnings import WarningCode, Warnings
 
 MAX_DEPTH = 128
@@ -34,11 +36,13 @@ def parse_body(data: bytes, warnings: Warnings) -> Json:
             over := json_size.excess([data], json_size.REQUEST)
         ):
             raise _bad(f"holds {over}")
+        began = time.monotonic()
         try:
             body = msgspec.json.decode(data)
         except ValueError:
             body = msgspec.json.decode(_without_halves(data))
             warnings.add(WarningCode.TEXT_REPAIRED, "half of a surrogate pair became U+FFFD")
+        let_loop_run(began)
     except RecursionError:
         raise _bad(f"is nested more than {MAX_DEPTH} levels deep") from None
     except ValueError as error:

@@ -4,11 +4,14 @@ Each response is kept with its whole input, so it outlives the ones before it. E
 kept under its own id too, for `item_reference`.
 """
 
+import time
+
 from msgspec import Raw, Struct
 
 from gateway.core import codec
 from gateway.core.conversation import Json, Message
 from gateway.core.errors import RequestError, quoted
+from gateway.core.gil import let_loop_run
 from gateway.core.issuers import sealed_names, sealed_parts
 from gateway.core.warnings import Warnings
 from gateway.dialects.responses.items import is_reference
@@ -32,11 +35,12 @@ class Referenced(Struct, frozen=True):
 
     def expand(self, items: list[Json]) -> list[Json]:
         """The earlier turns, then these items with each reference replaced by what it names."""
-        earlier = []
+        earlier, began = [], time.monotonic()
         if self.previous:
             inputs, response = map(codec.decode, self.previous)
             earlier = inputs + response["output"]
         named = {at: codec.decode(text) for at, text in self.items.items()}
+        let_loop_run(began)
         return earlier + [named.get(at, item) for at, item in enumerate(items)]
 
 

@@ -5,10 +5,13 @@ is not asyncio's default pool, which the ledger and name lookups need.
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 from weakref import WeakValueDictionary
+
+from gateway.core.gil import let_loop_run
 
 Args = TypeVarTuple("Args")
 Result = TypeVar("Result")
@@ -23,4 +26,13 @@ class WorkerThread:
 
     async def run(self, user: str, function: Callable[[*Args], Result], *args: *Args) -> Result:
         async with self._locks.setdefault(user, asyncio.Lock()):
-            return await asyncio.get_running_loop().run_in_executor(self._executor, function, *args)
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._executor, _run, function, *args)
+
+
+def _run(function: Callable[[*Args], Result], *args: *Args) -> Result:
+    began = time.monotonic()
+    try:
+        return function(*args)
+    finally:
+        let_loop_run(began)
