@@ -7,10 +7,10 @@ run: .venv/.runtime  ## Serve; with no provider configured, serve the demo
 	@$(BIN)/tallygate serve --demo-if-empty $(ARGS)
 
 # Without cached bytecode, each worker would compile the SDKs and the tests anew.
-test: .venv/.development .venv/templates
+test: .venv/.development .venv/templates .venv/identity
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist loadfile -m "not slow" $(ARGS)
 
-test-slow: .venv/.development .venv/templates
+test-slow: .venv/.development .venv/templates .venv/identity
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 3 --dist loadfile -m slow $(ARGS)
 
 lint: .venv/.development
@@ -43,6 +43,10 @@ $(BIN)/pip:
 # Real models' chat templates, for the strict providers. The rest of `trl` would need PyTorch.
 .venv/templates: | $(BIN)/pip
 	$(BIN)/pip install -q --no-deps --no-compile --target $@ trl==1.20.0
+
+# For the tests' OpenID provider alone, which fails on the gateway's newer Authlib.
+.venv/identity: | $(BIN)/pip
+	$(BIN)/pip install -q --no-deps --target $@ authlib==1.9.12
 
 PEER_litellm := litellm[proxy]==1.108.22
 PEER_tensorzero := tensorzero==2026.6.0

@@ -1,4 +1,4 @@
-"""Named admin keys. Only a key's digest is stored, so the key is shown once."""
+"""Named admin keys, and sessions. Only a key's digest is stored, so the key is shown once."""
 
 import secrets
 from datetime import UTC, datetime
@@ -15,6 +15,8 @@ from gateway.admin.router import admin_router
 from gateway.config.admin_keys import AdminKeyRequest, AdminKeySpec, Role
 from gateway.config.entries import Entry
 from gateway.config.snapshot import Entries
+from gateway.store import audit
+from gateway.store.blobs import SESSIONS
 
 router = admin_router()
 
@@ -41,6 +43,12 @@ class Session(BaseModel):
     name: str
     role: Role
     may: list[str] = Field(description="Routes such as `PUT /users/{}`")
+
+
+class SessionsEnded(BaseModel):
+    """How many sessions were removed, with any of the last week that had expired."""
+
+    ended: int
 
 
 @router.post("/admin-keys", summary="Create an admin key")
@@ -75,6 +83,14 @@ async def get_session(admin: Admin) -> Session:
     name, role = admin.operator.name, admin.operator.role
     may = [operation for operation, least in RULES.items() if includes(role, least)]
     return Session(name=name, role=role, may=may)
+
+
+@router.delete("/sessions", summary="Sign out everyone who signed in with OIDC")
+async def end_sessions(admin: Admin) -> SessionsEnded:
+    ended = await admin.services.blobs.clear(SESSIONS)
+    event = audit.Event("delete", "sessions", "", {})
+    await admin.services.database.write(lambda c: audit.record(c, admin.actor, event))
+    return SessionsEnded(ended=ended)
 
 
 def _shown(entry: Entry) -> AdminKey:

@@ -15,16 +15,16 @@ from gateway.core.errors import RequestError, StoreUnavailable
 
 @dataclass(frozen=True)
 class Operator:
-    """Someone who has shown an admin key."""
+    """Someone who has shown an admin key, or has signed in."""
 
     name: str
     role: Role
     id: str | None = None  # None for `TALLYGATE_ADMIN_KEY`
 
-    @property
-    def label(self) -> str:
-        """Names need not be unique, so the audit log has the id too."""
-        return f"{self.name} ({self.id})" if self.id else self.name
+    def actor(self, request: Request) -> str:
+        """For the audit log. Names need not be unique, so it has the id too."""
+        who = f"{self.name} ({self.id})" if self.id else self.name
+        return f"{who} at {request.client.host}" if request.client else who
 
 
 def has_key(request: Request, digests: Sequence[str]) -> bool:
@@ -52,8 +52,17 @@ def operator_of_key(request: Request) -> Operator:
     raise _unknown_key()
 
 
+async def operator_of_session(request: Request) -> Operator | None:
+    oidc = request.app.state.oidc
+    person = oidc and await oidc.sessions.person(request)
+    role = person and oidc.settings.role_of(person.values)
+    return Operator(person.name, role, person.id) if role else None
+
+
 async def authorize(request: Request, operation: str) -> Operator:
-    operator, needed = operator_of_key(request), least_role(operation)
+    """A request with a key is judged by that alone, whatever cookie it has."""
+    session = None if presented_key(dict(request.headers)) else await operator_of_session(request)
+    operator, needed = session or operator_of_key(request), least_role(operation)
     if not includes(operator.role, needed):
         raise forbidden(f"This needs the role `{needed}`, and yours is `{operator.role}`.")
     return operator

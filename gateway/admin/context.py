@@ -42,8 +42,7 @@ class AdminContext:
 
 async def _context(request: Request) -> AdminContext:
     operator: Operator = request.state.operator
-    actor = f"{operator.label} at {request.client.host}" if request.client else operator.label
-    return AdminContext(services_of(request), operator, actor)
+    return AdminContext(services_of(request), operator, operator.actor(request))
 
 
 Admin = Annotated[AdminContext, Depends(_context)]

@@ -79,6 +79,7 @@ RULES: dict[str, Role] = {
     "POST /providers/{}/test": "admin",
     # Access
     "GET /session": "viewer",
+    "DELETE /sessions": "admin",
     "GET /admin-keys": "admin",
     "POST /admin-keys": "admin",
     "DELETE /admin-keys/{}": "admin",

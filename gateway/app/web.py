@@ -8,6 +8,7 @@ from starlette.types import ASGIApp
 
 from gateway.accounts.keys import digest
 from gateway.admin import routes as admin
+from gateway.admin.oidc import routes as oidc
 from gateway.api import app as api
 from gateway.api.replies import ERROR_HANDLERS, error_reply
 from gateway.config.environment import Environment
@@ -17,11 +18,12 @@ from gateway.handler.services import Services
 
 
 def application(services: Services, admin_digest: str, extra: list[BaseRoute]) -> ASGIApp:
-    routes = [*api.ROUTES, *admin.ROUTES, *console.ROUTES, *extra]
+    routes = [*api.ROUTES, *admin.ROUTES, *oidc.ROUTES, *console.ROUTES, *extra]
     router = Starlette(routes=routes, exception_handlers={**ERROR_HANDLERS, 500: _internal_error})
     router.router.redirect_slashes = False
     router.state.services = services
     router.state.admin_digests = [admin_digest]
+    router.state.oidc = oidc.Oidc.configured(services)
     metrics_key = Environment().metrics_key
     router.state.metrics_digests = [admin_digest, *([digest(metrics_key)] if metrics_key else [])]
     return api.in_front_of(router, services)

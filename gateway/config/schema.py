@@ -95,7 +95,7 @@ def _variable(name: str) -> str:
     # The value is not repeated: people paste the key itself here.
     if not re.fullmatch(r"[A-Za-z_]\w{0,127}", name, re.ASCII):
         raise ValueError("must be the name of an environment variable, not its value")
-    if re.fullmatch(r"TALLYGATE_(ADMIN_KEY|MASTER_KEY.*|METRICS_KEY|\w+_URL)", name):
+    if re.fullmatch(r"TALLYGATE_(ADMIN_KEY|MASTER_KEY.*|METRICS_KEY|OIDC_.*|\w+_URL)", name):
         raise ValueError("must not be one of the gateway's own secrets")
     return name
 

@@ -35,7 +35,8 @@ REASONING = Space("reasoning", 86_400, 2 * MIB, 128 * MIB, 512 * MIB)
 SUMMARIES = Space("summaries", 7 * 86_400, MIB, 32 * MIB, 128 * MIB)
 RESPONSES = Space("responses", 30 * 86_400, 8 * MIB, 256 * MIB, 1_024 * MIB)
 CAPTURES = Space("captures", 7 * 86_400, 16 * MIB, 256 * MIB, 1_024 * MIB)
-SPACES = {space.name: space for space in (REASONING, SUMMARIES, RESPONSES, CAPTURES)}
+SESSIONS = Space("sessions", 7 * 86_400, 16 * 1024, 256 * 1024, 64 * MIB)  # of the console
+SPACES = {space.name: space for space in (REASONING, SUMMARIES, RESPONSES, CAPTURES, SESSIONS)}
 
 
 class BlobStore:
@@ -109,6 +110,9 @@ class BlobStore:
     async def erase(self, user: str, space: Space | None = None) -> int:
         theirs = blobs.c.user == user
         return await self._delete(theirs & (blobs.c.space == space.name) if space else theirs)
+
+    async def clear(self, space: Space) -> int:
+        return await self._delete(blobs.c.space == space.name)
 
     async def sweep(self) -> None:
         for shares in self._shares.values():

@@ -121,6 +121,7 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     assert ask("GET", "/exchange-rates")["data"]
     ask("DELETE", "/exchange-rates/{name}", "CNY")
     ask("GET", "/session")
+    ask("DELETE", "/sessions")
     admin_key = ask("POST", "/admin-keys", body={"name": "Ann", "role": "viewer"})
     assert ask("GET", "/admin-keys")["data"]
     ask("DELETE", "/admin-keys/{name}", admin_key["id"])
