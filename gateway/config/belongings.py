@@ -2,12 +2,14 @@
 
 from collections.abc import Container
 
-from gateway.config.entries import Entry
+from gateway.config.entries import Entry, Kind
 from gateway.config.snapshot import Entries
+
+_NAMED: tuple[Kind, ...] = ("credits", "packs", "own_providers")  # as USER/NAME
 
 
 def belongings(entries: Entries, users: Container[str]) -> list[Entry]:
-    """The keys, credits and own providers of the users with these names."""
+    """The keys, credits, packs and own providers of the users with these names."""
     keys = [key for key in entries["keys"].values() if key.spec.user in users]
-    named = (*entries["credits"].values(), *entries["own_providers"].values())
+    named = (entry for kind in _NAMED for entry in entries[kind].values())
     return keys + [entry for entry in named if entry.name.rpartition("/")[0] in users]

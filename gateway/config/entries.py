@@ -13,6 +13,7 @@ from gateway.config import account_specs, schema
 from gateway.config.admin_keys import AdminKeySpec
 from gateway.config.currencies import ExchangeRateSpec
 from gateway.config.fits import FitSpec
+from gateway.config.packs import PackSpec
 from gateway.config.problems import validated
 from gateway.config.provider_variables import check_written_keys
 from gateway.core.account_ids import account_id
@@ -28,6 +29,7 @@ Kind = Literal[
     "webhooks",
     "keys",
     "credits",
+    "packs",
     "own_providers",
     "catalog",
     "fits",
@@ -44,6 +46,7 @@ SHAPES: dict[Kind, type[BaseModel]] = {
     "webhooks": schema.WebhookSpec,
     "keys": account_specs.KeySpec,
     "credits": account_specs.CreditSpec,  # named USER/ID
+    "packs": PackSpec,  # likewise
     "own_providers": schema.OwnProviderSpec,  # named USER/NAME
     "catalog": ShippedModel,  # a synced price, named PRESET/MODEL
     "fits": FitSpec,  # named as its route

@@ -19,6 +19,7 @@ from gateway.config.fits import Fit, in_force
 from gateway.config.inventory import Inventory, discovers
 from gateway.config.models import Model, Provider, resolve_model
 from gateway.config.names import Names
+from gateway.config.packs import Packs, PackSpec, with_changes
 from gateway.config.plans import Credits, Plan, credits_by_user, resolve_plan
 from gateway.config.providers import read_key, resolve_provider
 from gateway.config.routes import AUTO, Route, check_reference, resolve_route
@@ -31,7 +32,7 @@ from gateway.core.periods import Calendar
 Entries = dict[Kind, dict[str, Entry]]
 
 # Changes to these are frequent, and leave models, routes and plans as they were.
-_PER_USER: set[Kind] = {"users", "keys", "credits", "own_providers"}
+_PER_USER: set[Kind] = {"users", "keys", "credits", "packs", "own_providers"}
 
 
 def merge(entries: Entries, changes: Iterable[Entry]) -> Entries:
@@ -77,6 +78,7 @@ class Snapshot:
         self.tree = Tree({}, ())
         self.own_models: dict[str, dict[str, Model]] = {}
         self.credits: dict[str, Credits] = {}
+        self.packs: dict[str, Packs] = {}  # by account id
         self.stored_fits: dict[str, Fit] = {}
         self.principals: dict[str, Any] = {}  # by key id: cached at first use
         self._resolve_shared()
@@ -129,6 +131,9 @@ class Snapshot:
             new.tree.check(written, self.entries["users"])
         if "credits" in kinds:
             new.credits = credits_by_user(entry.spec for entry in new.entries["credits"].values())
+        if "packs" in kinds:
+            names = {change.name for change in changes if change.kind == "packs"}
+            new.packs = with_changes(self.packs, self._packs_named(names), new._packs_named(names))
         owners = {_owner(change) for change in changes if change.kind == "own_providers"}
         # Own providers carry their user's id, which is unknown while the user is out of the file.
         if owners := owners | (changed & self.own_models.keys()):
@@ -147,6 +152,9 @@ class Snapshot:
         new._configured = self._configured | {model.name: model}
         new._resolve_names()
         return new
+
+    def _packs_named(self, names: set[str]) -> list[PackSpec]:
+        return [entry.spec for name in names if (entry := self.entries["packs"].get(name))]
 
     def _is_guess(self, model: Model) -> bool:
         entry = self.entries["models"].get(model.name)

@@ -60,6 +60,9 @@ class LedgerRow(Struct, kw_only=True):
     # The ids of the accounts above the user, one to a line; None if that is only the owner.
     ancestors: str | None = None
     tier: str | None = None  # the model's, unless it is the user's own
+    # For each payer with packs, how many of their purchases and voidings the call knew of.
+    packs_known: str | None = None
+    packs: str | None = None  # what each paid, decided as the row is committed: see `draws.py`
     # What the clock showed, if the ledger had a later minute already and so `created_at` is later.
     clock_at: int | None = None
     # The ledger fills these in as it commits, so that all three rise together.

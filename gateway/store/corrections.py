@@ -10,6 +10,7 @@ from operator import attrgetter
 
 from msgspec import structs
 
+from gateway.core.draws import draws_of, given_back, merged, packs_text
 from gateway.core.periods import Calendar
 from gateway.core.records import LedgerRow
 from gateway.store.batch import Batch, LedgerWriter
@@ -50,7 +51,11 @@ async def commit_final(writer: LedgerWriter, batch: Batch, calendar: Calendar) -
             written.append(correction)
         elif is_checkpoint or first.status != final.status:  # the second: an answer was withheld
             difference = {name: getattr(final, name) - getattr(first, name) for name in AMOUNTS}
-            corrections.rows.append(structs.replace(final, step=-final.step, **difference))
+            less = -difference["cost"], -difference["counted_tokens"]
+            packs = packs_text(given_back(draws_of(first.packs), *less))
+            corrections.rows.append(
+                structs.replace(final, step=-final.step, packs=packs, **difference)
+            )
     if corrections.rows:
         await writer.commit(corrections, calendar)
         log.warning("Corrected the ledger for %d calls.", len(corrections.rows))
@@ -64,6 +69,7 @@ def merge_corrections(rows: Iterable[LedgerRow]) -> list[LedgerRow]:
         key = row.request_id, abs(row.step)
         if first := calls.get(key):
             sums = {name: getattr(first, name) + getattr(row, name) for name in AMOUNTS}
-            row = structs.replace(row, step=first.step, id=first.id, **sums)
+            packs = packs_text(merged(draws_of(first.packs) + draws_of(row.packs)))
+            row = structs.replace(row, step=first.step, id=first.id, packs=packs, **sums)
         calls[key] = row
     return list(calls.values())

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, func, literal_column, select
 from gateway.config.routes import Route
 from gateway.config.snapshot import Snapshot
 from gateway.core.prices import charge
-from gateway.store import tallies
+from gateway.store import packs, tallies
 from gateway.store.database import Database
 from gateway.store.properties import get_number, set_property
 from gateway.store.selection import last_id
@@ -52,7 +52,8 @@ async def roll_up(database: Database, snapshot: Snapshot) -> None:
     while ids := await database.read(_next_ids):
         # Outside the write, so that the database is not locked while Python works.
         tallied = await database.read(partial(_tallied, ids=ids, snapshot=snapshot))
-        await database.write(partial(_add, ids=ids, tallied=tallied))
+        paid = await database.read(partial(packs.sums_of, ids=ids, calendar=snapshot.calendar))
+        await database.write(partial(_add, ids=ids, tallied=tallied, paid=paid))
         if len(ids) < MAX_ROWS:
             return
 
@@ -61,10 +62,13 @@ def _next_ids(connection: Connection) -> range:
     return range(get_number(connection, "rolled_up_to") + 1, last_id(connection) + 1)[:MAX_ROWS]
 
 
-def _add(connection: Connection, ids: range, tallied: tallies.Rows) -> None:
+def _add(
+    connection: Connection, ids: range, tallied: tallies.Rows, paid: Counter[packs.Paid]
+) -> None:
     if get_number(connection, "rolled_up_to") + 1 == ids[0]:  # else another worker has done it
         add_sums(connection, totals, _DAILY, {"first": ids[0], "last": ids[-1]})
         tallies.add(connection, tallied)
+        packs.add_to_totals(connection, paid)
         set_property(connection, "rolled_up_to", ids[-1])
 
 

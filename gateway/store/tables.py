@@ -171,6 +171,8 @@ class LedgerRecord(SQLModel, table=True):
     provider_exchange_rate: AddedInt
     ancestors: OptionalStr
     tier: OptionalStr
+    packs_known: OptionalStr
+    packs: OptionalStr
 
 
 class Checkpoint(SQLModel, table=True):
@@ -226,6 +228,20 @@ class DailyTotal(SQLModel, table=True):
     counted_requests: Int
     cache_discount: AddedInt
     cache_surcharge: AddedInt
+
+
+class PackTotal(SQLModel, table=True):
+    """What each pack paid, summed by day up to the same row."""
+
+    __tablename__ = "pack_totals"
+    __table_args__ = {"sqlite_with_rowid": False}
+
+    account: StrKey
+    pack: StrKey
+    day: StrKey
+    model: StrKey
+    tier: StrKey
+    amount: Int  # nano-dollars or tokens, as the pack has
 
 
 class PrunedTrace(SQLModel, table=True):
@@ -359,6 +375,7 @@ def table_of(model: type[SQLModel]) -> Table:
 # For sums and bulk statements, which work on columns and make no objects.
 ledger = table_of(LedgerRecord)
 totals = table_of(DailyTotal)
+pack_totals = table_of(PackTotal)
 pruned_traces = table_of(PrunedTrace)
 account_spend = table_of(AccountSpend)
 blobs = table_of(BlobRecord)

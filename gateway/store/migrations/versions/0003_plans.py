@@ -14,6 +14,7 @@ down_revision = "0002"
 def upgrade() -> None:
     _currencies()
     _tree()
+    _packs()
 
 
 def _currencies() -> None:
@@ -74,3 +75,15 @@ def _date_users(connection: sa.Connection) -> None:
     if days:
         dated = "UPDATE entries SET created_on = :day WHERE kind = 'users' AND name = :name"
         connection.execute(sa.text(dated), days)
+
+
+def _packs() -> None:
+    keys = ("account", "pack", "day", "model", "tier")
+    op.create_table(
+        "pack_totals",
+        *(sa.Column(name, sa.Text(), primary_key=True) for name in keys),
+        sa.Column("amount", sa.BigInteger(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+    for name in ("packs_known", "packs"):
+        op.add_column("ledger", sa.Column(name, sa.Text()))
