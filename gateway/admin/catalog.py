@@ -1,13 +1,15 @@
-"""Reading the catalog of shipped models, and updating its prices."""
+"""The catalog of shipped models and its prices, and warnings about the configuration."""
 
 import asyncio
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 import catalog
 from catalog.schema import ShippedModel, Strict
 from gateway.admin.context import Admin
+from gateway.admin.rehearsal import MAX_WARNINGS
 from gateway.admin.router import admin_router
+from gateway.config.dead_settings import SettingWarning, all_dead_settings
 from gateway.config.entries import Entry
 from gateway.config.models import find_in_catalog
 from gateway.config.notices import Notice, notices
@@ -35,9 +37,22 @@ class Notices(BaseModel):
     data: list[Notice]
 
 
+class Warnings(BaseModel):
+    """Settings without effect."""
+
+    data: list[SettingWarning] = Field(description=f"The first {MAX_WARNINGS}")
+    count: int
+
+
 @router.get("/catalog/notices", summary="Retired models, old prices and inherited facts")
 async def list_notices(admin: Admin) -> Notices:
     return Notices(data=notices(admin.snapshot, catalog.utc_today()))
+
+
+@router.get("/warnings", summary="Settings that can have no effect")
+async def list_warnings(admin: Admin) -> Warnings:
+    found = await asyncio.to_thread(list, all_dead_settings(admin.snapshot))
+    return Warnings(data=found[:MAX_WARNINGS], count=len(found))
 
 
 @router.get("/catalog", summary="The current catalog", response_model_exclude_unset=True)

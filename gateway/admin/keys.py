@@ -13,10 +13,12 @@ from gateway.accounts.keys import digest, key_entry, new_key
 from gateway.accounts.principal import on_behalf_of
 from gateway.admin.context import Admin, find
 from gateway.admin.paging import Page
+from gateway.admin.rehearsal import WriteQuery, rehearse
 from gateway.admin.router import admin_router
 from gateway.admin.search import SearchQuery, search
 from gateway.api.me import quota_report
 from gateway.config.account_specs import KeyRequest, LimitSpec, Unit
+from gateway.config.dead_settings import SettingWarning, dead_settings
 from gateway.config.entries import Entry
 from gateway.config.names import Match
 from gateway.config.routes import Route, check_reference
@@ -79,12 +81,13 @@ class Key(BaseModel):
     revoked_at: datetime | None
     limits: list[LimitSpec]
     made_by: str | None = Field(description="The key with which its user made it")
+    warnings: list[SettingWarning] = Field(description="Why it cannot be used")
 
 
 class NewKey(Key):
     """A key that was just created, with its secret."""
 
-    key: str | None = Field(description="Null for a key that was imported")
+    key: str | None = Field(description="Null for a key that was imported, and in a dry run")
 
 
 class LimitUsage(BaseModel):
@@ -111,7 +114,13 @@ class Quota(BaseModel):
 
 
 @router.post("/users/{name:path}/keys", summary="Create or import a key")
-async def create_key(request: Request, admin: Admin, name: str, body: NewKeyRequest) -> NewKey:
+async def create_key(
+    request: Request,
+    admin: Admin,
+    name: str,
+    query: Annotated[WriteQuery, Query()],
+    body: NewKeyRequest,
+) -> NewKey:
     if body.models:
         body = body.model_copy(update={"models": _resolved(admin.snapshot, name, body.models)})
     imported = digest(body.key) if body.key else body.sha256
@@ -129,8 +138,8 @@ async def create_key(request: Request, admin: Admin, name: str, body: NewKeyRequ
             return [] if spec.model_dump() == known.spec.model_dump() else [entry]
         return [entry]
 
-    await admin.change(edit)
-    return NewKey(**dict(_key(entry)), key=secret)
+    await (rehearse(admin.snapshot, edit) if query.dry_run else admin.change(edit))
+    return NewKey(**dict(_key(entry, admin.snapshot)), key=None if query.dry_run else secret)
 
 
 def _imported_before(entries: Entries, user: str, sha256: str) -> Entry | None:
@@ -182,7 +191,7 @@ async def list_keys(admin: Admin, query: Annotated[KeyQuery, Query()]) -> Page[K
     if query.user is not None:
         keys = {key.name: key for key in admin.snapshot.key_holders.get(query.user, ())}
     names, cursor = await search("keys", keys, query)
-    return Page[Key](data=[_key(keys[name]) for name in names], next=cursor)
+    return Page[Key](data=[_key(keys[name], admin.snapshot) for name in names], next=cursor)
 
 
 @router.delete("/keys/{name}", summary="Revoke a key")
@@ -193,8 +202,9 @@ async def revoke_key(admin: Admin, name: str) -> Key:
         return [] if spec.revoked_at else [Entry("keys", name, revoked)]
 
     await admin.change(edit)
-    return _key(admin.snapshot.entries["keys"][name])
+    return _key(admin.snapshot.entries["keys"][name], admin.snapshot)
 
 
-def _key(entry: Entry) -> Key:
-    return Key(id=entry.name, **entry.spec.model_dump(exclude={"digest"}))
+def _key(entry: Entry, snapshot: Snapshot) -> Key:
+    fields = entry.spec.model_dump(exclude={"digest"})
+    return Key(id=entry.name, **fields, warnings=dead_settings(entry, snapshot))

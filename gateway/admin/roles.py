@@ -61,6 +61,7 @@ RULES: dict[str, Role] = {
     "DELETE /webhooks/{}": "admin",
     "GET /catalog": "viewer",
     "GET /catalog/notices": "viewer",
+    "GET /warnings": "viewer",
     "PATCH /catalog": "admin",
     "GET /exchange-rates": "viewer",
     "PUT /exchange-rates/{}": "admin",

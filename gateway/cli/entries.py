@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from gateway.cli.effects import ONLY_CREATE, DryRun, print_removal, show_entry
 from gateway.cli.output import (
     AsJson,
     escape,
@@ -60,9 +61,9 @@ def _group(kind: str) -> typer.Typer:
         """List them."""
         page = Admin(url).every(f"/{kind}")
         for item in page["data"] if kind == "models" and not as_json else ():
-            price = item["price"]
-            unit = f" {price['currency']}" if item["exchange_rate"] else ""
-            item |= {"$/M in": f"{price['input']}{unit}", "$/M out": f"{price['output']}{unit}"}
+            now = item["pricing"]["now"]
+            unit = f" {item['price']['currency']}" if item["exchange_rate"] else ""
+            item |= {"$/M in": f"{now['input']}{unit}", "$/M out": f"{now['output']}{unit}"}
         show_list(page, ("name", *_COLUMNS[kind]), as_json)
 
     @group.callback(invoke_without_command=True)
@@ -72,26 +73,36 @@ def _group(kind: str) -> typer.Typer:
     @group.command()
     def get(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
         """Show one."""
-        show_one(Admin(url).call("GET", f"/{kind}/{segment(name)}"), as_json)
+        show_entry(Admin(url).call("GET", f"/{kind}/{segment(name)}"), as_json)
 
     @group.command("set")
     def set_values(
-        name: str, values: Values = None, url: Url = DEFAULT_URL, as_json: AsJson = False
+        name: str,
+        values: Values = None,
+        dry_run: DryRun = False,
+        url: Url = DEFAULT_URL,
+        as_json: AsJson = False,
     ) -> None:
         """Create one, or change some of its keys."""
         admin, path, body = Admin(url), f"/{kind}/{segment(name)}", _document(values or [])
         try:
-            entry = admin.call("PATCH", path, body)
+            entry = admin.call("PATCH", path, body, dry_run=dry_run or None)
         except Failure as failure:
             if failure.status != 404:
                 raise
-            entry = admin.call("PUT", path, body)
-        show_one(entry, as_json)
+            entry = admin.call("PUT", path, body, headers=ONLY_CREATE, dry_run=dry_run or None)
+        show_entry(entry, as_json)
 
     @group.command()
-    def delete(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
-        """Remove one. Its ledger rows stay."""
-        show_one(Admin(url).call("DELETE", f"/{kind}/{segment(name)}"), as_json)
+    def delete(
+        name: str, dry_run: DryRun = False, url: Url = DEFAULT_URL, as_json: AsJson = False
+    ) -> None:
+        """Remove one, and say what goes with it. Its ledger rows stay."""
+        admin, path = Admin(url), f"/{kind}/{segment(name)}"
+        rehearsed = admin.call("DELETE", path, dry_run=True)
+        result = rehearsed if dry_run else admin.call("DELETE", path)
+        print_removal(rehearsed, dry_run)
+        show_one(result if as_json else {"deleted": result["deleted"]}, as_json)
 
     return group
 
@@ -140,6 +151,8 @@ def check_providers(
     for result in () if as_json else results:
         for number, key in enumerate(result["keys"], 1):
             print(f"{result['provider']}, key {number}: {escape(key['error'] or 'works')}")
+            if key["advice"]:
+                print(f"  {escape(key['advice'])}")
         print(f"  offers: {escape(result['models'])}")
         if result["not_listed"]:
             print(f"  configured, but not in its list: {escape(result['not_listed'])}")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gateway.cli.effects import print_warnings
 from gateway.cli.output import (
     AsJson,
     print_json,
@@ -56,6 +57,7 @@ def create(
     held = {"key": sys.stdin.read().removeprefix("\ufeff") if stdin else None, "sha256": sha256}
     body |= {field: value for field, value in held.items() if value is not None}
     made = Admin(url).call("POST", f"/users/{segment(user)}/keys", body)
+    print_warnings(made)
     if as_json:
         return print_json(made)
     if made["key"] is None:

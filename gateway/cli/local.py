@@ -74,6 +74,7 @@ def check(config: Config = None) -> None:
     from catalog import utc_today
     from gateway.app import variables
     from gateway.app.configuration import Configuration
+    from gateway.config.dead_settings import all_dead_settings
     from gateway.config.environment import Environment
     from gateway.config.notices import notices
     from gateway.config.snapshot import Snapshot
@@ -90,6 +91,8 @@ def check(config: Config = None) -> None:
     # Fits are in the database, which this does not read.
     for notice in (each for each in notices(snapshot, utc_today()) if each.code != "fit"):
         typer.echo(f"Warning: {notice.message}", err=True)
+    for warning in all_dead_settings(snapshot):
+        typer.echo(f"Warning: {warning}", err=True)
     for server in snapshot.local_servers:
         typer.echo(f"Note: {server.name} is asked for its models when the gateway runs.", err=True)
     for note in variables.notes(snapshot):

@@ -1,5 +1,6 @@
 """A provider's preset, address and keys, from its entry and the environment."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from urllib.parse import urlsplit
@@ -21,6 +22,8 @@ from gateway.config.provider_variables import (
 )
 from gateway.config.schema import ProviderSpec
 from gateway.core.errors import ConfigError
+
+_ENDPOINT = re.compile(r"/(chat/completions|completions|responses|messages|embeddings|models)$")
 
 
 def read_key(variable: str, environment: Mapping[str, str], key: str) -> str:
@@ -77,6 +80,18 @@ def resolve_provider(
         project=location.project,
         sign_in=sign_in,
     )
+
+
+def likelier_url(provider: Provider) -> str | None:
+    """For a base URL that answers 404. Only the path changes, so no key goes to another host."""
+    if provider.preset.cloud:  # the gateway chooses its paths
+        return None
+    parts = urlsplit(provider.base_url)
+    path = re.sub("(/v1)+", "/v1", _ENDPOINT.sub("", parts.path))
+    if path == parts.path:
+        usual = urlsplit(provider.preset.base_url or "").path
+        path = usual or (path if path.endswith("/v1") else f"{path}/v1")
+    return parts._replace(path=path).geturl() if path != parts.path else None
 
 
 def _usual_variable(

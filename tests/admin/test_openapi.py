@@ -107,6 +107,7 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     shipped = next(iter(ask("GET", "/catalog")["models"].items()))
     ask("PATCH", "/catalog", body={"models": dict([shipped])})
     ask("GET", "/catalog/notices")
+    ask("GET", "/warnings")
     gateway.change("PUT", "/models/other", entries["models"])
     measured = {"quality": 0.5, "output_tokens": 9}
     fit = {"features_version": FEATURES_VERSION, "created_at": "2026-01-01T00:00:00Z"}

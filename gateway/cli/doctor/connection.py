@@ -2,15 +2,14 @@
 
 import re
 from difflib import get_close_matches
-from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from gateway.cli.doctor.replies import Fault
 from gateway.cli.doctor.setups import Change, Setup
+from gateway.config.providers import likelier_url
 from gateway.core.conversation import Json
 
-_ENDPOINT = re.compile(r"/(chat/completions|completions|responses|messages|embeddings|models)$")
 _NO_ANSWER = re.compile("no connection|no answer|cannot be used")
 
 
@@ -45,7 +44,7 @@ def diagnose(setup: Setup, fault: Fault, listing: Json) -> Diagnosis:
     if model.provider.preset.cloud and "HTTP 404" in fault.message and not errors.strip():
         return Diagnosis(f"Check that {model.provider.region} offers `{model.upstream}` to you.")
     if _NO_ANSWER.search(errors) or re.search("HTTP (30.|40[45])|not JSON", fault.message):
-        url = _likelier_url(setup, reached=not _NO_ANSWER.search(errors))
+        url = None if _NO_ANSWER.search(errors) else likelier_url(model.provider)
         if variable := setup.provider["base_url_env"]:
             hint = f"; try {url}." if url else "."
             return Diagnosis(f"Check the address in {variable}, {model.provider.base_url}{hint}")
@@ -63,16 +62,3 @@ def _key(setup: Setup) -> Diagnosis:
     variable = next(iter(setup.model.provider.preset.key_env), f"{name}_API_KEY")
     cause = f"The provider is sent no key. Set {variable} where the gateway runs."
     return Diagnosis(cause, of_provider={"api_key_env": variable})
-
-
-def _likelier_url(setup: Setup, reached: bool) -> str | None:
-    """Only the path changes, so that a key is never pointed at another host."""
-    provider = setup.model.provider
-    if provider.preset.cloud:  # the gateway chooses its paths
-        return None
-    parts = urlsplit(provider.base_url)
-    path = re.sub("(/v1)+", "/v1", _ENDPOINT.sub("", parts.path))
-    if path == parts.path:
-        usual = urlsplit(provider.preset.base_url or "").path
-        path = usual or (path if path.endswith("/v1") else f"{path}/v1")
-    return parts._replace(path=path).geturl() if reached and path != parts.path else None
