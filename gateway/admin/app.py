@@ -22,6 +22,7 @@ from gateway.admin import (
     providers,
     requests,
     security,
+    statements,
     trials,
     usage,
 )
@@ -35,6 +36,7 @@ _MODULES = (
     admin_keys,
     exchange_rates,
     fits,
+    statements,
     entries,
 )
 _ROUTES = [route for module in _MODULES for route in module.router.routes]

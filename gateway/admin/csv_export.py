@@ -9,17 +9,24 @@ from typing import Any
 from pydantic import BaseModel
 from starlette.responses import Response, StreamingResponse
 
+from gateway.core.conversation import Json
+
+ALSO_CSV: dict[int | str, Any] = {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
+
+_FORMULA_STARTS = tuple("=+-@")
 _NEGATIVE_AMOUNT = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
 def csv_response(
-    name: str, columns: list[str], batches: AsyncIterator[Sequence[BaseModel]]
+    name: str, columns: list[str], batches: AsyncIterator[Sequence[BaseModel | Json]]
 ) -> Response:
     async def body() -> AsyncIterator[bytes]:
         # Without a byte order mark, Excel guesses the encoding.
         yield "\ufeff".encode() + _lines([columns])
         async for rows in batches:
-            yield _lines([getattr(row, column) for column in columns] for row in rows)
+            yield _lines(
+                map((row if isinstance(row, dict) else vars(row)).get, columns) for row in rows
+            )
 
     headers = {
         "cache-control": "no-store",
@@ -38,5 +45,7 @@ def _cell(value: Any) -> Any:
     """Text that begins like a formula is quoted, so that a spreadsheet does not run it."""
     if type(value) is bool:
         return str(value).lower()
-    is_formula = type(value) is str and value.lstrip()[:1] in tuple("=+-@")
+    if type(value) is list:
+        value = ",".join(map(str, value))
+    is_formula = type(value) is str and value.lstrip()[:1] in _FORMULA_STARTS
     return f"'{value}" if is_formula and not _NEGATIVE_AMOUNT.fullmatch(value) else value

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from operator import attrgetter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from fastapi import Query
 from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
@@ -10,24 +10,26 @@ from starlette.responses import Response
 
 from catalog.schema import Strict
 from gateway.admin.context import Admin
-from gateway.admin.csv_export import csv_response
+from gateway.admin.csv_export import ALSO_CSV, csv_response
 from gateway.admin.paging import IdPageQuery, Page, split_page
 from gateway.admin.router import admin_router
 from gateway.admin.time_range import parse_range
 from gateway.api.replies import timestamp
+from gateway.core.account_ids import split_id
 from gateway.core.conversation import Json
+from gateway.core.draws import draws_of
 from gateway.core.errors import RequestError, invalid, quoted
 from gateway.core.money import format_usd
 from gateway.core.records import LedgerRow, Purpose, Status
+from gateway.core.tags import split_tags
 from gateway.store.corrections import merge_corrections
 from gateway.store.selection import Selection
-from gateway.store.tables import GROUPED
+from gateway.store.summary import GROUPS
 
 MAX_TRACE_STEPS = 1_000
 MAX_GROUPS = 2**63 - 1  # the largest value of SQL's LIMIT
 _CSV_BATCH = 1_000
 _SAVINGS = "What the prompt cache took off the provider's cost, less the surcharge for writes"
-_ALSO_CSV: dict[int | str, Any] = {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
 
 router = admin_router()
 
@@ -36,6 +38,7 @@ class UsageQuery(IdPageQuery):
     """Which ledger rows to return, and in what format."""
 
     user: str | None = None
+    members: bool = Field(False, description="Also those who were below the user at the time")
     request_id: str | None = None
     trace_id: str | None = None
     since: str | None = None
@@ -46,13 +49,26 @@ class UsageQuery(IdPageQuery):
 class SummaryQuery(UsageQuery):
     """Which ledger rows to add up, and how to group them."""
 
-    by: str = Field("", description=f"Any of {', '.join(GROUPED)}, separated by commas")
+    by: str = Field("", description=f"Any of {', '.join(GROUPS)}, separated by commas")
 
 
 class TraceQuery(Strict):
     """Whose trace to return, since two users may choose the same id."""
 
     user: str | None = None
+
+
+class Paid(BaseModel):
+    """What one pack paid of a call."""
+
+    user: str
+    id: str
+    usd: str
+    tokens: int
+
+    def __str__(self) -> str:
+        """For a CSV's cell."""
+        return f"{self.user}/{self.id}"
 
 
 class Row(BaseModel):
@@ -89,18 +105,40 @@ class Row(BaseModel):
     characters: int
     searches: int
     images: int
+    tags: list[str]
+    provider_request_id: str | None
+    currency: str | None = Field(description="Of the plan; null for dollars, as are the next two")
+    exchange_rate: str | None
+    currency_cost: str | None
+    provider_currency: str | None = Field(description="Of the model's price")
+    provider_exchange_rate: str | None
+    pack_usd: str
+    pack_tokens: int
+    packs: list[Paid]
 
     @classmethod
     def of(cls, row: LedgerRow) -> Self:
+        draws = draws_of(row.packs)
         converted = {
             "created_at": timestamp(row.created_at / 1e6),
             "started_at": timestamp(row.started_at / 1e6),
             "cost_usd": format_usd(row.cost),
             "provider_cost_usd": format_usd(row.provider_cost),
             "cache_savings_usd": format_usd(row.cache_discount - row.cache_surcharge),
+            "pack_usd": format_usd(sum(draw.usd for draw in draws)),
+            "pack_tokens": sum(draw.tokens for draw in draws),
+            "packs": [
+                Paid(user=split_id(d.account)[0], id=d.pack, usd=format_usd(d.usd), tokens=d.tokens)
+                for d in draws
+            ],
+            "tags": split_tags(row.tags),
+            "exchange_rate": row.currency and format_usd(row.exchange_rate),
+            "currency_cost": row.currency and format_usd(row.currency_cost),
+            "provider_exchange_rate": row.provider_currency
+            and format_usd(row.provider_exchange_rate),
         }
-        fields = {name: converted.get(name) or getattr(row, name) for name in cls.model_fields}
-        return cls.model_validate(fields)
+        stored = {name: getattr(row, name) for name in cls.model_fields if name not in converted}
+        return cls.model_validate(stored | converted)
 
 
 class Sums(BaseModel):
@@ -128,11 +166,15 @@ class Group(Sums):
     model: str | None = None
     provider: str | None = None
     plan: str | None = None
+    month: str | None = None
+    key: str | None = None
+    task: str | None = None
+    tag: str | None = Field(None, description="A request counts under each of its tags, or null")
     _by: list[str]
 
     @classmethod
     def of(cls, sums: Json, by: list[str]) -> Self:
-        group = cls.model_validate(_converted(sums))
+        group = cls.model_validate(_converted(sums) | {"tag": sums.get("tag") or None})
         group._by = by
         return group
 
@@ -154,7 +196,7 @@ class TraceDetail(Sums, _TraceId):
     next: int | None = Field(description="Pass it to /usage as `after` for the remaining steps")
 
 
-@router.get("/usage", summary="Ledger rows", response_model=Page[Row], responses=_ALSO_CSV)
+@router.get("/usage", summary="Ledger rows", response_model=Page[Row], responses=ALSO_CSV)
 async def list_usage(admin: Admin, query: Annotated[UsageQuery, Query()]) -> Page[Row] | Response:
     selection = _selection(admin, query)
     if query.format == "csv":
@@ -164,13 +206,13 @@ async def list_usage(admin: Admin, query: Annotated[UsageQuery, Query()]) -> Pag
     return Page[Row](data=[Row.of(row) for row in rows], next=cursor)
 
 
-@router.get("/usage/summary", summary="Totals", response_model=Page[Group], responses=_ALSO_CSV)
+@router.get("/usage/summary", summary="Totals", response_model=Page[Group], responses=ALSO_CSV)
 async def summarise_usage(
     admin: Admin, query: Annotated[SummaryQuery, Query()]
 ) -> Page[Group] | Response:
     by = list(dict.fromkeys(name.strip() for name in query.by.split(",") if name.strip()))
-    if not set(by) <= set(GROUPED):
-        raise invalid("by", f"takes any of {', '.join(GROUPED)}")
+    if not set(by) <= set(GROUPS):
+        raise invalid("by", f"takes any of {', '.join(GROUPS)}")
     selection, end = _selection(admin, query), query.after + query.limit
     most = None if query.format == "csv" else min(end + 1, MAX_GROUPS)
     found = await admin.services.ledger.summary(selection, by, admin.snapshot.calendar, most)
@@ -212,8 +254,11 @@ def _converted(sums: Json) -> Json:
 
 def _selection(admin: Admin, query: UsageQuery) -> Selection:
     since, until = parse_range(query.since, query.until, admin.snapshot.calendar.zone)
+    if query.members and query.user is None:
+        raise invalid("members", "needs `user`")
     return Selection(
         user=query.user,
+        members=query.members,
         request_id=query.request_id,
         trace_id=query.trace_id,
         since=since,

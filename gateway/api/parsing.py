@@ -8,9 +8,10 @@ from msgspec import structs
 from gateway.accounts.end_users import as_end_user
 from gateway.api.body import parse_within_budget
 from gateway.api.incoming import Headers, end_user_header
-from gateway.core.conversation import Prompt
+from gateway.core.conversation import Json, Prompt
 from gateway.core.errors import invalid
 from gateway.core.operations import Operation
+from gateway.core.tags import parse_tags
 from gateway.core.tasks import TASKS
 from gateway.core.warnings import WarningCode
 from gateway.dialects.attribution import without_attribution
@@ -20,7 +21,10 @@ from gateway.handler.context import Options, RequestContext
 
 MAX_LABEL = 200  # characters of a trace id, a session id or a model's name
 
-_OPTIONS = {f"x-tallygate-{name}" for name in ("trace", "session", "task", "downgrade", "compact")}
+_OPTIONS = {
+    f"x-tallygate-{name}" for name in ("trace", "session", "task", "downgrade", "compact", "tags")
+}
+_TAGS = "x-tallygate-tags"
 _NO_OPTIONS = Options()
 _BODY = attrgetter("body")
 
@@ -39,6 +43,7 @@ def parse_options(headers: Headers, operation: Operation) -> Options:
         task=task,
         may_downgrade=not _flag(headers, "x-tallygate-downgrade", "never"),
         may_compact=operation.conversational and _flag(headers, "x-tallygate-compact", "auto"),
+        tags=parse_tags(_TAGS, headers[_TAGS]) if _TAGS in headers else None,
     )
 
 
@@ -100,11 +105,25 @@ def _parse(context: RequestContext, inbound: Inbound, data: bytes, model: str | 
     if route and route.spec.defaults:
         body = inbound.with_defaults(body, route.spec.defaults)
     body, attribution = without_attribution(body)
+    body, tags = _without_tags(context, body) if "metadata" in body else (body, None)
     prompt = inbound.parse(body)
-    prompt.attribution = attribution
+    prompt.attribution, prompt.tags = attribution, tags
     if context.is_large:  # a smaller body has no room for so many
         refuse_too_many_parts(prompt.messages)
     return prompt
+
+
+def _without_tags(context: RequestContext, body: Json) -> tuple[Json, str | None]:
+    """Providers refuse `metadata.tags`, except as a text that OpenAI is to store or give back."""
+    metadata = body["metadata"]
+    if type(metadata) is not dict or (written := metadata.get("tags")) is None:
+        return body, None
+    tags = parse_tags("metadata.tags", written, context.options.tags)
+    if type(written) is str and (body.get("store") is True or "/responses" in context.path):
+        return body, tags
+    rest = {name: value for name, value in metadata.items() if name != "tags"}
+    others = {name: value for name, value in body.items() if name != "metadata"}
+    return others | ({"metadata": rest} if rest else {}), tags
 
 
 def _label(headers: Headers, name: str) -> str | None:

@@ -75,6 +75,9 @@ async def serve(
             context = structs.replace(context, is_large=True)
         prompt = await parse_prompt(context, dialect.inbound, body, client.model)
         context = structs.replace(context, requested_model=prompt.model[:MAX_LABEL])
+        if prompt.tags:
+            options = structs.replace(context.options, tags=prompt.tags)
+            context = structs.replace(context, options=options)
         if snapshot.local_servers and not is_trial:
             context = await _with_new_models(context, prompt.model)
         context = await with_end_user(context, prompt, create=not endpoint.read_only)

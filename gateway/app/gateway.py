@@ -21,6 +21,7 @@ from gateway.store.journal import Journal
 from gateway.store.ledger import Ledger
 from gateway.store.recovery import recover, save_unsaved
 from gateway.store.retention import prune
+from gateway.store.statements.service import UPDATE_SECONDS, Statements
 from gateway.telemetry.logs import Log
 from gateway.telemetry.metrics import SHARE_SECONDS, Metrics
 from gateway.tokens.decoder import Vocabulary
@@ -70,6 +71,7 @@ async def running(
         keyring=keyring,
         config_store=config_store,
         ledger=Ledger(storage.database),
+        statements=Statements(storage.database, config_store),
         journal=journal,
         counters=storage.counters,
         blobs=blobs,
@@ -89,13 +91,20 @@ async def running(
 
     async def retain() -> None:
         snapshot = config_store.snapshot
-        days = snapshot.settings.retention_days
-        await prune(storage.database, days, snapshot.calendar, time.time())
+        days, now = snapshot.settings.retention_days, time.time()
+        if days is not None:
+            await services.statements.update()  # they outlast the rows
+        await prune(storage.database, days, snapshot.calendar, now)
+
+    async def state() -> None:
+        await services.statements.update()
+        await services.statements.announce()
 
     async def learn() -> None:
         await services.feedback.refresh(config_store.snapshot.fits)
 
     await learn()
+    await services.statements.begin()
     if configuration:
         calendar = config_store.snapshot.calendar
         journal.notify_observers(
@@ -111,6 +120,7 @@ async def running(
         asyncio.create_task(every(WRITE_SECONDS, recorder.write)),
         asyncio.create_task(every(TALLY_SECONDS, recorder.tally)),
         asyncio.create_task(every(WRITE_SECONDS, alerts.send)),
+        asyncio.create_task(every(UPDATE_SECONDS, state)),
         asyncio.create_task(every(SWEEP_SECONDS, retain)),
         asyncio.create_task(every(REFRESH_SECONDS, learn)),
         asyncio.create_task(every(SWEEP_SECONDS, services.feedback.sweep)),

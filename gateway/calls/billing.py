@@ -90,6 +90,8 @@ class Billing:
             estimated=usage.estimated,
             counted_tokens=(read + written or tokens_for_limits(usage, attempt)) if charged else 0,
             counted_requests=int(charged and asked.counts),
+            tags=context.options.tags,
+            provider_request_id=attempt.progress.provider_request_id,
             started_at=self._started_at,
             duration_ms=int((time.monotonic() - attempt.progress.began) * 1000),
         )

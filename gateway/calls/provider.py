@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable
 
 from gateway.calls.blame import may_be_ours
+from gateway.calls.provider_ids import id_in_headers
 from gateway.calls.reading import ResponseReader
 from gateway.calls.rendering import render
 from gateway.calls.timeouts import CallTimer
@@ -197,6 +198,7 @@ class _ProviderCall:
         )
         self._response = response = await transport.send(request, connect, after_stale)
         self._lease.responded()
+        progress.provider_request_id = id_in_headers(response.headers)
         if response.status != 200:
             refusal = failures.without(request.token, await response.read_all())
             status = response.status

@@ -5,6 +5,7 @@ import time
 from msgspec import structs
 
 from gateway.calls.output import OutputQueue
+from gateway.calls.provider_ids import id_in_answer
 from gateway.core.answer import Event, is_output
 from gateway.core.conversation import Call, Reasoning, Text
 from gateway.core.usage import Usage
@@ -31,6 +32,7 @@ class ResponseReader:
         self._streams = prompt.stream
         self._secret = failures.as_secret(key)
         self._warnings = warnings
+        self._lacks_id = True
         self._raw: list[bytes] | None = [] if request.keep_raw else None
 
     @property
@@ -56,6 +58,10 @@ class ResponseReader:
         if self._raw is not None:
             self._raw.append(data)
         if frame := read_frame(self.reader, data, not self._streams, self._decode):
+            if self._lacks_id:  # the first event has it, if any does
+                self._lacks_id = False
+                known = self._progress.provider_request_id
+                self._progress.provider_request_id = known or id_in_answer(frame.source)
             self._count(frame.events)
             self.output.add(frame)
             self._progress.has_output = self.output.has_output

@@ -170,6 +170,7 @@ class Prompt(Struct, kw_only=True):
     end_user: str | None = None
     cache_key: str | None = None
     attribution: str = ""  # Claude Code's, which was taken out of the body
+    tags: str | None = None  # of the headers and the body, if the body had any
 
     @property
     def in_tool_loop(self) -> bool:

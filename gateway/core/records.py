@@ -63,6 +63,8 @@ class LedgerRow(Struct, kw_only=True):
     # For each payer with packs, how many of their purchases and voidings the call knew of.
     packs_known: str | None = None
     packs: str | None = None  # what each paid, decided as the row is committed: see `draws.py`
+    tags: str | None = None  # see `tags.py`
+    provider_request_id: str | None = None
     # What the clock showed, if the ledger had a later minute already and so `created_at` is later.
     clock_at: int | None = None
     # The ledger fills these in as it commits, so that all three rise together.

@@ -21,6 +21,7 @@ class Progress(Struct):
     sent_bytes: int = 0  # zero until the request is on its way
     sent_body: bytes = b""  # only where it may be captured
     writes_for_an_hour: bool = False  # to a prompt cache, though the counts will not say so
+    provider_request_id: str | None = None
     first_output: float | None = None
     text: list[str] = []  # as the provider sent it, for an estimate
     reasoning: list[str] = []

@@ -28,6 +28,7 @@ class Options(Struct, frozen=True):
     task: Task | None = None
     may_downgrade: bool = True
     may_compact: bool = False
+    tags: str | None = None  # with those of the body, once it is parsed
 
 
 class RequestContext(Struct, frozen=True):

@@ -15,6 +15,7 @@ from gateway.store.feedback import FeedbackStore
 from gateway.store.journal import Journal
 from gateway.store.keyring import Keyring
 from gateway.store.ledger import Ledger
+from gateway.store.statements.service import Statements
 from gateway.store.ttl_cache import TtlCache
 from gateway.tokens.decoder import Vocabulary
 from gateway.tokens.tokenizer import Tokenizer
@@ -37,6 +38,7 @@ class Services:
     keyring: Keyring
     config_store: ConfigStore
     ledger: Ledger
+    statements: Statements
     journal: Journal
     counters: Counters
     blobs: BlobStore

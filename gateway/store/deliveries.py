@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Collection
+from typing import Any
 
 from sqlalchemy import Connection
 from sqlmodel import col, delete, func, select, update
@@ -48,8 +49,7 @@ class Deliveries:
                     row |= {"status": "failed", "error": "the queue was full"}
             if failed := sum(row["status"] == "failed" for row in rows):
                 log.error("%d webhook messages fail: their share of the queue is full.", failed)
-            statement = insert_into(connection.dialect.name, table_of(Delivery))
-            connection.execute(statement.on_conflict_do_nothing(), rows)
+            insert(connection, rows)
 
         await self._database.write(change)
 
@@ -100,6 +100,15 @@ class Deliveries:
         now, end = int(time.time()), col(Delivery.period_end)
         old = (end < now - KEPT_SECONDS) | ((end < now) & (col(Delivery.id) <= newest - MAX_KEPT))
         await self._database.execute(delete(Delivery).where(~_PENDING, old))
+
+
+def insert(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    statement = insert_into(connection.dialect.name, table_of(Delivery))
+    connection.execute(statement.on_conflict_do_nothing(), rows)
+
+
+def count_pending(connection: Connection, webhook: str) -> int:
+    return connection.scalar(select(func.count()).where(_PENDING, Delivery.webhook == webhook)) or 0
 
 
 def _tenant(user: str) -> str:

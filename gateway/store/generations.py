@@ -52,6 +52,12 @@ def assign_generations(
     return assigned
 
 
+def last_account_id(connection: Connection, name: str) -> str | None:
+    """None if no user has had the name."""
+    record = _records(connection, [name]).get(name)
+    return account_id(name, record.generation) if record else None
+
+
 def account_ids(connection: Connection, name: str) -> list[str]:
     """Of every user who has had a name."""
     record = _records(connection, [name]).get(name)

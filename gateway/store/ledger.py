@@ -44,7 +44,7 @@ class Ledger:
     async def rows(self, selection: Selection, after: int, limit: int) -> list[LedgerRow]:
         def query(connection: Connection) -> list[LedgerRow]:
             first, end = selection.ids(connection)
-            chosen = select(ledger).where(selection.between(max(first, after + 1), end))
+            chosen = select(ledger).where(selection.between(connection, max(first, after + 1), end))
             found = connection.execute(chosen.order_by(ledger.c.id).limit(limit))
             return [LedgerRow(**row) for row in found.mappings()]
 

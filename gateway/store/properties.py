@@ -17,6 +17,7 @@ Name = Literal[
     "revision",  # of the configuration
     "rolled_up_to",  # the last ledger row that is in the totals and the tallies
     "started",  # set by the first start
+    "statements",  # how far they have come, as JSON
 ]
 
 _VALUE = select(Property.value).where(Property.name == bindparam("name"))

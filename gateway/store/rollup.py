@@ -9,12 +9,11 @@ from sqlalchemy import Connection, Row, bindparam, func, literal_column, select
 from gateway.config.routes import Route
 from gateway.config.snapshot import Snapshot
 from gateway.core.prices import charge
-from gateway.store import packs, tallies
+from gateway.store import member_totals, packs, tallies
 from gateway.store.database import Database
 from gateway.store.properties import get_number, set_property
 from gateway.store.selection import last_id
-from gateway.store.sql import add_sums, sum_of
-from gateway.store.summary import measures
+from gateway.store.sql import add_sums, measures, sum_of
 from gateway.store.tables import GENERATIONS, GROUPED, ledger, totals
 
 MAX_ROWS = 2_000  # in one transaction, so that the ledger's writer never waits long
@@ -67,6 +66,7 @@ def _add(
 ) -> None:
     if get_number(connection, "rolled_up_to") + 1 == ids[0]:  # else another worker has done it
         add_sums(connection, totals, _DAILY, {"first": ids[0], "last": ids[-1]})
+        member_totals.add(connection, ids[0], ids[-1])
         tallies.add(connection, tallied)
         packs.add_to_totals(connection, paid)
         set_property(connection, "rolled_up_to", ids[-1])

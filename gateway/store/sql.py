@@ -3,16 +3,27 @@
 Building a statement takes far more Python than running it, so those that run often are built once.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, Select, Table, cast, func
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    TableValuedAlias,
+    Text,
+    cast,
+    func,
+)
 from sqlmodel import Session, SQLModel
 from sqlmodel.sql.expression import SelectOfScalar
 
-from gateway.store.tables import table_of
+from gateway.store.tables import IS_CALL, MEASURES, SUMMED, ledger, table_of
 
 Query = Select[*tuple[Any, ...]]
 Record = TypeVar("Record", bound=SQLModel)
@@ -26,6 +37,26 @@ def fetch(connection: Connection, query: SelectOfScalar[Record]) -> list[Record]
 
 def sum_of(table: Table, name: str) -> ColumnElement[int]:
     return cast(func.coalesce(func.sum(table.c[name]), 0), BigInteger).label(name)
+
+
+def measures(table: Table) -> list[ColumnElement[int]]:
+    """MEASURES, of the ledger's own rows or of a table of their totals."""
+    if table is not ledger:
+        return [sum_of(table, name) for name in MEASURES]
+    counts = [func.count(when).filter(IS_CALL) for when in (None, ledger.c.downgraded_from)]
+    return [*counts, *(sum_of(table, name) for name in SUMMED)]
+
+
+def parts_of(dialect: str, text: ColumnElement[str], separator: str) -> TableValuedAlias:
+    """A table to join, with each part of a text as a `value`. Null has one part, which is empty.
+
+    No part may hold the separator, nor a backslash if that is a line break.
+    """
+    text = func.coalesce(text, "")
+    if dialect != "sqlite":
+        return func.regexp_split_to_table(text, separator).table_valued("value").render_derived()
+    quoted = func.replace(func.json_quote(text), json.dumps(separator)[1:-1], '","', type_=Text)
+    return func.json_each("[" + quoted + "]").table_valued("value")
 
 
 def unindexed(text: ColumnElement[str]) -> ColumnElement[str]:
@@ -48,11 +79,17 @@ def upsert(connection: Connection, records: Sequence[Record]) -> None:
 def add_rows(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
     """Add the values of rows to those with the same keys."""
     if rows:
-        connection.execute(_add_at_once(connection.dialect.name, table), rows).all()
+        connection.execute(_at_once(connection.dialect.name, table, adding=True), rows).all()
+
+
+def put_rows(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+    """Likewise, but replace those."""
+    if rows:
+        connection.execute(_at_once(connection.dialect.name, table, adding=False), rows).all()
 
 
 def add_sums(connection: Connection, table: Table, sums: Query, values: Mapping[str, int]) -> None:
-    """Likewise for the rows of a constant query, which has the table's columns in its order."""
+    """Add the rows of a constant query, which has the table's columns in its order."""
     connection.execute(_add_from(connection.dialect.name, table, sums), values)
 
 
@@ -65,10 +102,10 @@ def _merge(dialect: str, table: Table, adding: bool) -> Any:
 
 
 @cache
-def _add_at_once(dialect: str, table: Table) -> Any:
+def _at_once(dialect: str, table: Table, adding: bool) -> Any:
     # RETURNING makes one statement of all the rows. Otherwise each row would wait for the
     # GIL, with the database locked.
-    return _merge(dialect, table, adding=True).returning(table.c[0])
+    return _merge(dialect, table, adding).returning(table.c[0])
 
 
 @cache

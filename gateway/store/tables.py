@@ -173,6 +173,8 @@ class LedgerRecord(SQLModel, table=True):
     tier: OptionalStr
     packs_known: OptionalStr
     packs: OptionalStr
+    tags: OptionalStr
+    provider_request_id: OptionalStr
 
 
 class Checkpoint(SQLModel, table=True):
@@ -242,6 +244,60 @@ class PackTotal(SQLModel, table=True):
     model: StrKey
     tier: StrKey
     amount: Int  # nano-dollars or tokens, as the pack has
+
+
+class MemberTotal(SQLModel, table=True):
+    """As DailyTotal, once for each account that was above the user and was not their owner."""
+
+    __tablename__ = "member_totals"
+    __table_args__ = (PrimaryKeyConstraint(name="member_totals_pkey"), {"sqlite_with_rowid": False})
+
+    account: StrKey  # an id
+    day: StrKey
+    user: StrKey
+    model: StrKey
+    provider: StrKey
+    plan: StrKey
+    calls: Int
+    downgrades: Int
+    input_tokens: Int
+    cached_tokens: Int
+    cache_write_tokens: Int
+    output_tokens: Int
+    reasoning_tokens: Int
+    cost: Int
+    provider_cost: Int
+    counted_tokens: Int
+    counted_requests: Int
+    cache_discount: Int
+    cache_surcharge: Int
+
+
+class StatementRecord(SQLModel, table=True):
+    """One billing period of one account: see the package `statements`."""
+
+    __tablename__ = "statements"
+    __table_args__ = (Index("statements_closing", "closing", "end_day"),)
+
+    account: StrKey  # an id
+    number: IntKey
+    start_day: Str
+    end_day: Str
+    closing: Int  # 0 while it is open
+    body: Str  # a Sheet as JSON
+
+
+class StatementMember(SQLModel, table=True):
+    """One member's line in a statement."""
+
+    __tablename__ = "statement_members"
+    __table_args__ = {"sqlite_with_rowid": False}
+
+    # Sorted by bytes, so that a statement's lines are one range.
+    key: str = Field(
+        sa_type=Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True
+    )
+    line: Str  # JSON
 
 
 class PrunedTrace(SQLModel, table=True):
@@ -376,6 +432,9 @@ def table_of(model: type[SQLModel]) -> Table:
 ledger = table_of(LedgerRecord)
 totals = table_of(DailyTotal)
 pack_totals = table_of(PackTotal)
+member_totals = table_of(MemberTotal)
+statements = table_of(StatementRecord)
+statement_members = table_of(StatementMember)
 pruned_traces = table_of(PrunedTrace)
 account_spend = table_of(AccountSpend)
 blobs = table_of(BlobRecord)

@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
@@ -15,6 +16,47 @@ def upgrade() -> None:
     _currencies()
     _tree()
     _packs()
+    _statements()
+
+
+def _statements() -> None:
+    """They are filled in the background, from the daily totals."""
+
+    def columns(kind: type[sa.Text | sa.BigInteger], *names: str) -> list[sa.Column[Any]]:
+        return [sa.Column(name, kind(), nullable=False) for name in names]
+
+    keys = ("account", "day", "user", "model", "provider", "plan")
+    sums = (
+        *("calls", "downgrades", "input_tokens", "cached_tokens", "cache_write_tokens"),
+        *("output_tokens", "reasoning_tokens", "cost", "provider_cost", "counted_tokens"),
+        *("counted_requests", "cache_discount", "cache_surcharge"),
+    )
+    op.create_table(
+        "member_totals",
+        *columns(sa.Text, *keys),
+        *columns(sa.BigInteger, *sums),
+        sa.PrimaryKeyConstraint(*keys, name="member_totals_pkey"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "statements",
+        *columns(sa.Text, "account"),
+        *columns(sa.BigInteger, "number"),
+        *columns(sa.Text, "start_day", "end_day"),
+        *columns(sa.BigInteger, "closing"),
+        *columns(sa.Text, "body"),
+        sa.PrimaryKeyConstraint("account", "number"),
+    )
+    op.create_index("statements_closing", "statements", ["closing", "end_day"])
+    by_bytes = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+    op.create_table(
+        "statement_members",
+        sa.Column("key", by_bytes, primary_key=True),
+        *columns(sa.Text, "line"),
+        sqlite_with_rowid=False,
+    )
+    for name in ("tags", "provider_request_id"):
+        op.add_column("ledger", sa.Column(name, sa.Text()))
 
 
 def _currencies() -> None:
