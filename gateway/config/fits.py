@@ -73,6 +73,7 @@ class Fit:
         self.id = f"{route} {spec.created_at.isoformat()}"
         self.names = sorted(spec.models)
         self.averages = [spec.models[name].quality for name in self.names]
+        self._measured = {(name, each.upstream): each for name, each in spec.models.items()}
         self.lanes = Lanes(len(self.names), "i")
         self.is_readable = spec.features_version == FEATURES_VERSION
         data = b64decode(spec.weights) if self.is_readable else b""
@@ -81,9 +82,7 @@ class Fit:
 
     def measured(self, model: Model) -> Measured | None:
         """None also if the name has been given to another model since."""
-        found = self.spec.models.get(model.name)
-        is_same = found and found.upstream == model.upstream and not model.provider.owner
-        return found if is_same else None
+        return None if model.provider.owner else self._measured.get((model.name, model.upstream))
 
     def why_unused(self, route: Route | None) -> str | None:
         if route is None:

@@ -7,9 +7,8 @@ from gateway.core.warnings import Warnings
 from gateway.handler.answer import Answer
 from gateway.handler.context import RequestContext
 from gateway.handler.services import Services
-from gateway.routing.fit.features import features_of, opening_of, request_text
+from gateway.routing.fit.features import opening_of, request_text
 from gateway.routing.fit.feedback import kind_of
-from gateway.routing.fit.predicting import predict
 
 PREDICTION_SECONDS = 86_400
 
@@ -28,11 +27,12 @@ class Prediction(Struct, frozen=True):
 
 async def remember_prediction(context: RequestContext, answer: Answer) -> Answer:
     decision, principal = context.decisions[-1], context.principal
-    fit = decision.query.intent and decision.query.intent.fit
-    if not (fit and answer.attempt and fit.measured(model := answer.attempt.candidates.model)):
+    intent = decision.query.intent
+    if not (intent and (fit := intent.fit) and answer.attempt):
         return answer
-    text = request_text(decision.request.prompt.messages)
-    predicted = predict(fit, features_of(text))
+    if not fit.measured(model := answer.attempt.candidates.model):
+        return answer
+    text, predicted = request_text(decision.request.prompt.messages), intent.before_feedback
     prediction = Prediction(
         principal.account_id,
         principal.tenant_id,

@@ -48,6 +48,14 @@ def latest_turn(messages: list[Message]) -> int:
     return at
 
 
+def needs_by_turn(messages: list[Message]) -> tuple[Needs, Needs]:
+    """Those of the latest turn, and those of the earlier ones."""
+    if not non_text_parts(messages):
+        return {}, {}
+    at = latest_turn(messages)
+    return needs_of(messages[at:]), needs_of(messages[:at])
+
+
 def needs_of(messages: list[Message]) -> Needs:
     needs: Needs = {}
     for part in non_text_parts(messages):

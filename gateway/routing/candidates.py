@@ -105,9 +105,6 @@ class CandidateList(Struct, frozen=True):
             for model in others
         ]
 
-    def _option(self, model: Model) -> Option[Model]:
-        return next(each for each in self.ranking.options() if each.model.is_same(model))
-
     def _line(self) -> Iterable[Model]:
         ranking = self.ranking
         if not self.ceiling:
@@ -136,7 +133,7 @@ class CandidateList(Struct, frozen=True):
         if lossy and not why_lossy(self.model, self.requirements):
             return lossy
         if ranking.is_scored:
-            return _why_outscored(self._option(model), self._option(self.model))
+            return _why_outscored(ranking.option_of(model), ranking.option_of(self.model))
         strategy = ranking.route.strategy if ranking.route else "ordered"
         if strategy == "task" and model.rank != self.model.rank:
             return f"is {model.facts.tier}, and {self.model.facts.tier} suits this request"
@@ -182,8 +179,7 @@ def _reason_in_route(ranking: Ranking, route: Route, model: Model) -> str:
 def _why_chosen(ranking: Ranking, intent: Intent, model: Model) -> str:
     if intent.measured is not None:
         return "the best value by the route's fit"
-    options = ranking.options()
-    quality = next(each.quality for each in options if each.model.is_same(model))
-    if intent.dial and quality <= quality_asked(intent.dial, options):
+    quality = ranking.option_of(model).quality
+    if intent.dial and quality <= quality_asked(intent.dial, ranking.options()):
         return "the best capable model"
     return "the cheapest capable model that is good enough"

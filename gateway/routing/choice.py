@@ -27,6 +27,7 @@ class Option(Struct, Generic[M], gc=False):
     model: M
     quality: float  # from 0 to 1
     cost: float  # in any one unit
+    is_measured: bool = False  # by a fit; otherwise the quality is from a score
 
 
 def in_order_of_choice(
@@ -46,11 +47,11 @@ def in_order_of_choice(
         rate = _DEFAULT_RATE * ((1 - dial) / max(dial, 1e-9)) ** 2 / dearest
         return sorted(cheapest_first, key=lambda each: rate * each.cost - each.quality)
     bar = quality_asked(dial, options)
-    enough = [each for each in cheapest_first if each.quality > bar]
-    if len(enough) == len(options):
-        return enough
     others = [each for each in cheapest_first if each.quality <= bar]
-    return enough + sorted(others, key=_QUALITY, reverse=True)
+    if not others:
+        return cheapest_first
+    others.sort(key=_QUALITY, reverse=True)
+    return [each for each in cheapest_first if each.quality > bar] + others
 
 
 def quality_asked(dial: float, options: Sequence[Option[M]]) -> float:

@@ -70,7 +70,8 @@ def classify(messages: list[Message], classifier: Classifier) -> Classification:
         else:
             reason = _wording_reason(only, classifier) or _uncertainty_reason(only)
         return Classification(only.task, only.confidence, reason, classifier, [only])
-    turns = _thread(messages, classifier)
+    turns = _thread(messages, latest, classifier)
+    under_way = signs.DESTRUCTIVE if _destructive_in_progress(messages, classifier) else None
     system = classifier.predict(instructions) if instructions else None
     setting = [system] if system and _raises_need(system) else []
     if system and turns and (system.task == "chat" or system.confidence < _LIKELY):
@@ -80,9 +81,8 @@ def classify(messages: list[Message], classifier: Classifier) -> Classification:
     elif turns:
         decider = turns[-1]
     else:
-        destructive = bool(messages) and _destructive_in_progress(messages, classifier)
-        return Classification("chat", 1.0, signs.DESTRUCTIVE if destructive else None, classifier)
-    escalation_reason = _escalation_reason(decider, turns, messages, classifier)
+        return Classification("chat", 1.0, under_way, classifier)
+    escalation_reason = under_way or _escalation_reason(decider, turns, classifier)
     if decider is system and system.task in MATERIAL_TASKS and not escalation_reason:
         turns = []  # what the user sends is quoted, not asked
     asked = [decider, *turns, *setting]
@@ -108,11 +108,11 @@ def _raises_need(system: Prediction) -> bool:
     return system.need > STRONG_NEED and any(cue.startswith("lead stakes_") for cue in cues)
 
 
-def _thread(messages: list[Message], classifier: Classifier) -> list[Prediction]:
+def _thread(messages: list[Message], latest: str, classifier: Classifier) -> list[Prediction]:
     """The latest request and those that it follows on from. The last in the list sets the task."""
     turns: list[Prediction] = []
-    if thanks := _closing_thanks(messages):
-        return [classifier.predict(thanks)]
+    if _is_closing_thanks(latest, messages):
+        return [classifier.predict(latest)]
     for text in _user_texts(messages):
         if signs.only_agrees(text):
             continue
@@ -126,21 +126,16 @@ def _thread(messages: list[Message], classifier: Classifier) -> list[Prediction]
     if len(turns) > 1 and turns[-1].task == "chat":
         # Small talk has no task to inherit, so the latest turn that has one decides.
         turns.append(next((turn for turn in turns if turn.task != "chat"), turns[0]))
-    if turns and turns[-1].task == "image_generation" and messages[-1].role == "user":
-        # "Thanks!" after a picture must not generate another.
-        latest = _text(messages[-1])
-        if signs.only_remarks(latest):
-            return [classifier.predict(latest)]
+    if turns and turns[-1].task == "image_generation" and signs.only_remarks(latest):
+        return [classifier.predict(latest)]  # "Thanks!" after a picture must not generate another
     return turns
 
 
-def _closing_thanks(messages: list[Message]) -> str:
+def _is_closing_thanks(latest: str, messages: list[Message]) -> bool:
     """Thanks for an answer end the work. Thanks for an offer ("Shall I?") may accept it."""
-    if len(messages) < 2 or messages[-1].role != "user":
-        return ""
-    text = _text(messages[-1])
-    closes = signs.only_thanks(text) and not _text(messages[-2]).endswith(("?", "？"))
-    return text if closes else ""
+    if len(messages) < 2 or not signs.only_thanks(latest):
+        return False
+    return not _text(messages[-2]).endswith(("?", "？"))
 
 
 def _is_follow_up(turn: Prediction) -> bool:
@@ -168,10 +163,8 @@ def _deciding_prediction(system: Prediction, user: Prediction) -> Prediction:
 
 
 def _escalation_reason(
-    decider: Prediction, turns: list[Prediction], messages: list[Message], classifier: Classifier
+    decider: Prediction, turns: list[Prediction], classifier: Classifier
 ) -> str | None:
-    if _destructive_in_progress(messages, classifier):
-        return signs.DESTRUCTIVE
     # A system prompt is left out: it names destructive acts mostly to forbid them.
     if decider.task in HEAVY_TASKS:
         return (
@@ -206,10 +199,10 @@ def _uncertainty_reason(prediction: Prediction) -> str | None:
 
 def _destructive_in_progress(messages: list[Message], classifier: Classifier) -> bool:
     """Whether the assistant is calling a destructive tool, or has just been told to go ahead."""
-    last = messages[-1]
-    reply = next((m for m in reversed(messages[-_OPENING:]) if m.role == "assistant"), None)
-    if reply is None:
+    replies = [message for message in messages[-_OPENING:] if message.role == "assistant"]
+    if not replies:
         return False
+    last, reply = messages[-1], replies[-1]
     if last.role == "tool":
         calls = (part for part in reply.parts[-_OPENING:] if type(part) is Call)
         return any(signs.destructive_tool(call.name) for call in calls)
@@ -218,13 +211,13 @@ def _destructive_in_progress(messages: list[Message], classifier: Classifier) ->
 
 def _user_texts(messages: list[Message]) -> Iterator[str]:
     """Latest first, and at last the opening request, in case the search stopped before it."""
-    users = (
-        message for message in islice(reversed(messages), _MAX_MESSAGES) if message.role == "user"
-    )
     count = 0
-    for count, message in enumerate(islice(users, _MAX_TURNS), 1):  # noqa: B007
-        if text := _text(message):
-            yield text
+    for message in islice(reversed(messages), _MAX_MESSAGES):
+        if message.role == "user":
+            if text := _text(message):
+                yield text
+            if (count := count + 1) == _MAX_TURNS:
+                break
     if (count == _MAX_TURNS or len(messages) > _MAX_MESSAGES) and (text := _opening(messages)):
         yield text
 

@@ -1,6 +1,6 @@
 """What a request asks of a model. What an operator or a client has named comes first."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -41,6 +41,7 @@ class Intent(Struct, frozen=True):
     thinks_from: int = LIGHT  # thinking is switched off in the tiers below this one
     measured: Mapping[str, float] | None = None  # a fit's qualities by model, in place of scores
     fit: Fit | None = None  # which gave those, and has the lengths of its models' answers
+    before_feedback: Sequence[float] = ()  # the fit's own qualities, in the order of its names
 
 
 def heavy_escalation_reason(
@@ -52,10 +53,16 @@ def heavy_escalation_reason(
         return signs.DESTRUCTIVE
     asked = [message for message in messages if message.role == "user"][-RECENT // 2 :]
     texts = [both_ends(message.text) for message in asked]
+    # Doubt must not lift an easy request on just those routes that have a setting.
+    is_easy = classification.need < MIDDLING_NEED
+    if is_easy and not signs.may_be_destructive("\n".join(texts)):
+        return None
     read = {each.features.text: each.features for each in classification.predictions}
     found = [signs.warning(read.get(text) or classifier.features(text)) for text in texts]
     if signs.DESTRUCTIVE in found:
         return signs.DESTRUCTIVE
+    if is_easy:
+        return None
     unsure = "low confidence" if classification.confidence < UNSURE_BELOW else None
     return next(filter(None, found), unsure)
 

@@ -64,7 +64,8 @@ def predict(query: Query, intent: Intent, models: Iterable[Model]) -> list[Optio
         model = rates.model
         if tokens > rates.holds_to:
             rates = _rates_of(model, now, required.tokens)
-        if fit and measured and (seen := fit.measured(model)):
+        seen = fit and fit.measured(model)
+        if seen and measured:
             quality = measured[model.name]
             cost = min(seen.output_tokens, longest) * required.prompt.n * rates.output
         else:
@@ -78,7 +79,7 @@ def predict(query: Query, intent: Intent, models: Iterable[Model]) -> list[Optio
             cost += (tokens - cached) * rates.cache_write + cached * rates.cached_input
         else:
             cost += tokens * rates.cache_write
-        options.append(Option(model, quality, cost))
+        options.append(Option(model, quality, cost, seen is not None))
     return options
 
 

@@ -8,11 +8,13 @@ import random
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
+from operator import attrgetter
 
 from gateway.config.models import Model, overlay
 from gateway.config.routes import AUTO, Route, pool_of
 from gateway.config.schema import Safeguards, Timeouts
 from gateway.core.errors import RequestError
+from gateway.routing.choice import Option
 from gateway.routing.deployments import in_order
 from gateway.routing.intent import FLAGSHIP, LIGHT, STANDARD
 from gateway.routing.prediction import predict
@@ -27,6 +29,7 @@ _NEAREST = {
     STANDARD: (STANDARD, FLAGSHIP, LIGHT),
     FLAGSHIP: (FLAGSHIP, STANDARD, LIGHT),
 }
+_MODEL = attrgetter("model")
 
 
 class Ranking:
@@ -34,8 +37,9 @@ class Ranking:
 
     def __init__(self, query: Query) -> None:
         self.query, self._state = query, query.state
-        requested = query.state.route_named(query.state.requested)
-        self._granted = requested.name if requested else None
+        # A key's list may have the route in place of its models.
+        listed = query.state.access.key_models and query.state.route_named(query.state.requested)
+        self._granted = listed.name if listed else None
         self.route = query.pool or query.state.route_named(query.name)
         self.named = None if self.route else self._find_named()
         self.is_own = False  # the user's own models have replaced the route's
@@ -58,6 +62,12 @@ class Ranking:
                 self._options += in_scored_order(predicted, self.intent)
         return self._options
 
+    def option_of(self, model: Model) -> Option[Model]:
+        for each in self.options():
+            if each.model.is_same(model):
+                return each
+        raise LookupError(model.name)
+
     def considered(self) -> Iterable[Model]:
         return (*self.route.models, *self._stand_ins) if self.route else self.preferred()
 
@@ -75,7 +85,8 @@ class Ranking:
         if route is None:
             return self._named_and_fallbacks()
         if self.is_scored:
-            return chain(self.favourites(route), (each.model for each in self.options()))
+            models = map(_MODEL, self.options())
+            return chain(self.favourites(route), models) if query.previous else models
         if route.strategy == "task":
             rank = self._tabled_rank()
             tiers = map(self.cheapest_first, map(route.by_rank.__getitem__, _NEAREST[rank]))
@@ -90,11 +101,12 @@ class Ranking:
 
     def deployments(self, models: Iterable[Model]) -> Iterator[Model]:
         """Each model's deployments, in the order in which this request would try them."""
-        for model in models:
-            if model.further:
-                yield from in_order(model, self._state.affinity, self._state.health.is_healthy)
-            else:
-                yield model
+        return chain.from_iterable(map(self._deployments_of, models))
+
+    def _deployments_of(self, model: Model) -> Iterable[Model]:
+        if not model.further:
+            return (model,)
+        return in_order(model, self._state.affinity, self._state.health.is_healthy)
 
     def downgrades(self, to_rank: int | None, below_cost: int) -> Iterable[Model]:
         """Cheaper deployments at or below a tier; with no tier, the cheaper ones of `preferred`."""
@@ -121,7 +133,7 @@ class Ranking:
                 continue
             if not required.prompt.operation.interchangeable:
                 return model, ()
-            if model.is_same(self.named) or not required.is_tight(model):
+            if not required.is_tight(model) or model.is_same(self.named):
                 if not self._is_working(model):
                     unhealthy += (model,)
                 elif why_lossy(model, required):

@@ -6,7 +6,7 @@ from catalog.schema import TIERS
 from gateway.config.models import Model
 from gateway.config.plans import Plan
 from gateway.core.conversation import Prompt
-from gateway.routing.attachments import Needs, is_doubtful, latest_turn, needs_of, why_unmet
+from gateway.routing.attachments import Needs, is_doubtful, needs_by_turn, why_unmet
 from gateway.tokens.estimate import prompt_tokens, uncertain_tokens
 
 TYPICAL_OUTPUT = 1_024
@@ -49,8 +49,8 @@ class Requirements(Struct, frozen=True):
 
 
 def requirements_of(prompt: Prompt) -> Requirements:
-    at, abilities = latest_turn(prompt.messages), set()
-    latest, earlier = needs_of(prompt.messages[at:]), needs_of(prompt.messages[:at])
+    latest, earlier = needs_by_turn(prompt.messages)
+    abilities = set()
     if prompt.tools or prompt.in_tool_loop:
         abilities.add("tools")
     if prompt.format:

@@ -51,9 +51,7 @@ def _classification(request: RouteRequest, prompt: Prompt, named: Route | None) 
     has_setting = request.task or spec.tasks or spec.rules or spec.judge or thrifty
     if has_setting or (is_easy and named.strategy == "task" and len(prompt.messages) > 2):
         reason = heavy_escalation_reason(found, request.prompt.messages, request.classifier)
-        # Doubt must not lift an easy request on just those routes that have a setting.
-        if reason == DESTRUCTIVE or not is_easy:
-            return structs.replace(found, escalation_reason=reason)
+        return structs.replace(found, escalation_reason=reason)
     return found
 
 

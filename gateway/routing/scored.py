@@ -17,10 +17,9 @@ Options = list[Option[Model]]
 
 
 def in_scored_order(options: Options, intent: Intent) -> Options:
-    if (fit := intent.fit) and not all(fit.measured(each.model) for each in options):
+    if intent.fit and (others := [each for each in options if not each.is_measured]):
         # A score and a measurement are on different scales, so they are not compared.
-        measured = [each for each in options if fit.measured(each.model)]
-        others = [each for each in options if not fit.measured(each.model)]
+        measured = [each for each in options if each.is_measured]
         unfitted = structs.replace(intent, measured=None, fit=None)
         return _in_one_order(measured, intent) + _in_one_order(others, unfitted)
     return _in_one_order(options, intent)
@@ -31,27 +30,35 @@ def _in_one_order(options: Options, intent: Intent) -> Options:
     ordered = in_order_of_choice(options, intent.dial, intent.measured is not None)
     if intent.least_rank == LIGHT:
         return ordered
-    high = (each for each in options if each.model.rank >= intent.least_rank)
-    floor = min((each.quality for each in high if each.quality > intent.better_than), default=0)
-    return sorted(ordered, key=lambda each: each.quality < floor)
+    high = [each.quality for each in options if each.model.rank >= intent.least_rank]
+    floor = min([quality for quality in high if quality > intent.better_than], default=0)
+    below = [each for each in ordered if each.quality < floor]
+    return [each for each in ordered if each.quality >= floor] + below
 
 
 def model_to_stay_on(
     ordered: Options, query: Query, why_excluded: Callable[[Model], str | None]
 ) -> Model | None:
     """The conversation's model, while a tool loop or its prompt cache makes that pay."""
-    own = next((each for each in ordered if each.model.name == query.previous), None)
-    if own is None or why_excluded(own.model):
+    named = [each for each in ordered if each.model.name == query.previous]
+    if not named or why_excluded(named[0].model):
         return None
-    first = next(each for each in ordered if not why_excluded(each.model))
-    required = query.requirements
-    if required.prompt.in_tool_loop:  # another model would lose the reasoning too
+    own = named[0]
+    first = next(each for each in ordered if each is own or not why_excluded(each.model))
+    if query.requirements.prompt.in_tool_loop:  # another model would lose the reasoning too
         return None if own.model.rank == LIGHT < first.model.rank else own.model
     if own.quality < first.quality:
         return None
-    better = (each for each in ordered if each.quality > own.quality and each.cost <= own.cost)
-    if any(not why_excluded(each.model) for each in better):
+    dearer_by = own.cost - first.cost
+    if dearer_by > 0 and dearer_by > CHANCE_OF_RETURN * _saved_by_cache(own.model, query):
         return None
-    prices = own.model.price_schedule.rate_card(query.state.now).prices(required.tokens)
-    at_stake = cached_tokens(required) * (prices.cache_write - prices.cached_input)
-    return own.model if own.cost - first.cost <= CHANCE_OF_RETURN * at_stake else None
+    better = [
+        each.model for each in ordered if each.quality > own.quality and each.cost <= own.cost
+    ]
+    return own.model if all(map(why_excluded, better)) else None
+
+
+def _saved_by_cache(model: Model, query: Query) -> int:
+    required = query.requirements
+    prices = model.price_schedule.rate_card(query.state.now).prices(required.tokens)
+    return cached_tokens(required) * (prices.cache_write - prices.cached_input)

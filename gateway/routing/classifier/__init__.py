@@ -63,7 +63,7 @@ class Classifier:
 
     def __init__(self, weights: Weights) -> None:
         self._lexicon = Lexicon(weights.cues, signs.WATCHED, weights.multilingual)
-        self._need_terms = weights.need_terms
+        self._need_terms = [*enumerate(weights.need_terms, DIFFICULTY_LANE + 1)]
         self._measure_gains, self._problem_gains = weights.measure_gains, weights.problem_gains
         self._quantiles = weights.quantiles
         self._per_logit = 1 / (UNIT * RESOLUTION * weights.temperature)
@@ -102,10 +102,8 @@ class Classifier:
             at = max((each for each in range(len(TASKS)) if each != at), key=scores.__getitem__)
         length, excess = need.measures(features)
         by_kind = [
-            words * _PER_NEED + constant + length * per_length + excess * per_excess
-            for words, (constant, per_length, per_excess) in zip(
-                lanes[DIFFICULTY_LANE + 1 :], self._need_terms, strict=True
-            )
+            lanes[lane] * _PER_NEED + constant + length * per_length + excess * per_excess
+            for lane, (constant, per_length, per_excess) in self._need_terms
         ]
         score = sum(map(mul, odds, _FOR_EACH_TASK(by_kind))) / whole
         return Prediction(

@@ -41,12 +41,16 @@ _DESTRUCTIVE_PHRASE = re.compile(
 )
 # RE2 finds the verbs of a long text in one pass, where `re` would take milliseconds. The phrase
 # pattern is then tried at each verb; it has too many states for RE2 to stay fast on any text.
-_DESTRUCTIVE_VERBS = re2.compile(
-    r"\b(?:rm -|mkfs|dd if=|push -|force[- ]push|factory reset|reset --|drop |truncate |delet|wipe "
+_ENGLISH_VERBS = (
+    r"rm -|mkfs|dd if=|push -|force[- ]push|factory reset|reset --|drop |truncate |delet|wipe "
     r"|erase |purge |destroy |terminate |revoke |overwrite |deactivate |remove |kill |shut ?down "
-    r"|format |(?:cancel|clear|reset) (?:all|every) )"
-    r"|删|清[空除理掉]|销毁|抹[掉除]|注销|覆盖|重置|关停|格式化|强制推送|取消(?:所有|全部)".encode()
+    r"|format |(?:cancel|clear|reset) (?:all|every) "
 )
+_CHINESE_VERBS = (
+    "删|清[空除理掉]|销毁|抹[掉除]|注销|覆盖|重置|关停|格式化|强制推送|取消(?:所有|全部)"
+)
+_DESTRUCTIVE_VERBS = re2.compile(rf"\b(?:{_ENGLISH_VERBS})|{_CHINESE_VERBS}".encode())
+_VERB_LETTERS = re2.compile(f"{_ENGLISH_VERBS}|{_CHINESE_VERBS}".encode())
 _MAX_VERBS = 32
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _TOOL_VERBS = (
@@ -149,6 +153,11 @@ def destructive(features: Features) -> bool:
         not _DESTRUCTIVE_SET.isdisjoint(features.known_words)
         and _DESTRUCTIVE_PHRASE.search(features.window) is not None
     )
+
+
+def may_be_destructive(text: str) -> bool:
+    """False only where `destructive` is too. It spares reading the text's features."""
+    return _VERB_LETTERS.search(text.lower().encode(errors="replace")) is not None
 
 
 def _destructive_within(text: str) -> bool:

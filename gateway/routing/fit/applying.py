@@ -49,4 +49,5 @@ def with_fit(
         least_rank=least_rank,
         measured=qualities,
         fit=fit,
+        before_feedback=predicted,
     )

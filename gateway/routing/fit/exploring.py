@@ -23,12 +23,12 @@ def explored(decision: RouteDecision) -> RouteDecision:
         return decision
     if any(message.role == "assistant" for message in decision.prompt.messages):
         return decision
-    chosen = next(each for each in ranking.options() if each.model.is_same(candidates.model))
+    chosen = ranking.option_of(candidates.model)
     others = [
         each.model
         for each in ranking.options()
         if each is not chosen
-        and intent.fit.measured(each.model)
+        and each.is_measured
         and each.quality >= chosen.quality - MAX_LOSS
         and each.cost <= chosen.cost * MAX_COST_RATIO
     ]
