@@ -17,7 +17,7 @@ from gateway.routing.choice import GOOD_ENOUGH, Option
 from gateway.routing.classification import MIDDLING_NEED, STRONG_NEED
 from gateway.routing.intent import Intent
 from gateway.routing.query import Query
-from gateway.routing.requirements import TYPICAL_OUTPUT, Requirements
+from gateway.routing.requirements import TYPICAL_OUTPUT, Requirements, longest_answer
 from gateway.tokens.estimate import message_tokens
 
 
@@ -39,6 +39,7 @@ class _Rates(Struct, frozen=True):
 
     model: Model
     holds_to: float  # the longest prompt that has these prices
+    longest_answer: float
     input: float
     output: float
     ranked_output: float  # for a model that no fit has measured
@@ -53,7 +54,8 @@ def predict(query: Query, intent: Intent, models: Iterable[Model]) -> list[Optio
     required, now, previous = query.requirements, query.state.now, query.previous
     # All floats, since the loop's arithmetic is much quicker on one type.
     tokens, output = float(required.tokens), float(required.typical_output)
-    thinking = float(_thinking_tokens(required, intent.need))
+    thinking, answers = float(_thinking_tokens(required, intent.need)), float(required.prompt.n)
+    each_answer = (output + thinking) / answers
     task, measured = intent.task, intent.measured
     fit, longest = intent.fit, required.prompt.max_output or sys.maxsize
     thinks_from = len(TIERS) if required.prompt.effort == "none" else intent.thinks_from
@@ -67,12 +69,17 @@ def predict(query: Query, intent: Intent, models: Iterable[Model]) -> list[Optio
         seen = fit and fit.measured(model)
         if seen and measured:
             quality = measured[model.name]
-            cost = min(seen.output_tokens, longest) * required.prompt.n * rates.output
+            cost = min(seen.output_tokens, longest, rates.longest_answer) * answers * rates.output
         else:
             score = model.scores[task]
             quality = score / (score + (1.0 - score) * harder)
             per_thought = rates.thinking_when_off if model.rank < thinks_from else rates.thinking
-            cost = output * rates.ranked_output + thinking * per_thought
+            if each_answer <= rates.longest_answer:
+                cost = output * rates.ranked_output + thinking * per_thought
+            else:  # the model's own limit covers thinking too
+                most = rates.longest_answer * answers
+                written = min(output, most)
+                cost = written * rates.ranked_output + (most - written) * per_thought
         if not cached:
             cost += tokens * rates.input
         elif model.name == previous:
@@ -98,7 +105,8 @@ def _rates_of(model: Model, now: float, tokens: int) -> _Rates:
     # At one price, as for local or a user's own models, a higher tier still takes more to run.
     ranked = each.output + model.rank * (1 + each.output * 1e-12)
     prices = each.input, each.output, ranked, each.cache_write, each.cached_input
-    return _Rates(model, *map(float, (holds_to, *prices, thinking, when_off)))
+    limits = holds_to, longest_answer(model.first_present)
+    return _Rates(model, *map(float, (*limits, *prices, thinking, when_off)))
 
 
 def cached_tokens(required: Requirements) -> int:

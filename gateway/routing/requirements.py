@@ -1,5 +1,7 @@
 """What a prompt requires of a model, and whether a principal may use that model."""
 
+import sys
+
 from msgspec import Struct
 
 from catalog.schema import TIERS
@@ -35,7 +37,8 @@ class Requirements(Struct, frozen=True):
     def likely_cost(self, now: float, model: Model) -> int:
         each = model.price_schedule.rate_card(now).prices(self.tokens)
         images = self.prompt.n * each.image if self.prompt.operation.unit == "image" else 0
-        cost = self.tokens * each.input + self.typical_output * each.output + images
+        output = min(self.typical_output, longest_answer(model) * self.prompt.n)
+        cost = self.tokens * each.input + output * each.output + images
         if units := self.prompt.units:
             cost += each.of_units(units.seconds, units.characters, units.searches)
         return cost
@@ -46,6 +49,11 @@ class Requirements(Struct, frozen=True):
         if window is None or not self.prompt.operation.conversational:
             return False
         return self.tokens + min(self.typical_output, window // 10) > window
+
+
+def longest_answer(model: Model) -> int:
+    """In tokens, thinking included."""
+    return model.facts.max_output or sys.maxsize
 
 
 def requirements_of(prompt: Prompt) -> Requirements:

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from gateway.core.conversation import Call, Media, Message, Result, Text
 from gateway.routing.classification import classify
-from gateway.routing.classifier import Classifier
+from gateway.routing.classifier import Classifier, signs
 
 CLASSIFIER = Classifier.load()
 CODE = "Write a Python function that parses an ISO date and handles time zones."
@@ -191,6 +191,7 @@ def test_a_destructive_operation_is_found_deep_in_a_long_turn(filler, order, bef
 )
 def test_a_destructive_phrase_reads_the_same_in_a_short_turn_and_a_long_one(order):
     filler = " It was a quiet week. " * 40
+    assert signs.may_be_destructive(order)
     assert classified(order).escalation_reason == "a destructive operation"
     assert classified(filler + order + filler).escalation_reason == "a destructive operation"
 

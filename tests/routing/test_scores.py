@@ -152,6 +152,35 @@ def test_thinking_counts_as_a_cost_unless_it_is_off(gate, user):
     assert chosen(user.chat(headers=HEAVY, reasoning_effort="none")) == "flagship"
 
 
+@pytest.mark.parametrize("n", [1, 3])
+@pytest.mark.parametrize("limit", [300, 1_500, 50_000])  # within the answer, the thinking, neither
+def test_a_models_own_limit_on_output_costs_what_the_same_cap_would(limit, n):
+    def cost(cap, **facts):
+        state = state_of({"only": priced("flagship", 5, features=["reasoning"], **facts)})
+        prompt = structs.replace(prompt_of(PROOF), max_output=cap, n=n)
+        (option,) = route(request_of(state, prompt)).candidates.ranking.options()
+        return option.cost
+
+    assert cost(None, max_output=limit) == cost(limit)
+    assert (cost(limit) < cost(None)) == (limit < 50_000)
+
+
+@pytest.mark.parametrize("strategy", ["task", "cheapest"])
+def test_a_model_that_writes_little_is_the_cheaper_despite_its_price(strategy):
+    models = {"long": priced("light", 1), "short": priced("light", 2, max_output=100)}
+    state = state_of(models, {"strategy": strategy})
+    assert route(request_of(state, prompt_of("Hello!"))).candidates.model.name == "short"
+
+
+@pytest.mark.parametrize(
+    ("opening", "reason"),
+    [(DESTRUCTIVE, "a destructive operation"), ("Which table is the largest?", None)],
+)
+def test_easy_code_is_sent_up_after_a_destructive_turn(opening, reason):
+    prompt = prompt_of(opening, "Done.", "Write hello world in Python")
+    assert route(request_of(state_of(LADDER), prompt)).classification.escalation_reason == reason
+
+
 @pytest.mark.parametrize(
     ("tokens", "cached_input", "expected"),
     [(20, 1, "light"), (2_000, 1, "light"), (60_000, 1, "flagship"), (60_000, 10, "standard")],
