@@ -110,7 +110,7 @@ def principal_for(snapshot: Snapshot, key_id: str, key: KeySpec, user: Entry) ->
     service, above = snapshot.entries["users"].get(owner or ""), snapshot.tree.ancestors(user)
     payers = [(each.account_id, snapshot.plans[each.spec.plan]) for each in (user, *above)]
     ancestors = None if above in ([], [service]) else "\n".join(each.account_id for each in above)
-    has_own = plan.spec.own_keys and user.generation != UNSTORED
+    has_own = plan.spec.own_keys and user.generation != UNSTORED and not key.confined_to
     own_models = snapshot.own_models.get(user.name, {}) if has_own else {}
     if own_models and not plan.spec.own_base_urls:
         own_models = {n: m for n, m in own_models.items() if not m.provider.spec.base_url}

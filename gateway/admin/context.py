@@ -7,6 +7,7 @@ from fastapi import Depends
 from starlette.requests import Request
 
 from gateway.admin.auth import Operator
+from gateway.admin.confinement import confine
 from gateway.api.replies import services_of
 from gateway.config.entries import Entry, Kind
 from gateway.config.problems import suggest
@@ -29,7 +30,11 @@ class AdminContext:
         return self.services.config_store.snapshot
 
     async def change(self, edit: Edit) -> list[Entry]:
-        changes = await self.services.config_store.change(edit, self.actor)
+        def confined(entries: Entries) -> list[Entry]:
+            return [confine(entries, change) for change in edit(entries)]
+
+        allowed = edit if self.operator.role == "admin" else confined
+        changes = await self.services.config_store.change(allowed, self.actor)
         if any(change.kind == "providers" for change in changes):
             await self.services.discovery.refresh()
         return changes

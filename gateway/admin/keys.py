@@ -82,6 +82,7 @@ class Key(BaseModel):
     limits: list[LimitSpec]
     made_by: str | None = Field(description="The key with which its user made it")
     warnings: list[SettingWarning] = Field(description="Why it cannot be used")
+    confined_to: str | None = Field(description="If set, it cannot reach what other keys stored")
 
 
 class NewKey(Key):
@@ -124,7 +125,8 @@ async def create_key(
     if body.models:
         body = body.model_copy(update={"models": _resolved(admin.snapshot, name, body.models)})
     imported = digest(body.key) if body.key else body.sha256
-    if imported in request.app.state.admin_digests:
+    named = [key.spec.digest for key in admin.snapshot.entries["admin_keys"].values()]
+    if imported in (*request.app.state.admin_digests, *named):
         raise ConfigError("key" if body.key else "sha256", "must not be the admin key")
     entry, secret = (key_entry(name, body, imported), None) if imported else new_key(name, body)
 
@@ -133,12 +135,14 @@ async def create_key(
         if find(entries, "users", name).spec.owner and body.service:
             raise ConfigError("service", "an end user cannot have end users of their own")
         if imported and (known := _imported_before(entries, name, imported)):
-            spec = entry.spec.model_copy(update={"created_at": known.spec.created_at})
+            kept = known.spec.model_dump(include={"created_at", "confined_to"}, exclude_none=True)
+            spec = entry.spec.model_copy(update=kept)
             entry = Entry("keys", known.name, spec)
             return [] if spec.model_dump() == known.spec.model_dump() else [entry]
         return [entry]
 
     await (rehearse(admin.snapshot, edit) if query.dry_run else admin.change(edit))
+    entry = entry if query.dry_run else admin.snapshot.entries["keys"].get(entry.name, entry)
     return NewKey(**dict(_key(entry, admin.snapshot)), key=None if query.dry_run else secret)
 
 

@@ -1,6 +1,8 @@
 """What is left out of the answers to every role but `admin`."""
 
+import re
 from collections.abc import Callable
+from typing import Any
 from urllib.parse import urlsplit
 
 from starlette.responses import Response
@@ -11,9 +13,22 @@ from gateway.core.conversation import Json
 
 HIDDEN = "[hidden]"
 
+_QUERY = re.compile(r"(://[^\s?]*\?)\S+")
+
 
 def _request(shown: Json) -> Json:
-    return shown | {"capture": None}
+    """A provider's own words can quote a prompt, part of a key, or the operator's account."""
+    attempts = [each | {"error": each.get("error") and HIDDEN} for each in shown["attempts"]]
+    return shown | {"attempts": attempts}
+
+
+def _request_in_full(shown: Json) -> Json:
+    return _request(shown) | {"capture": None}
+
+
+def _deployment(shown: Json) -> Json:
+    last = shown["last_failure"]
+    return shown | {"last_failure": last and last | {"cause": HIDDEN}}
 
 
 def _webhook(shown: Json) -> Json:
@@ -22,24 +37,32 @@ def _webhook(shown: Json) -> Json:
     return shown | {"url": f"{url.scheme}://{url.netloc}/{HIDDEN}"}
 
 
-def _provider(shown: Json) -> Json:
-    address, mark, _ = (shown["base_url"] or "").partition("?")
-    return shown | {"base_url": f"{address}?{HIDDEN}"} if mark else shown
+def _without_queries(value: Any) -> Any:
+    """A base URL may have a key in its query, and messages quote base URLs."""
+    if type(value) is dict:
+        return {key: _without_queries(each) for key, each in value.items()}
+    if type(value) is list:
+        return list(map(_without_queries, value))
+    return _QUERY.sub(rf"\1{HIDDEN}", value) if type(value) is str else value
 
 
 def _each(redact: Callable[[Json], Json]) -> Callable[[Json], Json]:
     return lambda page: page | {"data": list(map(redact, page["data"]))}
 
 
-_REDACTIONS = {
-    "GET /requests/{}": _request,
+_REDACTIONS: dict[str, Callable[[Json], Json]] = {
+    "GET /requests": _each(_request),
+    "GET /requests/{}": _request_in_full,
+    "GET /health/deployments": _each(_deployment),
     "GET /webhooks": _each(_webhook),
     "GET /webhooks/{}": _webhook,
-    "GET /providers": _each(_provider),
-    "GET /providers/{}": _provider,
+    "GET /providers": _without_queries,
+    "GET /providers/{}": _without_queries,
+    "GET /catalog/notices": _without_queries,
 }
 
 
 def redacted(operation: str, response: Response) -> Response:
+    """Without its ETag, which could confirm a guess at what is hidden, and serves only writes."""
     redact = _REDACTIONS.get(operation)
     return reply(redact(codec.decode(bytes(response.body)))) if redact else response

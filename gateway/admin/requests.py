@@ -186,6 +186,7 @@ async def list_requests(admin: Admin, query: Annotated[RequestQuery, Query()]) -
     search = Search(
         equal=query.model_dump(include=_EXACT_FILTERS, exclude_none=True),
         text=query.q,
+        in_causes=admin.operator.role == "admin",  # the others are not shown them
         warning=query.warning,
         downgraded=query.downgraded,
         since=since,

@@ -23,6 +23,7 @@ MAX_OWN_PROVIDERS = 20
 
 async def list_providers(request: Request) -> Response:
     services, principal = services_of(request), await principal_of(request)
+    _refuse_confined(principal)
     theirs = _theirs(services.config_store.snapshot.entries, principal)
     return reply({"data": [_show(entry) for entry in theirs], "next": None})
 
@@ -72,7 +73,16 @@ async def delete_provider(request: Request) -> Response:
     return reply({"deleted": True})
 
 
+def _refuse_confined(principal: Principal) -> None:
+    if principal.key.confined_to:
+        message = (
+            "This key cannot use providers of your own. Ask the gateway's admin for one that can."
+        )
+        raise RequestError(403, "field_not_allowed", message)
+
+
 def _own_name(request: Request, principal: Principal) -> str:
+    _refuse_confined(principal)
     # Such a key could otherwise send its user's other traffic to an account that it controls.
     if principal.key.models is not None:
         message = "A key that is limited to certain models cannot change providers."

@@ -27,7 +27,7 @@ async def expand_references(
         if not request.dry_run:  # a preview needs no quota
             await check_admission(context, request.dialect.operation, request.prompt.model)
         context, prompt = await _expand(context, request)
-        store = ResponseStore(context.services.blobs, context.principal.account_id)
+        store = ResponseStore(context.services.blobs, context.principal)
         known = context.snapshot.has_further_deployments and await store.set_issuers(
             prompt.messages
         )
@@ -41,7 +41,7 @@ async def _expand(context: RequestContext, request: ModelRequest) -> tuple[Reque
     body, memory, own = request.prompt.body, context.memory, context.memory.size
     # Their size is known only once they are loaded, so room for the largest is taken first.
     await memory.wait_for(min(own + COPIES * RESPONSES.max_item_bytes, max(own, memory.share)))
-    store = ResponseStore(context.services.blobs, context.principal.account_id)
+    store = ResponseStore(context.services.blobs, context.principal)
     items, most = input_items(body), context.snapshot.settings.max_body_bytes
     referenced = await store.referenced(items, body.get("previous_response_id"), most)
     texts = [await context.scan(codec.encode, body), *referenced.texts]

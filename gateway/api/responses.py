@@ -82,7 +82,7 @@ async def _open(request: Request) -> tuple[ResponseStore, str]:
     principal = await principal_of(request)
     memory = allocation_of(request, principal.tenant)
     await memory.wait_for(min(RESPONSES.max_item_bytes, memory.share))
-    return ResponseStore(services_of(request).blobs, principal.account_id), memory.user
+    return ResponseStore(services_of(request).blobs, principal), memory.user
 
 
 ROUTES = [

@@ -15,6 +15,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from gateway.cli import (
+    admin_keys,
     calibrate,
     catalog,
     doctor,
@@ -57,7 +58,13 @@ for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 app.command("eval", rich_help_panel="Tune routing")(evaluate.evaluate)
-for group in (*entries.GROUPS.values(), keys.keys, keys.master_key, catalog.catalog):
+for group in (
+    *entries.GROUPS.values(),
+    keys.keys,
+    admin_keys.admin_keys,
+    keys.master_key,
+    catalog.catalog,
+):
     app.add_typer(group, rich_help_panel="Configure a running one")
 app.add_typer(exchange_rates.rates, rich_help_panel="Configure a running one")
 app.add_typer(litellm.imports, rich_help_panel="Run a gateway")

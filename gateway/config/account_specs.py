@@ -121,6 +121,7 @@ class KeySpec(KeyRequest):
     digest: str
     created_at: Moment
     revoked_at: Moment | None = None
+    confined_to: str | None = None  # a key's id; it sees only what keys with that value stored
     made_by: str | None = None  # the id of the user's key that made it
 
 

@@ -8,6 +8,7 @@ import time
 
 from msgspec import Raw, Struct
 
+from gateway.accounts.principal import Principal
 from gateway.core import codec
 from gateway.core.conversation import Json, Message
 from gateway.core.errors import RequestError, quoted
@@ -47,9 +48,10 @@ class Referenced(Struct, frozen=True):
 class ResponseStore:
     """One user's stored responses. They are read unparsed, as parsing one can be costly."""
 
-    def __init__(self, blobs: BlobStore, user: str) -> None:
+    def __init__(self, blobs: BlobStore, principal: Principal) -> None:
         self._blobs = blobs
-        self._user = user
+        self._user = principal.account_id
+        self._prefix = f"{key} " if (key := principal.key.confined_to) else ""
 
     async def keep(
         self, response: Json, inputs: bytes, issuers: dict[str, str], warnings: Warnings
@@ -59,7 +61,8 @@ class ResponseStore:
         items = {f"item/{item['id']}": item for item in response["output"] if item.get("id")}
         values = {f"response/{name}": response, f"input/{name}": Raw(inputs)}
         values |= {f"issuer/{sealed}": issuer for sealed, issuer in issuers.items()}
-        return await self._blobs.put(RESPONSES, self._user, values | items, warnings)
+        named = {self._prefix + key: value for key, value in (values | items).items()}
+        return await self._blobs.put(RESPONSES, self._user, named, warnings)
 
     async def set_issuers(self, messages: list[Message]) -> bool:
         """Stored reasoning expires long before a response does. Gives whether any is known."""
@@ -80,7 +83,7 @@ class ResponseStore:
     async def delete(self, name: str, item_ids: list[str]) -> None:
         items = [f"item/{item_id}" for item_id in item_ids]
         names = [f"response/{name}", f"input/{name}", *items]
-        await self._blobs.delete(RESPONSES, self._user, names)
+        await self._blobs.delete(RESPONSES, self._user, [self._prefix + each for each in names])
 
     async def referenced(
         self, items: list[Json], previous: str | None, most_bytes: int
@@ -117,6 +120,6 @@ class ResponseStore:
         return found[name]
 
     async def _get(self, kind: str, names: list[str], most_bytes: int) -> dict[str, bytes]:
-        keys = [f"{kind}/{name}" for name in names]
+        keys = [f"{self._prefix}{kind}/{name}" for name in names]
         found = await self._blobs.get_encoded(RESPONSES, self._user, keys, most_bytes)
         return {name.partition("/")[2]: value for name, value in found.items()}

@@ -57,6 +57,7 @@ class Search(Struct, kw_only=True):
     """Filters on request reports, all of which must match."""
 
     equal: dict[str, str | bool] = {}  # fields of a report
+    in_causes: bool = True  # whether `text` is looked for in providers' own words too
     text: str | None = None
     warning: str | None = None
     downgraded: bool | None = None
@@ -70,7 +71,7 @@ class Search(Struct, kw_only=True):
             and self.downgraded in (None, bool(report["downgraded_from"]))
             and (self.since is None or report["started_at"] >= self.since)
             and (self.until is None or report["started_at"] < self.until)
-            and (self.text is None or self.text.lower() in _searched(report))
+            and (self.text is None or self.text.lower() in _searched(report, self.in_causes))
         )
 
     def pages(self) -> Iterator[ColumnElement[bool]]:
@@ -169,8 +170,8 @@ class History:
                 await self._database.execute(delete(history).where(history.c.id.in_(numbers)))
 
 
-def _searched(report: Json) -> str:
-    causes = (attempt.get("error") for attempt in report["attempts"])
+def _searched(report: Json, in_causes: bool) -> str:
+    causes = (attempt.get("error") for attempt in report["attempts"] if in_causes)
     return "\n".join(filter(None, (*map(report.get, _SEARCHED), *causes))).lower()
 
 

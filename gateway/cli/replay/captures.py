@@ -43,6 +43,8 @@ def read(admin: Admin, ids: list[str]) -> Cases:
 
 def _case(request: Json) -> Case:
     capture = request["capture"]
+    if capture is None and request["captured"]:
+        raise NotReplayable("reading a capture needs the role `admin`")
     if capture is None:
         raise NotReplayable("the capture has expired or was erased")
     if capture["body"] is None:

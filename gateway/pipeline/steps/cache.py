@@ -74,6 +74,8 @@ def _key(context: RequestContext, request: ModelRequest) -> str:
     ]
     if (intent := request.decision.query.intent) and intent.fit:
         asked.append(intent.fit.id)
+    if confined_to := context.principal.key.confined_to:
+        asked.append(confined_to)
     return hashlib.sha256(codec.encode(asked)).hexdigest()
 
 

@@ -40,7 +40,7 @@ async def store_response(
         if not isinstance(writer, ResponsesWriter):
             return
         encoded = await context.scan(codec.encode, inputs)  # not held while the model answers
-        responses = ResponseStore(blobs, user)
+        responses = ResponseStore(blobs, context.principal)
         if failure := await responses.keep(writer.response, encoded, issuers, warnings):
             warnings.add(WarningCode.RESPONSE_NOT_STORED, failure)
 
