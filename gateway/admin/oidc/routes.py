@@ -79,11 +79,6 @@ class Oidc:
         await self._services.database.write(lambda c: audit.record(c, actor, event))
         return response
 
-    async def sign_out(self, request: Request) -> Response:
-        response = reply({"signed_in": False})
-        await self.sessions.end(request, response)
-        return response
-
     def to_console(self, query: str = "") -> Response:
         return RedirectResponse(f"{self.settings.gateway_url}/console/{query}", 303, _UNCACHED)
 
@@ -120,6 +115,13 @@ async def _status(request: Request) -> Response:
     return reply({"start": start, "signed_in": bool(await operator_of_session(request))})
 
 
+async def _sign_out(request: Request) -> Response:
+    response = reply({"signed_in": False})
+    if oidc := request.app.state.oidc:
+        await oidc.sessions.end(request, response)
+    return response
+
+
 async def _serve(
     step: Callable[[Oidc, Request], Awaitable[Response]], request: Request
 ) -> Response:
@@ -137,5 +139,5 @@ ROUTES = [
     Route(PATH, _status),
     Route(f"{PATH}/start", partial(_serve, Oidc.start)),
     Route(f"{PATH}/callback", partial(_serve, Oidc.callback)),
-    Route(f"{PATH}/sign-out", partial(_serve, Oidc.sign_out), methods=["POST"]),
+    Route(f"{PATH}/sign-out", _sign_out, methods=["POST"]),
 ]

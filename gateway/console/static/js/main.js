@@ -1,8 +1,9 @@
-import { isSignedIn } from "./lib/api.js";
-import { fill } from "./lib/dom.js";
+import { operator, resume } from "./lib/api.js";
 import { restoreTheme, showShell } from "./shell.js";
-import { signInPage } from "./pages/sign-in.js";
+import { returnToPlace, showSignIn } from "./pages/sign-in.js";
 
 restoreTheme();
-if (isSignedIn()) showShell();
-else fill(document.body, signInPage(showShell)).querySelector("input").focus();
+returnToPlace();
+const failure = await resume().catch((error) => error);
+if (operator) showShell();
+else if (failure?.status !== 401) showSignIn(showShell, failure); // a 401 reloads the page

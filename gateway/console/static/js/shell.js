@@ -1,11 +1,11 @@
 // The frame around every page: navigation, the theme, and which page is drawn.
 
-import { signOut } from "./lib/api.js";
+import { may, operator, signOut } from "./lib/api.js";
 import { closeDialogs } from "./lib/dialog.js";
 import { fill, h } from "./lib/dom.js";
 import { icon } from "./lib/icons.js";
 import { currentLocation, href } from "./lib/navigation.js";
-import { button, empty, iconButton, linkButton, slot, toasts } from "./lib/widgets.js";
+import { badge, button, empty, iconButton, linkButton, slot, toasts } from "./lib/widgets.js";
 import { overviewPage } from "./pages/overview.js";
 import { requestPage } from "./pages/request.js";
 import { requestsPage } from "./pages/requests.js";
@@ -42,6 +42,13 @@ const MENU = {
 };
 const PAGES = new Map(Object.values(MENU).flatMap(Object.entries));
 
+// The route that a page is of no use without, where some role lacks it.
+const NEEDS = { playground: "POST /chat/completions", admins: "GET /admin-keys" };
+const isOpen = ([page]) => !Object.hasOwn(NEEDS, page) || may(NEEDS[page]);
+
+const closedPage = async () =>
+  empty("lock", "This page is for admins", `Your role is ${operator.role}.`);
+
 const notFoundPage = async () =>
   empty(
     "alert",
@@ -51,6 +58,7 @@ const notFoundPage = async () =>
   );
 
 export function showShell() {
+  for (const page of PAGES) if (!isOpen(page)) PAGES.set(page[0], [page[1][0], closedPage]);
   const main = slot(h("main.stack"));
   const sidebar = sidebarOf();
   const focusTitle = () => main.element.querySelector("h1")?.focus();
@@ -78,11 +86,12 @@ export function showShell() {
 
 function sidebarOf() {
   const item = ([page, [title]]) => h("a", { href: href(page) }, icon(page), title);
-  const group = ([name, pages]) => [h("p", name), Object.entries(pages).map(item)];
+  const group = ([name, pages]) => [h("p", name), Object.entries(pages).filter(isOpen).map(item)];
   return h(
     "header.sidebar",
     brand(),
     h("nav", { "aria-label": "Pages" }, Object.entries(MENU).map(group)),
+    h("p.operator", h("span", { title: operator.name }, operator.name), badge(operator.role)),
     h(
       "div.actions",
       button([icon("leave"), "Sign out"], signOut, "bare"),
