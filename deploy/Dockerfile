@@ -5,7 +5,7 @@ COPY . /source
 WORKDIR /source
 # The development pins are the ones that cover extras. As constraints they install nothing.
 RUN python -m venv /opt/tallygate \
- && /opt/tallygate/bin/pip install --no-cache-dir -c requirements-dev.txt ".[postgres]"
+ && /opt/tallygate/bin/pip install --no-cache-dir -c requirements-dev.txt ".[postgres,oidc]"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home tallygate \

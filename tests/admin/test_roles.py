@@ -4,7 +4,12 @@ import re
 
 import pytest
 
+from gateway.admin import routes as admin
+from gateway.admin.oidc import routes as oidc
 from gateway.admin.roles import RULES, least_role, operation
+from gateway.api import app as api
+from gateway.api.endpoints import ENDPOINTS
+from gateway.console import routes as console
 from tests.harness.gateway import ADMIN_KEY, error_of
 
 PREFIX = "/admin/v1"
@@ -63,6 +68,25 @@ def test_every_route_with_each_role_a_users_key_and_no_key(gate, user, keys, rou
                 wrong.append((who, method, path, got))
 
     assert wrong == []
+
+
+def test_every_route_outside_the_description_has_a_stated_rule_too(gate, user, keys):
+    """The clients' routes take no admin key of any role, and `/metrics` no user's."""
+    public = {"/healthz", "/readyz", "/console", "/admin/oidc"}
+    public |= {f"/admin/oidc/{step}" for step in ("start", "callback", "sign-out")}
+    routes = [*api.ROUTES, *admin.ROUTES, *oidc.ROUTES, *console.ROUTES]
+    others = {route.path for route in routes if not route.path.startswith(("/v1/", PREFIX))}
+    assert others == public | {"/metrics"}
+
+    clients = [("POST", path) for path in ENDPOINTS]
+    clients += [(m, r.path) for r in api.ROUTES if r.path not in public for m in r.methods]
+    for headers in ({}, bearer(ADMIN_KEY), *(bearer(made["key"]) for made in keys.values())):
+        for method, path in clients:
+            response = gate.http.request(method, re.sub(r"{.*?}", "x", path), headers=headers)
+            assert response.status_code == 401, (method, path)
+    assert [gate.http.get("/metrics", headers=h).status_code for h in ({}, user.headers)] == [
+        401
+    ] * 2
 
 
 def test_a_key_is_shown_once_and_works_until_it_is_revoked(gate):

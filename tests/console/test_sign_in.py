@@ -97,16 +97,17 @@ def test_another_page_cannot_use_the_session(tab, node, identity, host):
     tab.sees("ann@example.com")
     before = node.audit()
 
-    tab.page.goto(f"http://{host}:{identity.port}/jwks")
     tab.page.unroute_all()  # with a route, the browser would send no preflight
+    tab.page.goto(f"http://{host}:{identity.port}/jwks")
     tab.page.evaluate(
         """async (url) => {
             const base = { method: "POST", credentials: "include" };
-            await fetch(url, { ...base, mode: "no-cors" });
+            await fetch(url, { ...base, mode: "no-cors" }).catch(() => {});
             await fetch(url, { ...base, headers: { "x-requested-with": "a" } }).catch(() => {});
         }""",
         f"{node.url}/admin/v1/master-key/retire",
     )
 
+    print(tab.complaints)
     assert node.audit() == before
     tab.complaints.clear()

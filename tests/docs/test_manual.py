@@ -233,6 +233,10 @@ def test_a_user_stores_a_key_of_their_own(user, shell):
     user.request("DELETE", "/v1/me/providers/mine").raise_for_status()
 
 
+def test_a_named_admin_key_is_made_and_used(user, shell):
+    assert "Ann in finance" in shell(example("docs/roles.md", "admin-key"))
+
+
 def test_providers_still_answer_after_the_master_key_is_rotated(user, shell):
     shell(example("docs/security.md", "rotate"))
     assert user.chat().status_code == 200
