@@ -29,14 +29,11 @@ def node(tmp_path_factory, shared_provider, identity):
 
 @pytest.fixture
 def tab(blank_tab, node, identity):
-    """The provider's own page asks other hosts for its styles, which are answered here."""
-    page, ours = blank_tab.page, (node.url, identity.url)
-    page.route(lambda url: not url.startswith(ours), lambda route: route.fulfill(body=""))
+    blank_tab.page.goto("about:blank")
+    blank_tab.page.context.clear_cookies()
     yield blank_tab.visit(node)
-    page.unroute_all()
-    page.context.clear_cookies()
-    page.goto(f"{node.url}/console/")
-    blank_tab.complaints[:] = [c for c in blank_tab.complaints if not c.startswith("asked for")]
+    expected = (f"asked for {identity.url}/", "Failed to load resource")  # the provider has no icon
+    blank_tab.complaints[:] = [c for c in blank_tab.complaints if not c.startswith(expected)]
 
 
 def sign_on(tab, subject):
@@ -97,7 +94,6 @@ def test_another_page_cannot_use_the_session(tab, node, identity, host):
     tab.sees("ann@example.com")
     before = node.audit()
 
-    tab.page.unroute_all()  # with a route, the browser would send no preflight
     tab.page.goto(f"http://{host}:{identity.port}/jwks")
     tab.page.evaluate(
         """async (url) => {
@@ -108,6 +104,7 @@ def test_another_page_cannot_use_the_session(tab, node, identity, host):
         f"{node.url}/admin/v1/master-key/retire",
     )
 
-    print(tab.complaints)
     assert node.audit() == before
+    tab.page.goto(f"{node.url}/console/")
+    tab.sees("ann@example.com")
     tab.complaints.clear()
