@@ -81,7 +81,7 @@ async def fill(data_dir, users, rows):
                     "rows": rows // 2,
                     "began": int(first.timestamp()) * 10**6,
                 }
-                connection.exec_driver_sql(FILL, values | {"gap": 18 * 86_400 * 10**6 * 2 // rows})
+                connection.exec_driver_sql(FILL, values | {"gap": 2 * 86_400 * 10**6 * 2 // rows})
         await asyncio.gather(roll_up(database, config.snapshot), statements.update())
         await database.write(tallies.sweep)  # or the gateway would, while it is measured
 
