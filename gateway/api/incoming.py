@@ -6,6 +6,8 @@ from starlette.types import Scope
 
 Headers = dict[str, str]  # names are in lower case
 
+TAGS = "x-tallygate-tags"  # a list, unlike the others of its prefix
+
 # These are not lists, so a repeat replaces the value: a proxy's line comes after its client's.
 _KEYS = ("authorization", "x-api-key", "api-key")
 _SINGLE = (*_KEYS, "x-tallygate-", "anthropic-version", "content-", "origin")
@@ -23,7 +25,7 @@ def headers_of(scope: Scope, end_user_headers: Sequence[str] = ()) -> Headers:
         return headers
     lists: dict[str, list[str]] = {}
     for name, value in pairs:
-        if not name.startswith(_SINGLE) and name not in end_user_headers:
+        if name == TAGS or not (name.startswith(_SINGLE) or name in end_user_headers):
             lists.setdefault(name, []).append(value)
     return headers | {name: ", ".join(values) for name, values in lists.items()}
 

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from gateway.accounts.end_users import as_end_user
 from gateway.api.body import parse_within_budget
-from gateway.api.incoming import Headers, end_user_header
+from gateway.api.incoming import TAGS, Headers, end_user_header
 from gateway.core.conversation import Json, Prompt
 from gateway.core.errors import invalid
 from gateway.core.operations import Operation
@@ -24,7 +24,6 @@ MAX_LABEL = 200  # characters of a trace id, a session id or a model's name
 _OPTIONS = {
     f"x-tallygate-{name}" for name in ("trace", "session", "task", "downgrade", "compact", "tags")
 }
-_TAGS = "x-tallygate-tags"
 _NO_OPTIONS = Options()
 _BODY = attrgetter("body")
 
@@ -43,7 +42,7 @@ def parse_options(headers: Headers, operation: Operation) -> Options:
         task=task,
         may_downgrade=not _flag(headers, "x-tallygate-downgrade", "never"),
         may_compact=operation.conversational and _flag(headers, "x-tallygate-compact", "auto"),
-        tags=parse_tags(_TAGS, headers[_TAGS]) if _TAGS in headers else None,
+        tags=parse_tags(TAGS, headers[TAGS]) if TAGS in headers else None,
     )
 
 

@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from tests.harness.gateway import error_of
+from tests.harness.gateway import chat_body, error_of
 from tests.harness.provider import chunk, status, usage
 
 TAGS = "x-tallygate-tags"
@@ -44,6 +44,14 @@ def test_tags_that_cannot_be_kept_are_refused(user, tags):
     assert error_of(response) == (400, "invalid_request")
     assert response.json()["error"]["param"] == "metadata.tags"
     assert user.rows() == []
+
+
+def test_a_proxys_header_adds_to_the_clients(gate, user):
+    headers = [*user.headers.items(), (TAGS, "client"), (TAGS, "proxy")]
+
+    gate.http.post("/v1/chat/completions", json=chat_body("Hi", "light"), headers=headers)
+
+    assert user.rows()[0]["tags"] == ["client", "proxy"]
 
 
 def test_a_bad_header_is_named(user):

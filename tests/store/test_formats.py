@@ -6,6 +6,7 @@ of its blobs. Never edit one: when the schema or an entry's shape changes, add t
 
 import sqlite3
 from contextlib import closing
+from fractions import Fraction
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ from gateway.store import migrations
 from gateway.store.tables import BlobRecord, LedgerRecord
 from tests.harness.gateway import User, error_of, run, warnings_of
 from tests.harness.provider import call
+from tests.harness.statements import statements_of, total
 from tests.harness.stores import MASTER_KEY
 
 DUMPS = sorted((Path(__file__).parent / "formats").glob("*[0-9].sql"))
@@ -92,6 +94,7 @@ def test_a_released_database_keeps_its_books_keys_secrets_and_blobs(gateway, dum
     ]
     [limit] = alice.me()["limits"]
     assert (limit["limit"], limit["spent"]) == ("7", "0.001215")
+    assert total(statements_of(gateway, "alice")) == Fraction("0.001215")
     assert alice.request("GET", "/v1/me/providers").json()["data"][0]["models"] == ["mine"]
     assert gateway.get("/users/alice:bob")["owner"] == "alice"
     assert gateway.get("/audit")["data"][0]["actor"] == "first start"

@@ -5,6 +5,7 @@ import json
 import random
 import time
 from collections import Counter
+from contextlib import closing
 from datetime import UTC, datetime
 from fractions import Fraction
 from itertools import pairwise
@@ -13,7 +14,7 @@ import pytest
 
 from gateway.config.entries import SETTINGS_NAME, Entry, new_entry
 from gateway.core.draws import Draw, packs_text
-from gateway.core.errors import RequestError
+from gateway.core.errors import RequestError, SetupError
 from gateway.store import deliveries
 from gateway.store.batch import Batch
 from gateway.store.retention import prune
@@ -224,7 +225,6 @@ async def test_one_members_tags_leave_room_for_anothers(shop, monkeypatch):
 
 
 async def test_spend_from_before_there_were_statements_is_on_them_once(shop, monkeypatch):
-    monkeypatch.setattr(sources, "_TOTALS", sources._TOTALS.limit(2))
     monkeypatch.setattr(sources, "MAX_GROUPS", 2)
     stores = shop.stores
     await shop.put("plans", default={})
@@ -252,6 +252,27 @@ async def test_spend_from_before_there_were_statements_is_on_them_once(shop, mon
     await shop.work()
     [message] = await shop.messages(user="app")
     assert json.loads(message.body)["data"] == (await shop.read("app"))[3]
+
+
+@on_sqlite
+async def test_a_move_to_postgres_waits_for_the_earlier_spend(shop, postgres, monkeypatch):
+    from gateway.store.shared.postgres import PostgresDatabase, postgres_address
+    from gateway.store.shared.transfer import transfer
+
+    monkeypatch.setattr(sources, "MAX_GROUPS", 1)
+    await shop.spend("gone", 1)
+    await shop.stores.roll_up()
+    await shop.statements.begin()
+    database = shop.stores.database
+    with database.transaction(write=True) as connection:
+        target = steps.Target.read(connection, shop.now)
+        steps.next_step(connection, shop.config.snapshot, target, None, 0).save(connection)
+
+    with closing(PostgresDatabase(postgres_address(postgres.new_database()))) as new:
+        with pytest.raises(SetupError, match="Statements are still being made"):
+            transfer(database, new, lambda *_: None)
+        await shop.work()
+        assert transfer(database, new, lambda *_: None)["statements"] == {"rows": 1}
 
 
 @on_sqlite

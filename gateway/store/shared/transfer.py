@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Table, func, select
 from gateway.core.errors import SetupError
 from gateway.store.database import Database
 from gateway.store.shared.postgres import PostgresDatabase
+from gateway.store.statements.storage import read_progress
 from gateway.store.tables import SUMMED, metadata
 
 CHUNK = 5_000
@@ -26,6 +27,12 @@ def transfer(
         new.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
         if used := [table.name for table in tables if new.execute(table.select().limit(1)).first()]:
             raise SetupError(f"Postgres already has rows in {', '.join(used)}. Nothing was copied.")
+        # Its place in the daily totals would be another there, as Postgres sorts names otherwise.
+        if (statements := read_progress(old)) and statements.backlog:
+            raise SetupError(
+                "Statements are still being made from earlier usage. Run the gateway until it "
+                "gives one, and then try again. Nothing was copied."
+            )
         expected = {table.name: _figures(old, table) for table in tables}
         done, total = 0, sum(figures["rows"] for figures in expected.values())
 

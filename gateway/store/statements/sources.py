@@ -38,7 +38,7 @@ _CHANGES = (
 )
 
 _KEY = (*GROUPED, "owner", *GENERATIONS)
-_TOTALS = select(*totals.c[*_KEY, *_SUMMED]).order_by(*totals.c[_KEY]).limit(MAX_GROUPS)
+_TOTALS = select(*totals.c[*_KEY, *_SUMMED]).order_by(*totals.c[_KEY])
 _ROLLED_UP_SINCE = (
     select(*ledger.c[GROUPED], func.coalesce(ledger.c.owner, ""), *ledger.c[GENERATIONS])
     .add_columns(*(sum_of(ledger, name) for name in _SUMMED))
@@ -91,7 +91,7 @@ def earlier_usage(
     """A page of the daily totals as they were at a row, and its last key unless it is the last."""
     page = _TOTALS.where(tuple_(*totals.c[_KEY]) > tuple_(*after)) if after else _TOTALS
     size = len(_KEY)
-    sums = {row[:size]: row[size:] for row in connection.execute(page).all()}
+    sums = {row[:size]: row[size:] for row in connection.execute(page.limit(MAX_GROUPS)).all()}
     if not (keys := list(sums)):
         return [], None
     since = {"first": last_row + 1, "last": get_number(connection, "rolled_up_to")}
