@@ -8,14 +8,12 @@ from gateway.config.account_specs import KeySpec, PlanSpec
 from gateway.config.entries import Entry
 from gateway.config.plans import Plan, resolve_plan
 from gateway.config.snapshot import Entries, Snapshot, account_entry
-from gateway.core.account_ids import UNSTORED, account_id, split_id
+from gateway.core.account_ids import OPERATOR, UNSTORED, account_id, split_id
 from gateway.core.errors import RequestError
 from gateway.core.money import Currency
 from gateway.core.shares import Consumer
 from gateway.quota.allowance import Allowance, allowance_of
 from gateway.routing.requirements import Access
-
-OPERATOR = "(admin)"  # no user can have this name
 
 
 class Principal(Struct):

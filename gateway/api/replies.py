@@ -10,11 +10,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Match, Route
 
-from gateway.accounts.principal import OPERATOR
 from gateway.api.body import declared_size, parse_within_budget, read_body
 from gateway.api.incoming import headers_of
 from gateway.api.unserved import why_unserved
 from gateway.core import codec, json_size
+from gateway.core.account_ids import OPERATOR
 from gateway.core.conversation import Json
 from gateway.core.errors import (
     ConfigError,

@@ -4,6 +4,7 @@ An id is a name and its generation: the count of users who had that name before.
 has the id `alice`, and the next `1#alice`. No name begins with a number and `#`.
 """
 
+OPERATOR = "(admin)"  # no user can have this name
 UNSTORED = -1  # the generation of an end user whom a read names before they exist
 
 

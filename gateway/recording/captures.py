@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from msgspec import Raw, Struct
 
-from gateway.accounts.principal import OPERATOR
 from gateway.config.snapshot import Snapshot
 from gateway.core import codec
+from gateway.core.account_ids import OPERATOR
 from gateway.core.answer import Event, Finish, assemble
 from gateway.core.conversation import Json, Prompt, Reasoning
 from gateway.core.records import AttemptReport, RequestReport

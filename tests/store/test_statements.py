@@ -13,6 +13,7 @@ from itertools import pairwise
 import pytest
 
 from gateway.config.entries import SETTINGS_NAME, Entry, new_entry
+from gateway.core.account_ids import OPERATOR
 from gateway.core.draws import Draw, packs_text
 from gateway.core.errors import RequestError, SetupError
 from gateway.store import deliveries
@@ -280,6 +281,7 @@ async def test_messages_wait_for_room_and_a_dead_webhook_delays_no_other(shop, m
     monkeypatch.setattr(announcing, "MAX_PENDING", 4)
     await shop.open(**{name: {} for name in "abcde"})
     await shop.put("webhooks", dead=HOOK, live=HOOK)
+    await shop.spend(OPERATOR, 1)  # which is no user's
     shop.at("2031-02-10")
     queue = deliveries.Deliveries(shop.stores.database)
 

@@ -68,14 +68,17 @@ class Statements:
         self, account: str, start: str, after: str = "", members: int | None = MEMBERS
     ) -> Json:
         """With so many members from after an id, or with all. Raises a 404 if there is none."""
+
+        def query(connection: Connection, only_closed: bool) -> Json | None:
+            sheet = storage.sheet_from(connection, account, start) if start.isprintable() else None
+            if sheet is None or (only_closed and not sheet.is_closed):
+                return None
+            return View(sheet, self._config_store.snapshot).whole(connection, after, members)
+
+        if closed := await self._database.read(partial(query, only_closed=True)):
+            return closed
         await self._catch_up_for(account)
-        snapshot = self._config_store.snapshot
-
-        def query(connection: Connection) -> Json | None:
-            sheet = storage.sheet_from(connection, account, start)
-            return View(sheet, snapshot).whole(connection, after, members) if sheet else None
-
-        if start.isprintable() and (statement := await self._database.read(query)):
+        if statement := await self._database.read(partial(query, only_closed=False)):
             return statement
         message = f"No statement has the `start` {quoted(start)}. It is a day, from the list."
         raise RequestError(404, "not_found", message)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from gateway.config.snapshot import Snapshot
+from gateway.core.account_ids import OPERATOR
 from gateway.store.properties import get_number
 from gateway.store.selection import first_id_from, last_id
 from gateway.store.sql import put_rows
@@ -152,6 +153,7 @@ def _move_descendants(book: Book, snapshot: Snapshot, moving: Moving) -> Moving 
 
 
 def _add(book: Book, found: list[Usage]) -> None:
+    found = [usage for usage in found if usage.payers != [OPERATOR]]  # nobody is billed for those
     book.load(account for usage in found for account in usage.payers)
     for usage in found:
         book.add(usage)
