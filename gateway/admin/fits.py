@@ -68,7 +68,9 @@ class Baseline(BaseModel):
     choices: list[list[str]] = Field(description="For each text, the model at dials 0, 0.05 … 1")
 
 
-class _AllHealthy:
+class AllHealthy:
+    """The health of models that never fail."""
+
     def is_healthy(self, model: Model) -> bool:
         return True
 
@@ -89,7 +91,7 @@ async def get_fit(admin: Admin, route: str) -> FitView:
 
 @router.put("/fits/{route}", summary="Put a fit in force")
 async def put_fit(admin: Admin, route: str, body: FitSpec) -> FitView:
-    target = _fittable(admin.snapshot, route)
+    target = fittable(admin.snapshot, route)
     if why := (await asyncio.to_thread(Fit, body)).why_unused(target):
         raise RequestError(409, "conflict", f"This fit cannot be used on {route}: {why}.")
     await admin.change(lambda _: [Entry("fits", route, body)])
@@ -105,13 +107,13 @@ async def delete_fit(admin: Admin, route: str) -> Deleted:
 @router.post("/fits/{route}/baseline", summary="What a route chooses without a fit")
 async def get_baseline(admin: Admin, route: str, body: BaselineRequest) -> Baseline:
     snapshot, now = admin.snapshot, time.time()
-    target = _fittable(snapshot, route)
+    target = fittable(snapshot, route)
     models = {model.name: _price(model, now) for model in target.models if answers_chats(model)}
     for name in body.models:
         check_reference("models", "chat model of this route", name, models)
     if not all(map(str.strip, body.texts)):
         raise invalid("texts", "must not be blank")
-    state = RoutingState(on_behalf_of(snapshot, None).access, snapshot, _AllHealthy(), now, route)
+    state = RoutingState(on_behalf_of(snapshot, None).access, snapshot, AllHealthy(), now, route)
     classifier, spec = admin.services.classifier, target.spec
     return Baseline(
         route=route,
@@ -124,7 +126,7 @@ async def get_baseline(admin: Admin, route: str, body: BaselineRequest) -> Basel
     )
 
 
-def _fittable(snapshot: Snapshot, name: str) -> Route:
+def fittable(snapshot: Snapshot, name: str) -> Route:
     if name not in snapshot.routes:
         find(snapshot.entries, "routes", name)
     route = snapshot.routes[name]

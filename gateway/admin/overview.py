@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from fastapi import Query
 from pydantic import BaseModel, Field
+from sqlalchemy import Connection
 
 from catalog.schema import Strict
 from gateway.accounts.principal import on_behalf_of
@@ -42,6 +43,14 @@ class OverviewQuery(Strict):
 
     since: str | None = Field(None, description="By default, a day before `until`")
     until: str | None = Field(None, description="By default, now")
+    bucket: Literal["day"] | None = Field(None, description="By default, the finest that suits")
+
+
+class Clock(BaseModel):
+    """The gateway's time, and the zone in which its days begin."""
+
+    now: str
+    timezone: str
 
 
 class Figures(BaseModel):
@@ -125,7 +134,7 @@ class NearLimit(BaseModel):
 class Overview(BaseModel):
     """The gateway's traffic in a time range, and its current state."""
 
-    since: str
+    since: str = Field(description="With `until`, selects the same rows in /usage")
     until: str
     bucket_seconds: int
     totals: Figures
@@ -139,12 +148,22 @@ class Overview(BaseModel):
     near_limits: list[NearLimit] = Field(description="Now, highest share first")
 
 
+@router.get("/clock", summary="The gateway's time and time zone")
+async def get_clock(admin: Admin) -> Clock:
+    return Clock(now=timestamp(time.time()), timezone=admin.snapshot.calendar.zone.key)
+
+
 @router.get("/overview", summary="Spend, errors, latency, providers and limits")
 async def get_overview(admin: Admin, query: Annotated[OverviewQuery, Query()]) -> Overview:
-    step, starts, until = _buckets(query, admin.snapshot.calendar.zone)
+    now = time.time()
+    step, starts, end = _buckets(query, admin.snapshot.calendar.zone, now)
     await admin.services.recorder.catch_up()
-    span = partial(tallies.read, step=step, since=starts[0], until=until)
-    counts = await admin.services.database.read(span)
+
+    def read(connection: Connection) -> tuple[tallies.Counts, float]:
+        counts = tallies.read(connection, step, starts[0], end)
+        return counts, min(end, max(tallies.complete_until(connection, now), starts[0]))
+
+    counts, until = await admin.services.database.read(read)
     return Overview(
         since=timestamp(starts[0]),
         until=timestamp(until),
@@ -183,22 +202,22 @@ def _traffic(counts: tallies.Counts, starts: list[int]) -> Json:
     }
 
 
-def _buckets(query: OverviewQuery, zone: ZoneInfo) -> tuple[int, list[int], float]:
-    """The finest step that suits the range and is still kept, each bucket's start, and the end."""
-    now = time.time()
+def _buckets(query: OverviewQuery, zone: ZoneInfo, now: float) -> tuple[int, list[int], int]:
+    """The finest step that suits and is still kept, each bucket's start, and the last one's end."""
     since, until = parse_range(query.since, query.until, zone)
     if since is not None and until is not None and since >= until:
         raise invalid("since", "must be before `until`")
     oldest = now - KEPT_SECONDS[DAY]
     until = now if until is None else min(max(until, oldest), now)
     since = min(max(until - DAY if since is None else since, oldest), until)
-    fine = (step for step in (MINUTE, HOUR) if since >= now - KEPT_SECONDS[step])
+    steps = () if query.bucket else (MINUTE, HOUR)
+    fine = (step for step in steps if since >= now - KEPT_SECONDS[step])
     step = next((step for step in fine if until - since <= step * MAX_BUCKETS), DAY)
     starts = [tallies.start_of(since, step, zone)]
     # A step and a half, since a day can have 25 hours.
     while (start := tallies.start_of(starts[-1] + step * 1.5, step, zone)) < until:
         starts.append(start)
-    return step, starts, until
+    return step, starts, start
 
 
 def _named(sums: Sums, kind: str) -> dict[str, int]:

@@ -24,6 +24,7 @@ from gateway.store.blobs import CAPTURES
 from gateway.store.corrections import merge_corrections
 from gateway.store.generations import account_ids
 from gateway.store.history import Search
+from gateway.store.rebuilt_reports import report_of_rows
 from gateway.store.selection import Selection
 
 MAX_CALLS = 1_000
@@ -81,6 +82,18 @@ class Candidate(BaseModel):
     cost_usd: str
 
 
+class Limit(BaseModel):
+    """The limit that had no room for a request."""
+
+    account: str = Field(description="The user whose limit it is, who may be an ancestor")
+    key_id: str | None = Field(description="If it is a key's")
+    text: str
+    window: str
+    then: Literal["block", "downgrade"] = Field(description="What became of the request")
+    held: bool = Field(description="By running requests, and not spent")
+    resets_at: str | None
+
+
 class Request(BaseModel):
     """One request in the history. It has no text of the prompt or the answer."""
 
@@ -91,6 +104,8 @@ class Request(BaseModel):
     status: Status | Literal["refused"]
     http_status: int
     error: str | None
+    refusal: str | None = Field(None, description="The message, unless it may quote the prompt")
+    limit: Limit | None = None
     user: str | None
     key_id: str | None
     plan: str | None
@@ -156,6 +171,7 @@ class Capture(BaseModel):
 class RequestDetail(Request):
     """A request, with its ledger rows and its capture."""
 
+    from_ledger: bool = Field(description="The history lacks it, so this is what its rows say")
     ledger: list[Row]
     capture: Capture | None
 
@@ -217,12 +233,15 @@ async def get_request(admin: Admin, name: str) -> RequestDetail:
     report = found[0][1] if found else None
     accounts = [_account_id(report)] if report else [row.payers[0] for row in rows]
     captures = await services.blobs.get(CAPTURES, accounts[0], [name]) if accounts else {}
-    if not (report := report or _within_history(admin, captures.get(name, {}).get("report"))):
+    report = report or _within_history(admin, captures.get(name, {}).get("report"))
+    if not (report or rows):
         raise RequestError(404, "not_found", f"The history has no request {quoted(name)}.")
+    rows, capture = merge_corrections(rows), captures.get(name) if report else None
     return RequestDetail(
-        **_fields(report, captured=bool(captures)),
-        ledger=[Row.of(row) for row in merge_corrections(rows)],
-        capture=captures.get(name),
+        **_fields(report or report_of_rows(rows), captured=bool(capture)),
+        from_ledger=not report,
+        ledger=[Row.of(row) for row in rows],
+        capture=capture,
     )
 
 

@@ -8,6 +8,9 @@ from gateway.config.admin_keys import ROLES, Role
 RULES: dict[str, Role] = {
     # Usage and requests
     "GET /overview": "viewer",
+    "GET /clock": "viewer",
+    "GET /spending": "viewer",
+    "GET /health/deployments": "viewer",
     "GET /usage": "viewer",
     "GET /usage/summary": "viewer",
     "GET /traces": "viewer",
@@ -68,6 +71,7 @@ RULES: dict[str, Role] = {
     "DELETE /exchange-rates/{}": "admin",
     "GET /fits": "viewer",
     "GET /fits/{}": "viewer",
+    "GET /fits/{}/curve": "viewer",
     "PUT /fits/{}": "admin",
     "DELETE /fits/{}": "admin",
     "POST /fits/{}/baseline": "admin",

@@ -174,7 +174,7 @@ class Group(Sums):
 
     @classmethod
     def of(cls, sums: Json, by: list[str]) -> Self:
-        group = cls.model_validate(_converted(sums) | {"tag": sums.get("tag") or None})
+        group = cls.model_validate(converted(sums) | {"tag": sums.get("tag") or None})
         group._by = by
         return group
 
@@ -234,14 +234,14 @@ async def get_trace(admin: Admin, name: str, query: Annotated[TraceQuery, Query(
     steps, cursor = split_page(rows, MAX_TRACE_STEPS, attrgetter("id"))
     return TraceDetail(
         trace_id=name,
-        **_converted(sums),
+        **converted(sums),
         duration_ms=ended - began,
         steps=sorted(map(Row.of, merge_corrections(steps)), key=attrgetter("started_at")),
         next=cursor,
     )
 
 
-def _converted(sums: Json) -> Json:
+def converted(sums: Json) -> Json:
     cached, read = sums["cached_tokens"], sums["input_tokens"]  # corrections may make them negative
     return sums | {
         "requests": sums["counted_requests"],

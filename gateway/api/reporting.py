@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from gateway.accounts.principal import OPERATOR
 from gateway.api.client import Client
 from gateway.api.endpoints.base import Endpoint
 from gateway.api.parsing import trace_of
@@ -19,6 +20,7 @@ from gateway.recording.captures import Transcript
 from gateway.routing.explanation import predicted_candidates
 
 MAX_CANDIDATES = 5  # in one report
+MAX_REFUSAL = 300  # characters
 
 
 class Ending(Struct, frozen=True):
@@ -46,6 +48,8 @@ def report(
     ending: Ending,
     body: bytes,
 ) -> None:
+    if endpoint.read_only and context and context.principal.key_id == OPERATOR:
+        return  # the operator's previews, such as the playground's token counts, are not traffic
     seconds = time.monotonic() - client.began
     record = RequestReport(
         request_id=client.id,
@@ -61,6 +65,8 @@ def report(
     transcript = None
     if context:
         _add_context(record, context)
+    if context and ending.error:
+        _add_refusal(record, ending.error)
     if context and responder:
         _add_answer(record, responder, client.began)
         transcript = _transcript(context, responder, body) if context.may_capture else None
@@ -78,6 +84,12 @@ def _add_context(record: RequestReport, context: RequestContext) -> None:
         record.candidates = predicted_candidates(decision, MAX_CANDIDATES)
     if context.warnings.details:
         record.warnings = {code.value: text for code, text in context.warnings.details.items()}
+
+
+def _add_refusal(record: RequestReport, error: RequestError) -> None:
+    may_quote_prompt = error.status == 400 and error.code != "context_length_exceeded"
+    if record.status == "refused" and not may_quote_prompt:
+        record.refusal = error.message[:MAX_REFUSAL]
 
 
 def _add_answer(record: RequestReport, responder: Responder, began: float) -> None:

@@ -32,6 +32,24 @@ class Measured(Strict):
     output_tokens: Annotated[int, Field(ge=0, le=10**7, description="Thinking included")]
 
 
+class CurvePoint(Strict):
+    """The mean quality and cost for a prompt."""
+
+    quality: Share
+    cost_usd: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+_Curve = Annotated[list[CurvePoint], Field(min_length=DIAL_STEPS + 1, max_length=DIAL_STEPS + 1)]
+
+
+class Curves(Strict):
+    """What each step of the dial gave on prompts that were held out, and each model alone."""
+
+    fitted: _Curve
+    unfitted: _Curve
+    models: Annotated[dict[Name, CurvePoint], Field(max_length=MAX_MODELS)]
+
+
 class FitSpec(Strict):
     """A fit. It holds hashes of words, and no text."""
 
@@ -47,6 +65,9 @@ class FitSpec(Strict):
     )
     weights: str = Field(
         description="Base64: for each feature a 32-bit hash, then 16 bits for each model by name"
+    )
+    curves: Curves | None = Field(
+        default=None, description="For people; routing does not read them"
     )
 
     @model_validator(mode="after")

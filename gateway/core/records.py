@@ -128,6 +128,18 @@ class CandidateReport(Struct, gc=False):
     cost_usd: str
 
 
+class LimitReport(Struct, gc=False):
+    """The limit that had no room for a request."""
+
+    account: str  # the name of the user whose limit it is, who may be an ancestor
+    key_id: str | None  # if it is a key's
+    text: str
+    window: str
+    then: Literal["block", "downgrade"]  # what became of the request
+    held: bool  # by running requests, and not spent
+    resets_at: str | None
+
+
 class RequestReport(Struct, kw_only=True, gc=False):
     """One request, for logs and metrics. It holds no text of a prompt or an answer."""
 
@@ -138,6 +150,8 @@ class RequestReport(Struct, kw_only=True, gc=False):
     status: Status | Literal["refused"] = "refused"
     http_status: int = 0
     error: str | None = None
+    refusal: str | None = None  # the message, unless it may quote the prompt
+    limit: LimitReport | None = None
     user: str | None = None
     account_id: str | None = None
     key_id: str | None = None

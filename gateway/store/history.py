@@ -30,7 +30,7 @@ PRUNE_PAGES = 200  # in one transaction
 
 _SEARCHED = (
     *("request_id", "trace_id", "key_id", "user"),
-    *("model", "requested_model", "error", "reason"),
+    *("model", "requested_model", "error", "refusal", "reason"),
 )
 
 _OF_ITS_KIND = history.c.keyless == bindparam("kind")

@@ -16,8 +16,9 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Connection, bindparam, delete, select
 
 from gateway.core.records import RequestReport
+from gateway.store.properties import get_number
 from gateway.store.sql import add_rows, sum_of
-from gateway.store.tables import tallies
+from gateway.store.tables import ledger, tallies
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 KEPT_SECONDS = {MINUTE: 2 * DAY, HOUR: 35 * DAY, DAY: 400 * DAY}
@@ -107,6 +108,16 @@ def read(connection: Connection, step: int, since: int, until: float) -> Counts:
     for name, value in connection.execute(bins.group_by(tallies.c.name)):
         counts[since, name, "", ""] = value
     return counts
+
+
+def complete_until(connection: Connection, now: float) -> float:
+    """The moment before which are just the ledger rows that are tallied. It is `now` at rest."""
+    last = get_number(connection, "rolled_up_to")
+    around = select(ledger.c.id, ledger.c.created_at).where(ledger.c.id.in_((last, last + 1)))
+    times: dict[int, int] = {row.id: row.created_at for row in connection.execute(around)}
+    if last + 1 in times:
+        return times[last + 1] / 1e6
+    return max(now, (times.get(last, 0) + 1) / 1e6)
 
 
 def sweep(connection: Connection) -> None:

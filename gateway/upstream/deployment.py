@@ -21,6 +21,7 @@ from gateway.upstream.auth.sign_in import REFUSAL_SECONDS, SignIn
 from gateway.upstream.breaker import Breaker, ConnectionBreaker, SharedBreaker
 from gateway.upstream.cooldowns import Cooldown, Cooldowns
 from gateway.upstream.failures import Failure
+from gateway.upstream.last_calls import LastCalls
 from gateway.upstream.limiter import ConcurrencyLimiter
 from gateway.upstream.transport import UpstreamRequest
 from gateway.upstream.unpaid import ServiceBudget, UnpaidBudget
@@ -89,6 +90,7 @@ class Deployment:
 
     def __init__(self, provider: SharedProvider, upstream: str) -> None:
         self.provider = provider
+        self.calls = LastCalls()
         self._name = f"{upstream} at {provider.config.id}"
         self._shared = SharedBreaker()
         self._throttled_keys = Cooldowns()  # providers throttle each model separately
@@ -102,7 +104,7 @@ class Deployment:
     @property
     def is_open(self) -> bool:
         """Whether a breaker is open, and no call has succeeded since it opened."""
-        return time.monotonic() < max(self._open_to_all_until(), self._tenant_open_until)
+        return time.monotonic() < max(self.open_to_all_until(), self._tenant_open_until)
 
     def cooling_keys(self) -> set[int]:
         """Those in a cooldown, with no success since it began."""
@@ -172,6 +174,7 @@ class Deployment:
 
     def succeeded(self, consumer: Consumer, key: int, seconds_to_output: float) -> None:
         own, service = self._health_of(consumer)
+        self.calls.succeeded()
         own.breaker.reset()
         if service:
             service.shared.reset()
@@ -184,6 +187,7 @@ class Deployment:
     def failed(self, consumer: Consumer, key: int, failure: Failure) -> None:
         now, tenant = time.monotonic(), consumer.tenant
         own, service = self._health_of(consumer)
+        self.calls.failed(failure)
         if failure.blames_key:
             self._start_cooldown(tenant, key, failure, now)
         elif not (failure.blames_request or failure.kind == "stale_connection"):
@@ -255,11 +259,11 @@ class Deployment:
         except KeyError:
             return self._tenants.setdefault(tenant, _Tenant())
 
-    def _open_to_all_until(self) -> float:
+    def open_to_all_until(self) -> float:
         return max(self.provider.connections.open_until, self._shared.breaker.open_until)
 
     def _why_skipped(self, consumer: Consumer, now: float) -> Failure | None:
-        open_until = self._open_to_all_until()
+        open_until = self.open_to_all_until()
         if tenant := self._tenants.get(consumer.tenant):
             is_end_user = consumer.user != consumer.tenant
             if own := self._end_users.get(consumer) if is_end_user else tenant.user:

@@ -96,6 +96,9 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     assert ask("GET", "/requests/{name}", request_id)["capture"]["calls"]
     assert ask("GET", "/overview")["near_limits"]
     ask("GET", "/traces/{name}", "job")
+    assert ask("GET", "/spending")["data"][0]["models"]
+    assert ask("GET", "/health/deployments")["data"]
+    ask("GET", "/clock")
     ask("GET", "/users/{name}/quota", "users")
     ask("POST", "/users/{name}/credits", "users", {"id": "pay_1", "usd": 1})
     assert ask("GET", "/users/{name}/credits", "users")["data"]
@@ -114,6 +117,7 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     fit |= {"prompts": 20, "familiar": 1, "dials": [0.5] * 21, "weights": ""}
     fit["models"] = {name: measured | {"upstream": name} for name in ("models", "other")}
     assert ask("POST", "/fits/{route}/baseline", "auto", {"texts": ["Hello!"]})["choices"]
+    assert ask("GET", "/fits/{route}/curve", "auto")["steps"]
     ask("PUT", "/fits/{route}", "auto", fit)
     assert ask("GET", "/fits")["data"] == [ask("GET", "/fits/{route}", "auto")]
     ask("DELETE", "/fits/{route}", "auto")

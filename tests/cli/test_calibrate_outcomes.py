@@ -221,3 +221,15 @@ def test_a_fit_outlasts_a_restart_and_is_set_aside_if_the_features_change(start)
     assert gate.admin("PUT", "/fits/fitted", old).status_code == 409
     cut = gate.admin("PUT", "/fits/fitted", json.loads(body) | {"weights": "AAAA"})
     assert cut.status_code == 400 and "whole rows" in cut.text
+
+
+def test_the_curves_of_the_report_are_kept_with_the_fit(gate, calibrate):
+    report = json.loads(calibrate(rows(), "--yes", "--json").stdout)
+
+    curve = gate.get("/fits/fitted/curve")
+
+    assert (curve["source"], curve["prompts"]) == ("measured", report["prompts"])
+    for kept, way in ((curve["steps"], "fitted"), (curve["unfitted"], "unfitted")):
+        assert kept == [each | {"models": {}} for each in report["curves"][way]]
+    for_one = gate.get("/fits/fitted/curve", prompt=SAIL)
+    assert (for_one["source"], for_one["steps"][-1]["models"]) == ("predicted", {"standard": 1})

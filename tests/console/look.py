@@ -40,6 +40,7 @@ def main():
     parser.add_argument("--key", default=ADMIN_KEY, help="to sign in with")
     parser.add_argument("--url", help="of a gateway that --serve started")
     parser.add_argument("--serve", action="store_true", help="run until interrupted")
+    parser.add_argument("--height", type=int, default=1_800, help="the most pixels of a page")
     parser.add_argument("--users", type=int, default=3_000)
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the gateway is stopped
@@ -87,7 +88,8 @@ def _photograph(tab, address, view, options):
     page.locator("[aria-busy]").first.wait_for(state="detached")
     name = re.sub(r"\W+", "-", " ".join([address, *options.press])).strip("-")[:80]
     path = options.out / f"{name}-{view}.png"
-    page.screenshot(path=path, full_page=not page.locator("dialog[open]").count())
+    top = {"x": 0, "y": 0, "width": page.viewport_size["width"], "height": options.height}
+    page.screenshot(path=path, clip=top, full_page=not page.locator("dialog[open]").count())
     if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
         tab.complaints.append("the page scrolls sideways")
     print(path, *tab.complaints, sep="\n    ")

@@ -9,6 +9,18 @@ MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 # Chromium logs every refusal by the API, and the tests provoke these.
 _REFUSAL = re.compile(r"Failed to load resource: .* status of (4\d\d|502)")
 
+_OPEN = """hash => new Promise(drawing => {
+    addEventListener("hashchange", () => drawing(), { once: true });
+    if (location.hash === hash) dispatchEvent(new Event("hashchange"));
+    else location.hash = hash;
+})"""
+# A table is laid out in the frame after it is shown.
+_LOADED = """async () => {
+    const frame = () => new Promise(requestAnimationFrame);
+    while (document.querySelector("[aria-busy]")) await frame();
+    return await frame() && await frame();
+}"""
+
 
 class Tab:
     def __init__(self, page):
@@ -60,6 +72,11 @@ class Tab:
     def go(self, title):
         self.page.get_by_role("navigation").get_by_role("link", name=title).click()
         self.page.get_by_role("heading", name=title, level=1).wait_for()
+
+    def show(self, address):
+        """Opens what follows `#/`, and waits until all of it has loaded."""
+        self.page.evaluate(_OPEN, f"#/{address}")
+        self.page.evaluate(_LOADED)
 
     def field(self, label):
         return self.front.get_by_label(label, exact=True).last

@@ -1,7 +1,9 @@
+from decimal import Decimal
 from threading import Event
 
 import pytest
 
+from tests.console.busy import MARKDOWN
 from tests.console.tab import MARKUP
 from tests.harness.gateway import eventually
 from tests.harness.provider import DONE, answer, chunk, events, status, usage
@@ -66,3 +68,42 @@ def test_compaction_is_offered_once_the_window_is_four_fifths_full(playground, p
     playground.ask("And now?")
     playground.sees("They sent notes.")
     assert "Note 0" not in str(provider.last["messages"])
+
+
+def test_the_cost_so_far_includes_an_answer_that_was_stopped(playground, provider, user):
+    playground.enter({"Send as": user.name, "Model or route": "flagship"})
+    playground.ask("Hello!")
+    playground.sees("$0.0006", within="Context")
+    provider.next(events(chunk("Once upon a time"), Event()))
+    playground.ask("Tell me a story.")
+    playground.sees("Once upon a time")
+
+    playground.press("Stop")
+
+    eventually(lambda: len(user.rows()) == 2)
+    assert user.spent() > Decimal("0.0006")
+    playground.sees(f"${user.spent()}", within="Context")
+
+
+def test_counting_tokens_is_not_listed_as_a_request(playground, gate, user):
+    playground.enter({"Send as": user.name})
+    playground.ask("Hello!")
+    playground.sees("tokens on", within="Context")
+
+    listed = gate.get("/requests", user=user.name)["data"]
+    assert [request["path"] for request in listed] == ["/v1/chat/completions"]
+
+
+def test_an_answers_markdown_is_drawn_and_its_markup_stays_text(playground, provider):
+    hostile = f"{MARKUP} [run](javascript:alert(1)) ![pixel](https://example.com/pixel.png)"
+    provider.next(answer(f"{MARKDOWN}\n{hostile}"))
+
+    playground.ask("How?")
+
+    playground.sees(MARKUP)
+    said = playground.page.locator(".said")
+    texts = {"strong": "whole", "li code": "parse()", "pre": 'print("<b>done</b>")', "td": "Read"}
+    assert {tag: said.locator(tag).first.inner_text() for tag in texts} == texts
+    links = [link.get_attribute("href") for link in said.get_by_role("link").all()]
+    assert links == ["https://example.com/manual", "https://example.com/pixel.png"]
+    assert not said.locator("img, b").count()

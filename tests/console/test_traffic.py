@@ -1,6 +1,9 @@
+import signal
+from threading import Event
+
 from tests.console.tab import MARKUP
 from tests.harness.gateway import eventually
-from tests.harness.provider import answer, call, status
+from tests.harness.provider import answer, call, chunk, events, status
 
 
 def recorded(user, count):
@@ -76,11 +79,29 @@ def test_the_demos_sample_traffic_fills_the_overview(blank_tab, start):
     tab.press("Send sample traffic")
 
     tab.sees("linus", within="Users near a limit")
-    tab.sees("healthy", within="Providers now")
+    tab.sees("None is failing.", within="Deployments now")
     tab.front.get_by_text("By plan").click()
+    tab.page.reload()  # the address has the choice
     chart = tab.page.get_by_role("group", name="Spend by plan")
     chart.press("Home")
     assert chart.get_by_role("status").inner_text().split()[-2:] == ["tiny", "$0.00"]
     with tab.page.expect_download() as saved:
         tab.press("Export CSV")
     assert "demo-flagship" in saved.value.path().read_text()
+
+
+def test_a_request_that_was_settled_after_a_crash_is_shown(blank_tab, start, provider):
+    gateway = start()
+    provider.next(events(chunk("Once upon a time"), Event()))
+    with gateway.user().stream(model="flagship") as response:
+        request_id = response.headers["x-request-id"]
+        gateway.restart(signal.SIGKILL)
+    [row] = gateway.rows()
+    tab = blank_tab.visit(gateway).sign_in()
+    tab.sees("Sign out")
+
+    tab.show(f"requests/{request_id}")
+
+    text = tab.page.locator("main").inner_text()
+    for expected in ("interrupted", f"${row['cost_usd']}", row["user"], "from the ledger"):
+        assert expected in text

@@ -47,7 +47,8 @@ def fit_route(
     is_better = findings["better"]
     stored = is_better and not dry_run and (yes or _agrees(target.route))
     if stored:
-        admin.call("PUT", path_of(target.route), found.fit.spec.model_dump(mode="json"))
+        spec = found.fit.spec.model_dump(mode="json") | {"curves": report.curves_of(found)}
+        admin.call("PUT", path_of(target.route), spec)
         print_note(f"The fit is in force on {target.route}. --remove takes it away.")
     elif is_better:
         print_note(f"Nothing was stored{'' if dry_run else '. --yes stores it without asking'}.")

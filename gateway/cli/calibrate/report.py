@@ -47,6 +47,15 @@ def findings(found: Calibration, target: Target) -> Json:
     }
 
 
+def curves_of(found: Calibration) -> Json:
+    """What is stored with the fit, for the console to draw."""
+    return {
+        "fitted": list(map(_figures, found.fitted)),
+        "unfitted": list(map(_figures, found.unfitted)),
+        "models": {name: _figures(point) for name, point in found.singles.items()},
+    }
+
+
 def show(found: Json) -> None:
     print(f"{found['prompts']:,} prompts, each routed by a fit that was made without it.")
     print(f"Quality is the mean score, and cost is for 1,000 prompts.\n\n{plot.as_text(found)}\n")

@@ -1,15 +1,21 @@
 // The frame around every page: navigation, the theme, and which page is drawn.
 
 import { may, operator, signOut } from "./lib/api.js";
+import { loadClock } from "./lib/clock.js";
 import { closeDialogs } from "./lib/dialog.js";
 import { fill, h } from "./lib/dom.js";
 import { icon } from "./lib/icons.js";
 import { currentLocation, href } from "./lib/navigation.js";
+import { changePlace, restorePlace } from "./lib/place.js";
 import { badge, button, empty, iconButton, linkButton, slot, toasts } from "./lib/widgets.js";
+import { healthPage } from "./pages/health.js";
 import { overviewPage } from "./pages/overview.js";
 import { requestPage } from "./pages/request.js";
 import { requestsPage } from "./pages/requests.js";
+import { routePage } from "./pages/route.js";
+import { searchBox, searchPage } from "./pages/search.js";
 import { brand } from "./pages/sign-in.js";
+import { spendingPage } from "./pages/spending.js";
 import { taskPage, tasksPage } from "./pages/tasks.js";
 import { playgroundPage } from "./playground/page.js";
 import { keysPage } from "./setup/keys.js";
@@ -25,6 +31,7 @@ const THEME = "tallygate-theme";
 const MENU = {
   Traffic: {
     overview: ["Overview", overviewPage],
+    spending: ["Spending", spendingPage],
     requests: ["Requests", requestsPage, requestPage],
     tasks: ["Agent tasks", tasksPage, taskPage],
     playground: ["Playground", playgroundPage],
@@ -32,7 +39,8 @@ const MENU = {
   Routing: {
     providers: ["Providers", providersPage],
     models: ["Models", modelsPage],
-    routes: ["Routes", routesPage],
+    routes: ["Routes", routesPage, routePage],
+    health: ["Health", healthPage],
   },
   Access: {
     plans: ["Plans", plansPage],
@@ -41,6 +49,7 @@ const MENU = {
   },
 };
 const PAGES = new Map(Object.values(MENU).flatMap(Object.entries));
+PAGES.set("search", ["Search", searchPage]);
 
 // The route that a page is of no use without, where some role lacks it.
 const NEEDS = { playground: "POST /chat/completions", admins: "GET /admin-keys" };
@@ -72,7 +81,9 @@ export function showShell() {
       // On a narrow screen the menu scrolls sideways.
       if (item.ariaCurrent) item.parentNode.scrollLeft = item.offsetLeft - item.offsetWidth;
     }
-    if (await main.show(() => ((place.name && one) || list)(place))) focusTitle();
+    changePlace(main.element);
+    const page = (place.name && one) || list;
+    if (await main.show(() => loadClock().then(() => page(place)))) restorePlace(main.element);
   }
 
   fill(document.body, button("Skip to content", focusTitle, "skip"), sidebar, main.element, toasts);
@@ -90,6 +101,7 @@ function sidebarOf() {
   return h(
     "header.sidebar",
     brand(),
+    searchBox(),
     h("nav", { "aria-label": "Pages" }, Object.entries(MENU).map(group)),
     h("p.operator", h("span", { title: operator.name }, operator.name), badge(operator.role)),
     h(

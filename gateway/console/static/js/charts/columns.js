@@ -64,8 +64,10 @@ export function columnChart({ label, times, series, show, finest }) {
       show.value(values[picked]),
     ];
     fill(tooltip, tip(show.title(times[picked]), series.map(line)));
-    const before = x(picked) - tooltip.offsetWidth - 6;
-    tooltip.style.left = `${picked < times.length / 2 ? x(picked + 1) + 6 : Math.max(before, 0)}px`;
+    const beside =
+      picked < times.length / 2 ? x(picked + 1) + 6 : x(picked) - tooltip.offsetWidth - 6;
+    const furthest = plot.clientWidth - tooltip.offsetWidth;
+    tooltip.style.left = `${Math.max(Math.min(beside, furthest), 0)}px`;
   }
 
   function onkeydown(event) {
@@ -75,11 +77,14 @@ export function columnChart({ label, times, series, show, finest }) {
     pick(to);
   }
 
+  const point = ({ clientX }) =>
+    pick(Math.floor((clientX - plot.getBoundingClientRect().left - MARGIN.left) / band));
+  // A finger that taps does not move first.
   const handlers = {
     onkeydown,
     onfocus: () => pick(picked),
-    onpointermove: ({ clientX }) =>
-      pick(Math.floor((clientX - plot.getBoundingClientRect().left - MARGIN.left) / band)),
+    onpointerdown: point,
+    onpointermove: point,
   };
   const name = `${label}. The arrow keys read each column.`;
   const plot = h("div.plot", { tabindex: 0, role: "group", "aria-label": name, ...handlers });

@@ -6,6 +6,9 @@ export const COLOURS = 6;
 
 export const colour = (index) => `series-${index % COLOURS}`;
 
+/** The first few have a colour each. The others are grey. */
+export const seriesClassAt = (rank) => (rank < COLOURS ? colour(rank) : "series-other");
+
 /** Round values from 0 to the first that is at least `most`, a step of `finest` or more apart. */
 export function ticks(most, finest) {
   const rough = Math.max(most / 5, finest);

@@ -3,16 +3,17 @@
 import { h, svg } from "../lib/dom.js";
 import { count, duration, usd } from "../lib/format.js";
 import { table } from "../lib/table.js";
-import { badge, status } from "../lib/widgets.js";
+import { badge, status, withCode } from "../lib/widgets.js";
 import { colour, legend, ticks, tip } from "./parts.js";
 
-const FAILED = { name: "did not finish", className: "series-bad" };
+const FAILED = { name: "refused or did not finish", className: "series-bad" };
 
 /**
  * A step is an attempt as the API gives it: its model, purpose, outcome, start_ms, duration_ms,
  * tokens and cost. `titleOf` gives the content of its first cell.
  */
 export function waterfall(label, steps, titleOf = (step) => step.model) {
+  const numbers = new Map(steps.map((step, at) => [step, at + 1]));
   const end = Math.max(...steps.map((step) => step.start_ms + step.duration_ms), 1);
   const marks = ticks(end, 1).filter((ms) => ms <= end);
   const x = (ms) => `${(ms / end) * 100}%`;
@@ -28,7 +29,8 @@ export function waterfall(label, steps, titleOf = (step) => step.model) {
 
   function lane(step) {
     const { className } = isOk(step) ? series[models.indexOf(step.model)] : FAILED;
-    const width = x(Math.max(step.duration_ms, end / 200));
+    const length = Math.max(step.duration_ms, end / 100); // so that a refusal can be seen
+    const [start, width] = [Math.min(step.start_ms, end - length), x(length)];
     const lines = [
       ["Provider", step.provider],
       ["Began after", duration(step.start_ms)],
@@ -38,7 +40,7 @@ export function waterfall(label, steps, titleOf = (step) => step.model) {
       "svg",
       { "aria-hidden": "true" },
       marks.map((ms) => svg("line.grid", { x1: x(ms), x2: x(ms), y1: 0, y2: "100%" })),
-      svg("rect.mark", { class: className, x: x(step.start_ms), width, y: 13, height: 14, rx: 3 }),
+      svg("rect.mark", { class: className, x: x(start), width, y: 13, height: 14, rx: 3 }),
     );
     return [drawing, h("div.tooltip", tip(step.model, lines))];
   }
@@ -50,10 +52,10 @@ export function waterfall(label, steps, titleOf = (step) => step.model) {
       step.purpose !== "answer" && badge(step.purpose),
       !isOk(step) && status(step.outcome),
     ),
-    step.error && h("p.error", step.error),
+    step.error && h("p.error", withCode(step.error)),
   ];
   const columns = [
-    ["#", (step) => steps.indexOf(step) + 1, "muted"],
+    ["#", (step) => numbers.get(step), "muted"],
     ["Call", name],
     [axis, lane, "lane"],
     ["Time", (step) => duration(step.duration_ms), "number"],

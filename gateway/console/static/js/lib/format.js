@@ -1,5 +1,7 @@
 // Numbers and times for people. Intl takes a decimal string as it is, so money is never a float.
 
+import { inZone } from "./clock.js";
+
 const numbers = (options) => new Intl.NumberFormat("en-US", options).format;
 const dollars = (options) => numbers({ style: "currency", currency: "USD", ...options });
 
@@ -35,10 +37,11 @@ export function duration(ms) {
   return `${Number((ms / 60_000).toFixed(1))} min`;
 }
 
-const times = (options) => {
-  const { format } = new Intl.DateTimeFormat(undefined, { hourCycle: "h23", ...options });
-  return (iso) => format(new Date(iso));
-};
+/** A moment is shown in the gateway's zone. A bare date is the same day in every zone. */
+function times(options) {
+  const ofDate = { ...options, timeZone: "UTC" };
+  return (when) => inZone(/^\d{4}-\d\d-\d\d$/.test(when) ? ofDate : options, when);
+}
 const DAY = { month: "short", day: "numeric" };
 const CLOCK = { hour: "2-digit", minute: "2-digit" };
 

@@ -1,6 +1,7 @@
 // The address after # says what is shown, so that every view can be bookmarked.
 
 import { queryString } from "./api.js";
+import { shownRows } from "./place.js";
 
 export const href = (page, name, query) =>
   `#/${page}${name ? `/${encodeURIComponent(name)}` : ""}${queryString(query)}`;
@@ -17,7 +18,9 @@ export function currentLocation() {
 /** Puts a page's filters in the address, without drawing the page again. */
 export function remember(query) {
   const { page, name } = currentLocation();
-  history.replaceState(null, "", href(page, name, query));
+  const address = href(page, name, query);
+  if (address !== location.hash) shownRows().clear();
+  history.replaceState(history.state, "", address);
 }
 
 export const refresh = () => dispatchEvent(new Event("refresh"));

@@ -7,6 +7,8 @@ import { href } from "./navigation.js";
 
 export const NEARLY_FULL = 0.8;
 
+const LONG_BADGE = 24; // characters, from which one may be broken anywhere
+
 const TONES = {
   ok: "good",
   active: "good",
@@ -37,7 +39,8 @@ export const quiet = (text) => h("p.quiet", text);
 export const notice = (tone, ...content) =>
   h("div.notice", { class: tone, role: tone === "bad" ? "alert" : "status" }, content);
 
-export const badge = (text, tone = "plain") => h("span.badge", { class: tone }, text);
+export const badge = (text, tone = "plain") =>
+  h("span.badge", { class: text?.length > LONG_BADGE ? `${tone} long` : tone }, text);
 
 export const status = (text, tone = TONES[text] ?? "bad") =>
   h("span.status", { class: tone }, text.replaceAll("_", " "));
@@ -45,6 +48,13 @@ export const status = (text, tone = TONES[text] ?? "bad") =>
 export const link = (text, ...address) => h("a", { href: href(...address) }, text);
 
 export const linkButton = (text, ...address) => h("a.button", { href: href(...address) }, text);
+
+/** At most two lines of a name, which is whole on hover. */
+export const clamped = (name, content = name) => h("span.clamped", { title: name }, content);
+
+/** One of the gateway's messages, which puts names in backticks. */
+export const withCode = (message) =>
+  message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
 
 /** A rounded amount, with the exact one on hover. */
 export const money = (amount) => h("span", { title: usd(amount) }, roundedUsd(amount));

@@ -1,6 +1,7 @@
 // What was captured of a request: the conversation, and the exact body of each call.
 
 import { h } from "../lib/dom.js";
+import { markdown } from "../lib/markdown.js";
 import { card, quiet } from "../lib/widgets.js";
 
 const TOO_LARGE = "It was too large to keep.";
@@ -19,10 +20,13 @@ function messageBlock(message) {
   return block(String(role), isPlain ? content : pretty({ content, ...rest }));
 }
 
-const answerBlocks = (answer) =>
+const drawn = (label, text) => text && h("div.passage", h("h3", label), markdown(text));
+
+/** A call's own answer is shown as it was written, since that is what the calls are kept for. */
+const answerBlocks = (answer, textBlock = block) =>
   answer && [
     block("reasoning", answer.reasoning),
-    block("answer", answer.text),
+    textBlock("answer", answer.text),
     answer.tool_calls.map((call) => block(`call of ${call.name}`, call.arguments || "{}")),
   ];
 
@@ -33,7 +37,8 @@ const callBlocks = ({ step, model, outcome, path, request, answer }) =>
     answerBlocks(answer),
   );
 
-export function captureCard(capture) {
+export function captureCard({ capture, captured }) {
+  if (captured && !capture) return card("Capture", quiet("Only an admin can read it."));
   if (!capture) {
     return card(
       "Capture",
@@ -47,7 +52,8 @@ export function captureCard(capture) {
   ];
   const content = [
     Array.isArray(body?.messages) && body.messages.map(messageBlock),
-    answerBlocks(answer),
+    answerBlocks(answer, drawn),
+    answer?.text && folded("The answer as it was written", block("text", answer.text)),
     folded("The client's request", original),
     calls.map(callBlocks),
   ];

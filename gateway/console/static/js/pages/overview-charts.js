@@ -1,18 +1,15 @@
 // The overview's two charts over time.
 
 import { columnChart } from "../charts/columns.js";
-import { colour, COLOURS } from "../charts/parts.js";
+import { COLOURS, seriesClassAt } from "../charts/parts.js";
 import { fill, h } from "../lib/dom.js";
 import { clock, compact, count, day, dayAndClock, roundedUsd, sumUsd, usd } from "../lib/format.js";
 import { card, segments } from "../lib/widgets.js";
 
 const DAY_SECONDS = 86_400;
 
-/** The few with the highest cost have a colour each. The others are grey. */
-export const seriesClassAt = (rank) => (rank < COLOURS ? colour(rank) : "series-other");
-
 function chartOf({ series: buckets, bucket_seconds }, show, options) {
-  const isShort = buckets.length * bucket_seconds < 2 * DAY_SECONDS;
+  const isShort = bucket_seconds < DAY_SECONDS && buckets.length * bucket_seconds < 2 * DAY_SECONDS;
   const title = bucket_seconds < DAY_SECONDS ? dayAndClock : day;
   return columnChart({
     times: buckets.map((bucket) => bucket.start),
@@ -35,11 +32,14 @@ function spendChart(overview, by) {
   return chartOf(overview, { tick: roundedUsd, value: usd }, options);
 }
 
-export function spendCard(overview) {
-  const body = h("div", spendChart(overview, "model"));
-  const choose = (by) => fill(body, spendChart(overview, by));
+export function spendCard(overview, { by = "model", splitBy }) {
+  const body = h("div", spendChart(overview, by));
+  function choose(chosen) {
+    splitBy(chosen);
+    fill(body, spendChart(overview, chosen));
+  }
   const choices = { model: "By model", plan: "By plan" };
-  return card("Spend", body, segments("Split the spend", choices, "model", choose));
+  return card("Spend", body, segments("Split the spend", choices, by, choose));
 }
 
 export function requestsCard(overview) {

@@ -1,65 +1,90 @@
-import { download, get, namesOf } from "../lib/api.js";
+import { download, get, may, namesOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { compact, count, duration, percent } from "../lib/format.js";
+import { compact, count, duration, percent, plural } from "../lib/format.js";
 import { remember } from "../lib/navigation.js";
 import * as ui from "../lib/widgets.js";
 import { catalogNotices, isWarning } from "../setup/notices.js";
-import {
-  errorsCard,
-  latencyCard,
-  limitsCard,
-  modelsCard,
-  providersCard,
-} from "./overview-cards.js";
+import * as cards from "./overview-cards.js";
 import { requestsCard, spendCard } from "./overview-charts.js";
 import { sampleButton } from "./samples.js";
-import { sinceOf, SPANS } from "./spans.js";
+import { describe, isOfDays, rangeOf, spanControl, spanIn } from "./spans.js";
 
 export async function overviewPage({ query }) {
   const body = ui.slot();
-  let span = Object.hasOwn(SPANS, query.span) ? query.span : "24h";
-  const load = () => body.show(async () => report(await get("/overview", filter()), span));
-  const filter = () => ({ since: sinceOf(span) });
+  const control = spanControl(spanIn(query, "24h"));
+  const subtitle = h("span");
+  let by = query.by === "plan" ? "plan" : undefined;
+  let shown; // the overview that is on the page, whose rows the export gives
 
-  function choose(chosen) {
-    span = chosen;
-    remember({ span });
-    load();
+  function splitBy(chosen) {
+    by = chosen === "plan" ? chosen : undefined;
+    remember({ ...control.read(), by });
   }
 
-  const exportRows = () => download("/usage", { ...filter(), format: "csv" }, "usage.csv");
+  function load() {
+    const span = control.read();
+    const asked = (shown = get("/overview", {
+      ...rangeOf(span),
+      bucket: isOfDays(span) ? "day" : null,
+    }));
+    subtitle.textContent = describe(span);
+    return body.show(async () => report(await asked, span, { by, splitBy }));
+  }
+
+  async function exportRows() {
+    const { since, until } = await shown;
+    await download("/usage", { since, until, format: "csv" }, "usage.csv");
+  }
+
+  control.element.addEventListener("change", () => {
+    splitBy(by);
+    load();
+  });
   const tools = [
-    ui.segments("Span of time", SPANS, span, choose),
+    control.element,
     ui.button("Export CSV", exportRows),
     ui.iconButton("refresh", "Refresh", load),
   ];
   const [notices] = await Promise.all([catalogNotices(isWarning), load()]);
-  const heading = ui.heading("Overview", "Where the money and the time went.", tools);
-  return [heading, notices, body.element];
+  return [ui.heading("Overview", subtitle, tools), notices, body.element];
 }
 
-async function report(overview, span) {
-  if (!overview.totals.requests) return firstSteps();
+async function report(overview, span, split) {
+  const { since, until, totals } = overview;
+  if (!totals.requests && !+totals.cost_usd) return firstSteps();
+  // It reads a row for each user, so the rest of the page does not wait for it.
+  const spending = get("/spending", { since, until, limit: cards.MOST_LINES });
+  const health = await get("/health/deployments", { limit: 1000 });
   return [
-    headlines(overview),
-    h("div.grid", spendCard(overview), modelsCard(overview, span)),
-    h("div.grid", requestsCard(overview), limitsCard(overview)),
-    h("div.grid.even", latencyCard(overview), errorsCard(overview, span), providersCard(overview)),
+    headlines(overview, spending),
+    h("div.grid", spendCard(overview, split), cards.spendersCard(spending, span)),
+    h("div.grid", requestsCard(overview), cards.errorsCard(overview, span)),
+    h("div.grid.even", cards.modelsCard(overview, span), cards.limitsCard(overview)),
+    h("div.grid.even", cards.latencyCard(overview), cards.healthCard(health)),
   ];
 }
 
-function headlines({ totals, savings, latency }) {
+function headlines({ totals, savings, latency }, spending) {
   const { requests, downgrades, errors, refused } = totals;
   const tokens = totals.input_tokens + totals.output_tokens;
   const saved = +savings.baseline_usd
-    ? `an estimated ${percent(savings.usd / savings.baseline_usd)} against the cheapest top-tier model`
+    ? `an estimated ${percent(savings.usd / savings.baseline_usd)} against the top tier`
     : "nothing was routed";
+  const [cacheSaved, cacheNote] = [h("span", "…"), h("span")];
+  spending.then(
+    ({ totals: sums }) => {
+      cacheSaved.replaceChildren(ui.money(sums.cache_savings_usd));
+      cacheNote.textContent = `${percent(sums.cache_hit_rate)} of input was cached`;
+    },
+    () => cacheSaved.replaceChildren("–"), // the card of spenders shows the error
+  );
+  const others = `${count(errors)} failed, ${count(refused)} refused`;
   return ui.stats(
     ["Spend", ui.money(totals.cost_usd), ["you paid ", ui.money(totals.provider_cost_usd)]],
     ["Saved by routing", ui.money(savings.usd), saved],
-    ["Requests", count(requests), `${compact(tokens)} tokens`],
-    ["Downgrades", count(downgrades), `${percent(downgrades / requests)} of requests`],
-    ["Errors", percent(errors / requests), `${count(errors)} failed, ${count(refused)} refused`],
+    ["Saved by caching", cacheSaved, cacheNote],
+    ["Requests", count(requests), `${compact(tokens)} tokens, ${plural(downgrades, "downgrade")}`],
+    ["Errors", percent(errors / requests || 0), others],
     ["Median time", duration(latency.duration_ms.p50), `p95 ${duration(latency.duration_ms.p95)}`],
   );
 }
@@ -80,7 +105,7 @@ async function firstSteps() {
     "No requests in this span",
     ["Point any OpenAI client at ", base, " with a user's key, and ask for the model auto."],
     await sampleButton(),
-    ui.linkButton("Open the playground", "playground"),
+    may("POST /chat/completions") && ui.linkButton("Open the playground", "playground"),
     ui.linkButton("Make a key", "keys"),
   );
 }

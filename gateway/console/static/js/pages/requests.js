@@ -1,35 +1,43 @@
 import { field } from "../forms/field.js";
 import { select, suggesting, text } from "../forms/inputs.js";
-import { namesOf } from "../lib/api.js";
+import { at, find, may, namesOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, duration, moment, usd } from "../lib/format.js";
 import { remember } from "../lib/navigation.js";
-import { pagedTable } from "../lib/table.js";
+import { pagedTable, table } from "../lib/table.js";
 import * as ui from "../lib/widgets.js";
-import { sinceOf, SPANS } from "./spans.js";
+import { rangeOf, spanControl, spanIn } from "./spans.js";
 
 const TYPING_MS = 250;
 const STATUSES = ["ok", "error", "refused", "cancelled", "interrupted"];
 const KINDS = ["downgraded", "captured"];
 
 function modelOf({ requested_model: asked, model }) {
-  if (!model) return h("span.muted", asked);
-  return [asked !== model && h("span.muted", `${asked} → `), model];
+  if (!model) return asked && ui.clamped(asked, h("span.muted", asked));
+  return ui.clamped(model, [asked !== model && h("span.muted", `${asked} → `), model]);
 }
 
-function notesOf({ downgraded_from, error, warnings }) {
+function notesOf({ downgraded_from, error, warnings, limit, task }) {
   const codes = Object.keys(warnings).map((code) => ui.badge(code));
   const downgrade = downgraded_from && ui.badge("downgraded", "warn");
-  return h("div.badges", error && ui.badge(error, "bad"), downgrade, codes);
+  return [
+    h(
+      "div.badges",
+      task && h("span.muted", task),
+      error && ui.badge(error, "bad"),
+      downgrade,
+      codes,
+    ),
+    limit && h("small.muted", `at ${limit.text}`),
+  ];
 }
 
 const COLUMNS = [
   ["When", (request) => ui.link(moment(request.started_at), "requests", request.request_id)],
   ["Status", (request) => ui.status(request.status)],
-  ["User", (request) => request.user],
+  ["User", ({ user }) => user && ui.clamped(user)],
   ["Model", modelOf],
-  ["Task", (request) => request.task],
-  ["Notes", notesOf, "wide"],
+  ["Task and notes", notesOf],
   ["Tokens", (request) => count(request.input_tokens + request.output_tokens), "number"],
   ["Time", (request) => duration(request.duration_ms), "number"],
   ["Cost", (request) => usd(request.cost_usd), "number"],
@@ -48,14 +56,15 @@ export async function requestsPage({ query }) {
     model: field("Model", select(query.model, models, "any")),
     status: field("Status", select(query.status, STATUSES, "any")),
     only: field("Only", select(query.only, KINDS, "all")),
-    span: field("In the last", select(query.span, Object.entries(SPANS), "any time")),
+    span: field("When", spanControl(spanIn(query), "any time")),
   });
   const results = ui.slot();
   let typing;
 
   function load() {
     clearTimeout(typing);
-    const filters = Object.fromEntries(fields.map(([key, each]) => [key, each.read()]));
+    const { span, ...others } = Object.fromEntries(fields.map(([key, each]) => [key, each.read()]));
+    const filters = { ...others, ...span };
     if (form.isConnected) remember(filters);
     return results.show(() => listOf(filters));
   }
@@ -73,13 +82,16 @@ export async function requestsPage({ query }) {
 }
 
 async function listOf(filters) {
-  const { only, span, ...query } = filters;
+  const { only, span, from, to, ...query } = filters;
   if (KINDS.includes(only)) query[only] = true;
   const listed = await pagedTable("Requests", COLUMNS, "/requests", {
     ...query,
-    since: sinceOf(span),
+    ...rangeOf({ span, from, to }),
   });
   if (listed) return listed;
+  // The ledger has requests that the history lacks, such as one that a crash ended.
+  const billed = /^req_\w+$/.test(query.q) && (await find(at`/requests/${query.q}`));
+  if (billed?.from_ledger) return h("div.card.flush", table("Requests", COLUMNS, [billed]));
   if (Object.values(filters).some(Boolean)) {
     return ui.empty(
       "requests",
@@ -88,6 +100,6 @@ async function listOf(filters) {
     );
   }
   const emptyText = "Every request appears here, with the reason for its model.";
-  const next = ui.linkButton("Send one", "playground");
+  const next = may("POST /chat/completions") && ui.linkButton("Send one", "playground");
   return ui.empty("requests", "No requests yet", emptyText, next);
 }

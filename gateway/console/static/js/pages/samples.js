@@ -1,6 +1,6 @@
 // Sample requests for the demo, so that no page is empty.
 
-import { call, entriesOf, randomId } from "../lib/api.js";
+import { call, entriesOf, may, randomId } from "../lib/api.js";
 import { refresh } from "../lib/navigation.js";
 import { button } from "../lib/widgets.js";
 
@@ -48,6 +48,7 @@ async function sendSamples() {
 
 /** Offered only where every provider is the demo's, so that it can never cost money. */
 export async function sampleButton() {
+  if (!may("POST /chat/completions")) return null;
   const providers = await entriesOf("providers");
   const isSimulated = ({ base_url }) => base_url.endsWith("/simulated/v1");
   const isDemo = providers.length > 0 && providers.every(isSimulated);

@@ -1,12 +1,14 @@
 // A conversation through the gateway. It does not touch the DOM.
 
-import { call, events, randomId, send } from "../lib/api.js";
+import { call, events, get, randomId, send } from "../lib/api.js";
 import { decoded } from "../lib/navigation.js";
+
+const SETTLING_MS = [50, 100, 200, 400, 800, 1600, 3200];
 
 export class Conversation {
   trace = `playground-${randomId()}`;
   messages = [];
-  costs = [];
+  #bill = { calls: 0, cost_usd: "0" };
 
   /** `settings` is { model, user, system, cap }. */
   #request({ model, user, system, cap }, messages, more) {
@@ -30,7 +32,22 @@ export class Conversation {
       for await (const event of events(response)) yield grow(answer, event);
     } finally {
       if (answer.text) this.messages = [...messages, { role: "assistant", content: answer.text }];
-      if (answer.cost) this.costs.push(answer.cost);
+    }
+  }
+
+  /** From the ledger, which also has the answers that were stopped or broke off. */
+  async cost() {
+    [this.#bill] = (await get("/usage/summary", { trace_id: this.trace })).data;
+    return this.#bill.cost_usd;
+  }
+
+  /** Waits for the row of a stopped call. One that had reached no provider never has a row. */
+  async settled() {
+    const { calls } = this.#bill;
+    for (const pause of SETTLING_MS) {
+      await new Promise((resume) => setTimeout(resume, pause));
+      await this.cost();
+      if (this.#bill.calls > calls) return;
     }
   }
 
@@ -39,10 +56,8 @@ export class Conversation {
   }
 
   async compact(settings) {
-    const response = await send("POST", "/compact", this.#request(settings, this.messages));
-    const result = await response.json();
+    const result = await call("POST", "/compact", this.#request(settings, this.messages));
     this.messages = result.messages.slice(settings.system ? 1 : 0);
-    this.costs.push(response.headers.get("x-tallygate-cost-usd") ?? "0");
     return result;
   }
 }

@@ -2,7 +2,8 @@ import { field } from "../forms/field.js";
 import { number, paragraph, select, suggesting } from "../forms/inputs.js";
 import { entriesOf, namesOf } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { count, percent, sumUsd, usd } from "../lib/format.js";
+import { count, percent, usd } from "../lib/format.js";
+import { remember } from "../lib/navigation.js";
 import * as ui from "../lib/widgets.js";
 import { Conversation } from "./conversation.js";
 import { answerTurn, questionTurn } from "./turns.js";
@@ -17,7 +18,7 @@ const STARTERS = [
 let chat;
 let readSettings = () => ({ model: "auto" });
 
-export async function playgroundPage() {
+export async function playgroundPage({ query }) {
   const lists = [entriesOf("models"), namesOf("routes"), namesOf("users")];
   const [models, routes, users] = await Promise.all(lists);
   const textModels = models
@@ -33,7 +34,7 @@ export async function playgroundPage() {
     ];
   }
 
-  const settings = settingsPanel([...new Set(["auto", ...routes, ...textModels])], users);
+  const settings = settingsPanel([...new Set(["auto", ...routes, ...textModels])], users, query);
   const side = h("aside.stack");
   const layout = h("div.playground");
   const show = () => fill(layout, chat.element, fill(side, chat.gauge, settings));
@@ -46,8 +47,9 @@ export async function playgroundPage() {
   return [ui.heading("Playground", subtitle, ui.button("New conversation", restart)), show()];
 }
 
-function settingsPanel(names, users) {
-  const { model, user, system, cap } = readSettings();
+function settingsPanel(names, users, query) {
+  const { system, cap, ...before } = readSettings();
+  const { model = "auto", user } = query.model || query.user ? query : before;
   const payer = suggesting(user, users, { placeholder: "the operator" });
   const fields = Object.entries({
     model: field("Model or route", select(model, names)),
@@ -57,7 +59,11 @@ function settingsPanel(names, users) {
   });
   readSettings = () => Object.fromEntries(fields.map(([key, each]) => [key, each.read()]));
   const controls = fields.map(([, each]) => each.element);
-  return ui.card("Settings", h("div.stack", { onchange: () => chat.measure() }, controls));
+  function onchange() {
+    remember({ model: readSettings().model, user: readSettings().user });
+    chat.measure();
+  }
+  return ui.card("Settings", h("div.stack", { onchange }, controls));
 }
 
 function newChat() {
@@ -115,7 +121,7 @@ function newChat() {
 
   const ask = (question) =>
     exclusively(async (signal) => {
-      const turn = answerTurn();
+      const turn = answerTurn(following);
       const known = conversation.messages;
       welcome.remove();
       log.append(questionTurn(question), turn.element);
@@ -130,6 +136,8 @@ function newChat() {
       } catch (error) {
         following(() => turn.finish(error));
         if (conversation.messages === known) draft.value ||= question;
+        // If the gateway cannot be reached, `measure` says so.
+        if (signal.aborted) conversation.settled().then(measure, measure);
       }
     });
 
@@ -151,7 +159,10 @@ function newChat() {
 
 async function contextCard(conversation, compact) {
   const hasBegun = conversation.messages.length > 0;
-  const size = hasBegun ? await conversation.measure(readSettings()) : { input_tokens: 0 };
+  const [size, cost] = await Promise.all([
+    hasBegun ? conversation.measure(readSettings()) : { input_tokens: 0 },
+    conversation.cost(),
+  ]);
   const share = size.context_used ?? 0;
   const window = size.context_window ? ` of ${count(size.context_window)}` : "";
   const offer = ui.notice(
@@ -165,8 +176,8 @@ async function contextCard(conversation, compact) {
     h("p.muted", `${count(size.input_tokens)}${window} tokens`, size.model && ` on ${size.model}`),
     share >= ui.NEARLY_FULL && offer,
     ui.facts({
-      "Cost so far": usd(sumUsd(conversation.costs)),
-      Steps: hasBegun && ui.link("As a waterfall", "tasks", conversation.trace),
+      "Cost so far": usd(cost),
+      Steps: (hasBegun || +cost > 0) && ui.link("As a waterfall", "tasks", conversation.trace),
     }),
   );
   return ui.card("Context", body, h("strong", percent(share)));

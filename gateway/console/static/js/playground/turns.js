@@ -2,18 +2,28 @@
 
 import { fill, h } from "../lib/dom.js";
 import { count, duration, usd } from "../lib/format.js";
+import { markdown } from "../lib/markdown.js";
 import { badge, link, notice } from "../lib/widgets.js";
+
+const REDRAW_MS = 80; // all of an answer is drawn again as it grows, so not for every chunk
 
 export const questionTurn = (text) => h("article.question", { "aria-label": "You" }, text);
 
-export function answerTurn() {
+/** `following` makes a change, and keeps the end of the transcript in view. */
+export function answerTurn(following) {
   const began = performance.now();
-  const [route, thought, text, foot] = [h("header"), h("p"), h("p.said"), h("footer.muted")];
+  const [route, thought, text, foot] = [h("header"), h("p"), h("div.said"), h("footer.muted")];
   const reasoning = h("details.reasoning", { open: true, hidden: true });
   fill(reasoning, h("summary", "Reasoning"), thought);
   const state = { "aria-label": "Answer", "aria-busy": "true" };
   const element = h("article.answer", state, route, reasoning, text, foot);
-  let latest;
+  let latest, drawing;
+
+  function drawText() {
+    clearTimeout(drawing);
+    drawing = null;
+    fill(text, latest?.text && markdown(latest.text));
+  }
 
   function update(answer) {
     latest = answer;
@@ -27,11 +37,12 @@ export function answerTurn() {
     );
     reasoning.hidden = !answer.reasoning;
     thought.textContent = answer.reasoning;
-    text.textContent = answer.text;
+    drawing ??= setTimeout(() => following(drawText), REDRAW_MS);
   }
 
   function finish(error) {
     element.ariaBusy = null;
+    drawText();
     if (error?.name === "AbortError")
       foot.before(notice("plain", "Stopped. What it used is still billed."));
     else if (error) foot.before(notice("bad", error.message));

@@ -63,7 +63,7 @@ async function sections() {
 const optionsOf = (route) =>
   Object.keys(OPTIONS).flatMap((key) => (route[key] ? OPTIONS[key] : []));
 
-const ROUTES = {
+export const ROUTES = {
   kind: "routes",
   noun: "route",
   shape: "RouteSpec",

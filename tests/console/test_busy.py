@@ -1,0 +1,192 @@
+"""Money, days and layout on a busy gateway, from a browser that is further west than it."""
+
+import csv
+import re
+from contextlib import closing
+from datetime import datetime, timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from tests.console.busy import LONG_MODEL, LONG_USER, ZONE, busy_gateway
+from tests.console.tab import Tab
+from tests.harness.provider import Provider
+
+pytestmark = pytest.mark.slow
+
+OFF_SCREEN = """[...document.querySelectorAll("main :is(td, dd, h1, .line)")]
+    .filter(e => e.getBoundingClientRect().right > innerWidth
+        || e.closest(".table")?.scrollWidth > e.closest(".table")?.clientWidth)
+    .map(e => e.textContent)"""
+
+
+@pytest.fixture(scope="module")
+def busy(tmp_path_factory):
+    with closing(Provider()) as provider:
+        gateway = busy_gateway(tmp_path_factory.mktemp("busy"), provider, 150, 3_000)
+        yield gateway
+        gateway.stop()
+
+
+@pytest.fixture(scope="module")
+def western_tab(page, busy):
+    options = {"timezone_id": "Pacific/Honolulu", "locale": "en-US", "has_touch": True}
+    tab = Tab(page.context.browser.new_page(reduced_motion="reduce", **options))
+    tab.visit(busy).sign_in().sees("Sign out")
+    return tab
+
+
+@pytest.fixture
+def tab(western_tab):
+    western_tab.page.set_viewport_size({"width": 1280, "height": 800})
+    yield western_tab
+    complaints, western_tab.complaints = western_tab.complaints, []
+    assert complaints == []
+
+
+def exact(locator):
+    """The amount that a rounded one shows on hover."""
+    return Decimal(re.sub(r"[$,]", "", locator.locator("[title]").first.get_attribute("title")))
+
+
+def figure(tab, label):
+    return tab.page.locator(".stats > div", has=tab.page.get_by_text(label, exact=True))
+
+
+def exported(tab, button="Export CSV"):
+    with tab.page.expect_download() as saved:
+        tab.press(button)
+    return list(csv.DictReader(saved.value.path().read_text("utf-8-sig").splitlines()))
+
+
+def cost_of(rows):
+    return sum(Decimal(row["cost_usd"]) for row in rows)
+
+
+def today():
+    return datetime.now(ZoneInfo(ZONE)).date()
+
+
+@pytest.mark.parametrize("span", ["24h", "7d", "30d"])
+def test_the_total_the_export_and_the_spending_page_of_a_span_agree(tab, span):
+    tab.show(f"overview?span={span}")
+    total = exact(figure(tab, "Spend"))
+
+    assert cost_of(exported(tab)) == total > 0
+    tab.show(f"spending?span={span}")
+    assert exact(figure(tab, "Spend")) == cost_of(exported(tab)) == total
+
+
+def test_a_column_is_a_day_of_the_gateways_zone(tab, busy):
+    tab.show("overview?span=30d")
+    chart = tab.page.get_by_role("group", name="Spend by model")
+    day = today() - timedelta(1)
+
+    chart.press("End")
+    chart.press("ArrowLeft")
+
+    title, *lines = chart.get_by_role("status").inner_text().splitlines()
+    assert title == f"{day:%b} {day.day}"
+    amounts = [Decimal(line[1:]) for line in lines if line.startswith("$")]
+    assert sum(amounts) == cost_of(busy.rows(since=str(day), until=str(today())))
+
+
+def test_a_tap_on_a_chart_shows_that_column(tab):
+    tab.show("overview?span=30d")
+    chart = tab.page.get_by_role("group", name="Spend by model")
+    chart.press("Home")
+    first = chart.get_by_role("status").inner_text()
+    chart.press("End")
+    chart.blur()
+
+    chart.tap(position={"x": 60, "y": 100})
+
+    assert chart.get_by_role("status").is_visible()
+    assert chart.get_by_role("status").inner_text() == first
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_nothing_is_off_screen_with_long_names(tab, busy, width):
+    [request] = busy.get("/requests", user=LONG_USER, status="error", limit=1)["data"]
+    tab.page.set_viewport_size({"width": width, "height": 800})
+    task = f"tasks/{'a-long-task-' * 8}"
+    for address in ("requests", f"requests/{request['request_id']}", "tasks", task, "overview"):
+        tab.show(address)
+        assert tab.page.evaluate(OFF_SCREEN) == [], address
+
+
+def test_back_returns_to_the_same_row_of_a_long_list(tab):
+    tab.show("requests")
+    tab.press("Show more")
+    row = tab.page.locator("tbody tr").nth(80).get_by_role("link").first
+    row.scroll_into_view_if_needed()
+    before = row.get_attribute("href"), row.bounding_box()["y"]
+    row.click()
+    tab.sees("Attempts")
+
+    tab.page.go_back()
+
+    tab.page.get_by_role("heading", name="Requests").wait_for()
+    assert tab.page.locator("tbody tr").count() == 100
+    assert (row.get_attribute("href"), row.bounding_box()["y"]) == pytest.approx(before, abs=1)
+    assert tab.page.locator(":focus").get_attribute("href") == before[0]
+
+
+def test_who_spent_most_and_on_what(tab, busy):
+    since = str(today() - timedelta(6))
+    users = busy.get("/usage/summary", by="user", since=since, limit=1000)["data"]
+    top = max(users, key=lambda each: Decimal(each["cost_usd"]))
+    models = busy.get("/usage/summary", by="model", since=since, user=top["user"])["data"]
+    models.sort(key=lambda each: -Decimal(each["cost_usd"]))
+    tab.show("overview?span=7d")
+
+    tab.page.get_by_role("region", name="Who spent most").get_by_text(top["user"]).click()
+
+    rows = tab.page.get_by_role("table", name="Spend by model").locator("tbody tr")
+    rows.first.wait_for()
+    shown = [(row.get_by_role("link").first.inner_text(), exact(row)) for row in rows.all()]
+    assert shown == [(each["model"], Decimal(each["cost_usd"])) for each in models]
+
+
+def test_what_the_prompt_cache_saved_is_the_ledgers_figure(tab, busy):
+    tab.show("overview?span=7d")
+
+    saved = sum(Decimal(row["cache_savings_usd"]) for row in exported(tab))
+    assert exact(figure(tab, "Saved by caching")) == saved > 0
+
+
+def test_a_waterfall_has_the_steps_that_were_refused(tab):
+    tab.show("tasks/task-of-blocked?user=blocked")
+
+    steps = tab.page.locator(".waterfall tbody tr").all_inner_texts()
+    assert ["refused" in step for step in steps] == [False, False, True, True]
+
+
+def test_an_unhealthy_deployment_is_named_with_its_cause(tab):
+    tab.show("overview")
+    tab.sees(LONG_MODEL, within="Deployments now")
+    tab.go("Health")
+
+    first = tab.page.locator("tbody tr").first.inner_text()
+    for text in (LONG_MODEL, "failing", "HTTP 500, CUDA out of memory"):
+        assert text in first
+
+
+@pytest.mark.parametrize(
+    ("typed", "group", "name"),
+    [
+        ("maverick", "Models", LONG_MODEL),
+        ("suppo", "Routes", "support"),
+        ("of-blocked", "Agent tasks", "task-of-blocked"),
+    ],
+)
+def test_the_search_finds_any_part_of_a_name(tab, typed, group, name):
+    tab.show("plans")
+
+    tab.page.keyboard.press("/")
+    tab.page.keyboard.type(f"{typed}\n")
+
+    tab.page.get_by_role("region", name=group).get_by_role("link", name=name, exact=True).click()
+    tab.page.wait_for_url(lambda url: "#/search" not in url)
+    tab.sees(name)
