@@ -38,7 +38,7 @@ async def as_end_user(
     if snapshot.tree.owner(user) != owner.name or (create and user.generation == UNSTORED):
         message = f"The user {quoted(name)} exists, and is not an end user of this key's."
         raise RequestError(403, "user_not_allowed", message, param="user")
-    return principal_for(snapshot, service.key_id, service.key, user)
+    return principal_for(snapshot, service.key_id, service.key, user).enabled()
 
 
 def _enrol(entries: Entries, service: Principal, name: str) -> list[Entry]:

@@ -48,7 +48,7 @@ def authenticate(snapshot: Snapshot, headers: dict[str, str]) -> Principal:
     elif (end := principal.key.expires_at) and end.timestamp() <= time.time():
         cause = "This API key has expired."
     else:
-        return principal
+        return principal.enabled()
     raise RequestError(401, "invalid_api_key", cause)
 
 

@@ -6,13 +6,13 @@ from msgspec import Struct
 
 from gateway.config.account_specs import KeySpec, PlanSpec
 from gateway.config.entries import Entry
-from gateway.config.plans import Plan, resolve_plan
+from gateway.config.plans import Plan, resolve_limits, resolve_plan
 from gateway.config.snapshot import Entries, Snapshot, account_entry
 from gateway.core.account_ids import OPERATOR, UNSTORED, account_id, split_id
-from gateway.core.errors import RequestError
+from gateway.core.errors import RequestError, quoted
 from gateway.core.money import Currency
 from gateway.core.shares import Consumer
-from gateway.quota.allowance import Allowance, allowance_of
+from gateway.quota.allowance import Allowance, KeyLimits, allowance_of
 from gateway.routing.requirements import Access
 
 
@@ -29,6 +29,9 @@ class Principal(Struct):
     generation: int = 0
     owner_generation: int = 0
     ancestors: str | None = None  # as a ledger row has them
+    key_limits: KeyLimits | None = None
+    disabled: str | None = None  # the name of the user or ancestor who is
+    has_rate_limit: bool = False
     _allowance: Allowance | None = None
 
     @property
@@ -47,6 +50,14 @@ class Principal(Struct):
             if plan.currency:
                 return plan.currency
         return None
+
+    def enabled(self) -> "Principal":
+        """Raises if the user, or one above them, is disabled."""
+        if self.disabled is None:
+            return self
+        above = "" if self.disabled == self.user else f", which {quoted(self.user)} is under,"
+        message = f"The account {quoted(self.disabled)}{above} is disabled."
+        raise RequestError(403, "user_disabled", message)
 
     def entry_in(self, entries: Entries) -> Entry:
         """Raises if the user was removed during this request, even if another now has the name."""
@@ -79,7 +90,7 @@ class Principal(Struct):
         known = self._allowance
         if known and known.periods is snapshot.calendar.periods(now):
             return known
-        fresh = allowance_of(self.payers, trace, snapshot, now)
+        fresh = allowance_of(self.payers, trace, snapshot, now, self.key_limits)
         self._allowance = None if any(account.trace for account in fresh.accounts) else fresh
         return fresh
 
@@ -114,4 +125,14 @@ def principal_for(snapshot: Snapshot, key_id: str, key: KeySpec, user: Entry) ->
         own_models = {n: m for n, m in own_models.items() if not m.provider.spec.base_url}
     access = Access(plan, key.models, own_models)
     generations = user.generation, service.generation if service else 0
-    return Principal(key_id, key, user.name, owner, plan, payers, access, *generations, ancestors)
+    principal = Principal(
+        key_id, key, user.name, owner, plan, payers, access, *generations, ancestors
+    )
+    principal.disabled = next((each.name for each in (user, *above) if each.spec.disabled), None)
+    own = [*key.limits, *(limit for each in (user, *above) for limit in each.spec.limits)]
+    limits = [*resolve_limits(own), *(limit for _, each in payers for limit in each.limits)]
+    principal.has_rate_limit = any(limit.is_rate_limit for limit in limits)
+    if key.limits:
+        holder = service if service and key.user == service.name else user
+        principal.key_limits = KeyLimits(key_id, holder.account_id, resolve_limits(key.limits))
+    return principal

@@ -100,7 +100,9 @@ def _add_route(path: str, response: type[BaseModel], *, streams: bool = False) -
     async def act(admin: Admin, query: Annotated[ActingQuery, Query()]) -> Response:
         if query.user:
             find(admin.snapshot.entries, "users", query.user)
-        return EndpointResponse(ENDPOINTS[f"/v1{path}"], on_behalf_of(admin.snapshot, query.user))
+        return EndpointResponse(
+            ENDPOINTS[f"/v1{path}"], on_behalf_of(admin.snapshot, query.user).enabled()
+        )
 
 
 _add_route("/chat/completions", ChatCompletion, streams=True)

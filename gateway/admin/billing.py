@@ -81,13 +81,13 @@ async def give_credit(
     entry_name = f"{name}/{_id_of(body, idempotency_key)}"
 
     def edit(entries: Entries) -> list[Entry]:
-        plan = find(entries, "users", name).spec.plan
+        user = find(entries, "users", name)
         if given := entries["credits"].get(entry_name):
             if given.spec.usd == body.usd and body.window in (None, given.spec.window):
                 return []
             was = f"${given.spec.usd:f} for the window `{given.spec.window}`"
             raise RequestError(409, "conflict", f"This id was used for a credit of {was}.")
-        window = _window(entries["plans"][plan], body.window)
+        window = _window(entries["plans"][user.spec.plan], user, body.window)
         made = {"user": name, "window": window, "created_at": datetime.now(UTC)}
         spec = CreditSpec.model_validate(body.model_dump(exclude={"id"}) | made)
         return [Entry("credits", entry_name, spec)]
@@ -129,8 +129,11 @@ def _id_of(body: TopUp, header: str | None) -> str:
     return text
 
 
-def _window(plan: Entry, asked: CreditWindow | None) -> CreditWindow:
-    limited = {limit.window for limit in plan.spec.limits if limit.usd is not None}
+def _window(plan: Entry, user: Entry, asked: CreditWindow | None) -> CreditWindow:
+    on_all = (
+        each for each in plan.spec.limits + user.spec.limits if not (each.tier or each.models)
+    )
+    limited = {limit.window for limit in on_all if limit.usd is not None}
     windows: list[CreditWindow] = [
         window for window in get_args(CreditWindow) if window in limited and asked in (None, window)
     ]
@@ -147,7 +150,8 @@ def _id(credit: Entry) -> str:
 def _credit(credit: Entry, snapshot: Snapshot) -> Credit:
     spec: CreditSpec = credit.spec
     given = spec.created_at.timestamp()
-    end = Calendar(snapshot.settings.timezone).periods(given)[spec.window or "total"].end
+    anchor = snapshot.tree.anchor(snapshot.entries["users"][spec.user])
+    end = Calendar(snapshot.settings.timezone).period(spec.window or "total", anchor, given).end
     return Credit(
         id=_id(credit),
         window=spec.window,

@@ -229,7 +229,7 @@ def _replaced(kind: Kind, name: str, body: Json, expected: Precondition, entries
     expected.check(name, old or (_unwritten(kind, name) if expected.if_match else None))
     # Secrets cannot be read back, so writing back what was read must not lose them.
     stored = _editable(old).written() if old else {}
-    kept = {key: stored[key] for key in stored.keys() & {*SECRET_FIELDS, "owner"}}
+    kept = {key: stored[key] for key in stored.keys() & {*SECRET_FIELDS, "owner", "anchor"}}
     if body.get("headers") is not None:
         kept.pop("headers", None)  # or the new ones would be merged into them
     return _rewritten(kind, name, kept, _without_nulls(_writable(body)), old)

@@ -21,6 +21,7 @@ from gateway.config.account_specs import KeyRequest, LimitSpec, Unit
 from gateway.config.dead_settings import SettingWarning, dead_settings
 from gateway.config.entries import Entry
 from gateway.config.names import Match
+from gateway.config.references import References
 from gateway.config.routes import Route, check_reference
 from gateway.config.schema import Secret
 from gateway.config.snapshot import Entries, Snapshot
@@ -92,8 +93,12 @@ class NewKey(Key):
 
 
 class LimitUsage(BaseModel):
-    """One limit of a plan, and how much of it is used. Dollar amounts are strings."""
+    """One limit that applies to a user, and how much of it is used. Dollar amounts are strings."""
 
+    account: str = Field(description="The user whose limit it is, or whose key has it")
+    key_id: str | None = Field(description="Of the key that has it")
+    tier: Tier | None
+    models: list[str] | None
     window: Window
     unit: Unit
     limit: str | int
@@ -112,6 +117,7 @@ class Quota(BaseModel):
     max_tier: Tier
     limits: list[LimitUsage]
     spend_usd: dict[str, str] = Field(description="For the day, week, month and total")
+    period: dict[str, str] = Field(description="The `start` and `end` of the billing period")
 
 
 @router.post("/users/{name:path}/keys", summary="Create or import a key")
@@ -124,6 +130,8 @@ async def create_key(
 ) -> NewKey:
     if body.models:
         body = body.model_copy(update={"models": _resolved(admin.snapshot, name, body.models)})
+    snapshot = admin.snapshot
+    References(snapshot.names, snapshot.models, snapshot.routes).check_limits("limits", body.limits)
     imported = digest(body.key) if body.key else body.sha256
     named = [key.spec.digest for key in admin.snapshot.entries["admin_keys"].values()]
     if imported in (*request.app.state.admin_digests, *named):

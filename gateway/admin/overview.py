@@ -273,19 +273,19 @@ async def _near_limits(admin: Admin) -> list[NearLimit]:
     """Each busy user's most used limit, if at least `NEAR_LIMIT_SHARE` of it is used."""
     month = admin.snapshot.calendar.periods(time.time())["month"].first_day
     near = []
-    for user in await admin.services.database.read(partial(busy_users, first_day=month)):
+    busy = await admin.services.database.read(partial(busy_users, first_day=month))
+    snapshot = admin.snapshot
+    users = [user for name in busy if (user := snapshot.entries["users"].get(name))]
+    above = (each for user in users for each in snapshot.tree.ancestors(user))
+    for name, user in {each.name: each for each in (*users, *above)}.items():
         await asyncio.sleep(0)  # lets other requests run, since in-memory counters never await
-        if not admin.snapshot.user(user):
+        if not (user.spec.limits or snapshot.plans[user.spec.plan].limits):
             continue
-        principal = on_behalf_of(admin.snapshot, user)
-        limits = (
-            (await quota_report(admin.services, principal))["limits"]
-            if principal.plan.limits
-            else []
-        )
+        report = await quota_report(admin.services, on_behalf_of(snapshot, name))
         usage = [
-            NearLimit(user=user, plan=principal.plan.name, share=_share(limit), **limit)
-            for limit in limits
+            NearLimit(user=name, plan=user.spec.plan, share=_share(limit), **limit)
+            for limit in report["limits"]
+            if limit["account"] == name
         ]
         near += sorted(usage, key=lambda limit: limit.share)[-1:]
     near.sort(key=lambda limit: (-limit.share, limit.user))

@@ -1,4 +1,4 @@
-"""`/v1/me`: who a key belongs to, and that user's plan, limits and spend."""
+"""`/v1/me`: who a key belongs to, and their plan and spend, and every limit that applies."""
 
 import time
 
@@ -6,16 +6,18 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from catalog.schema import TIERS
 from gateway.accounts.end_users import as_end_user
 from gateway.accounts.keys import authenticate
 from gateway.accounts.principal import Principal
 from gateway.api.incoming import end_user_header, headers_of
 from gateway.api.replies import reply, services_of, timestamp
+from gateway.config.snapshot import account_entry
 from gateway.core.conversation import Json
 from gateway.core.money import format_usd
 from gateway.core.periods import Window
 from gateway.handler.services import Services
-from gateway.quota.allowance import allowance_of
+from gateway.quota.allowance import AccountLimit, allowance_of, anchor_of
 from gateway.quota.counters import USD, Account, Check
 
 _SPANS: tuple[Window, ...] = ("day", "week", "month", "total")
@@ -37,35 +39,43 @@ async def get_me(request: Request) -> Response:
 
 
 async def quota_report(services: Services, principal: Principal) -> Json:
-    snapshot, trace = services.config_store.snapshot, ""
-    allowance = allowance_of(principal.payers[:1], trace, snapshot, time.time())
-    spans = [Check(Account(principal.account_id), span, USD, USD, 0, 0) for span in _SPANS]
-    checks = [bound.check() for bound in allowance.bounds] + spans
-    used = (await services.counters.peek(checks, allowance.periods)).used
-    limits = []
-    for spec, bound, (spent, _) in zip(
-        principal.plan.spec.limits, allowance.bounds, used, strict=False
-    ):
-        show, end = bound.limit.show, allowance.periods[spec.window].end
-        limits.append(
-            {
-                "window": spec.window,
-                "unit": bound.limit.unit,
-                "limit": show(bound.ceiling),
-                "spent": show(spent),
-                "remaining": show(max(bound.ceiling - spent, 0)),
-                "resets_at": end and timestamp(end),
-                "then": spec.then,
-                "to": (spec.to or "light") if spec.then == "downgrade" else None,
-            }
-        )
-    spend = zip(_SPANS, used[-len(_SPANS) :], strict=True)
+    """The key's limits, then the user's, then each ancestor's."""
+    snapshot, trace, now = services.config_store.snapshot, "", time.time()
+    allowance = allowance_of(principal.payers, trace, snapshot, now, principal.key_limits)
+    user, account = (
+        account_entry(snapshot.entries, principal.account_id),
+        Account(principal.account_id),
+    )
+    period = snapshot.calendar.billing_period(anchor_of(snapshot, user, now), now)
+    checks = [bound.check() for bound in allowance.bounds]
+    checks += [Check(account, span, USD, USD, 0, 0) for span in _SPANS]
+    spent = [each for each, _ in (await services.counters.peek(checks, allowance.periods)).used]
+    spend = zip(_SPANS, spent[-len(_SPANS) :], strict=True)
     return {
         "user": principal.user,
         "plan": principal.plan.name,
         "max_tier": principal.plan.spec.max_tier,
-        "limits": limits,
-        "spend_usd": {span: format_usd(spent) for span, (spent, _) in spend},
+        "period": {"start": timestamp(period.start), "end": timestamp(period.end or 0)},
+        "limits": list(map(_limit_report, allowance.bounds, spent)),
+        "spend_usd": {span: format_usd(amount) for span, amount in spend},
+    }
+
+
+def _limit_report(bound: AccountLimit, spent: int) -> Json:
+    limit, end = bound.limit, bound.period.end
+    return {
+        "account": bound.account.name,
+        "key_id": bound.account.key,
+        "tier": limit.scope and limit.scope.tier,
+        "models": (limit.scope and list(limit.scope.models)) or None,
+        "window": limit.window,
+        "unit": limit.unit,
+        "limit": limit.show(bound.ceiling),
+        "spent": limit.show(spent),
+        "remaining": limit.show(max(bound.ceiling - spent, 0)),
+        "resets_at": end and timestamp(end),
+        "then": "block" if limit.to_rank is None else "downgrade",
+        "to": None if limit.to_rank is None else TIERS[limit.to_rank],
     }
 
 

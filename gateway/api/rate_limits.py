@@ -16,7 +16,7 @@ MAX_WAIT_SECONDS = 1  # for the counters; an answer is worth more than these hea
 
 async def rate_limit_headers(context: RequestContext, dialect: DialectName) -> Headers:
     """For each unit, the limit with the least left, as the caller's next request would find it."""
-    if not any(plan.has_rate_limit for _, plan in context.principal.payers):
+    if not context.principal.has_rate_limit:
         return {}
     now = time.time()
     allowance = context.principal.allowance(context.snapshot, context.id, now)

@@ -7,7 +7,7 @@ have been served, and what it lets through is still checked by `reserve_quota`.
 import time
 from collections.abc import Iterable
 
-from gateway.calls.reservation import quota_exceeded
+from gateway.calls.refusals import quota_exceeded
 from gateway.config.models import Model
 from gateway.config.routes import Route
 from gateway.core.operations import Operation
@@ -49,11 +49,12 @@ async def check_admission(context: RequestContext, operation: Operation, name: s
         longest=0,
         cappable=operation.cappable,
     )
-    outcome = await reserve(context.services.counters, allowance, smallest, least=1, dry=True)
+    on_all = allowance.for_model(None)
+    outcome = await reserve(context.services.counters, on_all, smallest, least=1, dry=True)
     if isinstance(outcome, Refusal) and not _may_clear(outcome):
         if outcome.limit and not outcome.retryable:
-            context.services.recorder.alerts.add(BLOCKED, outcome.limit, allowance, context.id)
-        raise quota_exceeded(outcome, allowance, now, smallest)
+            context.services.recorder.alerts.add(BLOCKED, outcome.limit, context.id)
+        raise quota_exceeded(outcome, now, smallest)
     return not free
 
 

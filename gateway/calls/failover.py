@@ -10,7 +10,7 @@ import random
 from msgspec import structs
 
 from gateway.calls.provider import failed_keys
-from gateway.calls.reservation import QuotaExceeded
+from gateway.calls.refusals import QuotaExceeded
 from gateway.config.models import Model
 from gateway.core.errors import RequestError
 from gateway.handler.answer import AnswerStream

@@ -74,7 +74,7 @@ class _Meter:
             reserved.candidates,
             answer_head(context, request, reserved),
             grant.cap,
-            f"the limit of {grant.limit.limit}" if grant.limit else "the model's maximum or window",
+            str(grant.limit) if grant.limit else "the model's maximum or window",
             reserved.asked,
             now,
             Progress(now),

@@ -1,17 +1,16 @@
 """Reserving quota for a call. Without room: a cheaper model, a lower cap, a wait, or a 429."""
 
 import asyncio
-import math
 import random
 import time
 from contextlib import suppress
 
 from msgspec import Struct
 
+from gateway.calls import refusals
 from gateway.calls.unsized import max_input_tokens
 from gateway.config.models import Model
 from gateway.core.conversation import Prompt
-from gateway.core.errors import RequestError
 from gateway.core.operations import Units
 from gateway.dialects.breakpoints import LONG_WRITES
 from gateway.fitting.caps import fit_cap
@@ -19,7 +18,6 @@ from gateway.fitting.declarations import added_tokens
 from gateway.fitting.schemas import NeedsThread
 from gateway.handler.context import RequestContext
 from gateway.handler.request import ModelRequest
-from gateway.quota.allowance import Allowance
 from gateway.quota.reservation import (
     ORDINARY_OUTPUT,
     SHORTEST_OUTPUT,
@@ -39,10 +37,6 @@ UNSIZED_WAIT_SECONDS = 10  # others like it reserve far more than they use, so i
 _NO_UNITS = Units()
 
 
-class QuotaExceeded(RequestError):
-    """A 429: the plan has no room for the call on any candidate."""
-
-
 class Reserved(Struct, frozen=True):
     """A granted reservation, and the candidate that it is for."""
 
@@ -53,7 +47,6 @@ class Reserved(Struct, frozen=True):
 
 class _Refused(Struct, frozen=True):
     refusal: Refusal
-    allowance: Allowance
     asked: ReservationRequest
 
 
@@ -75,7 +68,8 @@ async def reserve_quota(
         return outcome
     if not (outcome.refusal.retryable or dry_run):
         _alert(context, BLOCKED, outcome)
-    raise quota_exceeded(outcome.refusal, outcome.allowance, time.time(), outcome.asked)
+    cause = _why_no_downgrade(context, request, outcome.refusal)
+    raise refusals.quota_exceeded(outcome.refusal, time.time(), outcome.asked, cause)
 
 
 async def _try_candidates(
@@ -88,12 +82,13 @@ async def _try_candidates(
     while True:
         now = time.time()
         allowance = context.principal.allowance(context.snapshot, trace, now)
+        allowance = allowance.for_model(candidates.model)
         tokens = await _input_tokens(context, candidates)
         asked = _reservation_request(context, request, candidates, tokens, now)
         outcome = await reserve(context.services.counters, allowance, asked, least, dry_run)
         if isinstance(outcome, Grant):
             return Reserved(candidates, asked, outcome), downgrades
-        refused = _Refused(outcome, allowance, asked)
+        refused = _Refused(outcome, asked)
         if _is_of_money(outcome) and (elsewhere := candidates.cheaper_deployment()):
             candidates = elsewhere
         elif context.options.may_downgrade and (cheaper := _downgrade(candidates, outcome)):
@@ -110,10 +105,28 @@ def _is_of_money(refusal: Refusal) -> bool:
 
 
 def _downgrade(candidates: CandidateList, refusal: Refusal) -> CandidateList | None:
-    limit = refusal.limit.limit if refusal.limit else None
-    if limit is None or (limit.to_rank is None and limit.unit != "usd"):
+    if (bound := refusal.limit) is None:
+        return None
+    limit = bound.limit
+    if limit.scope:
+        return candidates.outside(limit.scope, limit.to_rank, refusals.downgrade_reason(bound))
+    if limit.to_rank is None and limit.unit != "usd":
         return None  # a cheaper model uses as many tokens and requests
-    return candidates.downgrade(limit.to_rank, f"downgraded at the limit of {limit}")
+    return candidates.downgrade(limit.to_rank, refusals.downgrade_reason(bound))
+
+
+def _why_no_downgrade(
+    context: RequestContext, request: ModelRequest, refusal: Refusal
+) -> str | None:
+    limit = refusal.limit.limit if refusal.limit else None
+    if limit and limit.to_rank is None and limit.scope:
+        return "It does not apply to other models."
+    if limit is None or limit.to_rank is None:
+        return None
+    if not context.options.may_downgrade:
+        return refusals.NO_DOWNGRADE
+    is_interchangeable = request.prompt.operation.interchangeable
+    return refusals.NO_OTHER_MODEL if is_interchangeable else refusals.NOT_INTERCHANGEABLE
 
 
 async def _input_tokens(context: RequestContext, candidates: CandidateList) -> int:
@@ -185,7 +198,7 @@ def _searches(prompt: Prompt, allowed: frozenset[str]) -> bool:
 
 def _alert(context: RequestContext, type: str, refused: _Refused) -> None:
     if limit := refused.refusal.limit:
-        context.services.recorder.alerts.add(type, limit, refused.allowance, context.id)
+        context.services.recorder.alerts.add(type, limit, context.id)
 
 
 def _should_wait(context: RequestContext, refused: _Refused, waited: float) -> bool:
@@ -195,28 +208,3 @@ def _should_wait(context: RequestContext, refused: _Refused, waited: float) -> b
         return False
     longest = UNSIZED_WAIT_SECONDS if refused.asked.max_input_tokens else WAIT_SECONDS
     return waited < longest and not context.disconnected()
-
-
-def quota_exceeded(
-    refusal: Refusal, allowance: Allowance, now: float, asked: ReservationRequest
-) -> QuotaExceeded:
-    bound = refusal.limit
-    wait = 1
-    if bound is None:
-        message = "Too many of your requests are running at once."
-    elif bound.limit.window == "minute":
-        message = f"The limit of {bound.limit} is reached."
-        least = asked.input_tokens + (0 if asked.cappable else asked.n * (asked.longest or 0))
-        if bound.limit.unit == "tokens" and least > bound.ceiling:
-            message = f"This request alone, at about {least} tokens, is over the limit of "
-            message += f"{bound.limit}. Waiting will not help."
-        wait = math.ceil((allowance.periods["minute"].end or now) - now)
-    elif refusal.retryable:
-        message = f"Requests that are still running hold the rest of the limit of {bound.limit}."
-    else:
-        message = f"The limit of {bound.limit} of `{bound.account.name}` leaves no room for this."
-        return QuotaExceeded(
-            429, "insufficient_quota", message, headers={"x-should-retry": "false"}
-        )
-    headers = {"retry-after": str(max(wait, 1))}
-    return QuotaExceeded(429, "rate_limit_exceeded", message, headers=headers)

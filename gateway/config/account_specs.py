@@ -31,6 +31,10 @@ Metadata = Annotated[
 ]
 
 
+def _below(tier: Tier) -> tuple[Tier, ...]:
+    return TIERS[: TIERS.index(tier)]
+
+
 class LimitSpec(Strict):
     """A limit on money, tokens or requests in one window."""
 
@@ -54,8 +58,8 @@ class LimitSpec(Strict):
             raise ValueError('`to` needs then = "downgrade"')
         if self.tier and self.models:
             raise ValueError("give only one of tier and models")
-        if self.tier and self.to and TIERS.index(self.to) >= TIERS.index(self.tier):
-            raise ValueError("`to` must be below `tier`")
+        if self.tier and self.then == "downgrade" and (self.to or "light") not in _below(self.tier):
+            raise ValueError("a downgrade must go `to` a tier below `tier`")
         return self
 
 
@@ -97,7 +101,7 @@ class UserSpec(Strict):
     end_user_plan: str | None = None
     max_end_users: Annotated[int, Field(ge=0, le=1_000_000)] = 10_000
     owner: str | None = None
-    parent: str | None = None
+    parent: Annotated[str, Field(min_length=1)] | None = None
     anchor: Day | None = None
     limits: Limits = []
     disabled: bool = False

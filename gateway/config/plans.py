@@ -12,27 +12,39 @@ from gateway.config.currencies import NO_CURRENCIES, Currencies, find_currency
 from gateway.core.errors import ConfigError
 from gateway.core.money import Currency, format_usd, to_nano
 from gateway.core.periods import Window
+from gateway.core.scopes import Scope
 
 
-class Limit(Struct, frozen=True):
-    """A plan's limit on money, tokens or requests in one window."""
+class Limit(Struct, frozen=True, omit_defaults=True):
+    """A limit on money, tokens or requests in one window."""
 
     window: Window
     unit: Unit
     amount: int
     to_rank: int | None  # the tier that it downgrades to; None blocks
+    scope: Scope | None = None  # None is every model
 
     @property
     def is_rate_limit(self) -> bool:
         """It is of the kind that providers have, and that their clients wait for."""
-        return self.window == "minute" and self.unit != "usd" and self.to_rank is None
+        blocks_all = self.to_rank is None and self.scope is None
+        return self.window == "minute" and self.unit != "usd" and blocks_all
 
     def show(self, amount: int) -> str | int:
         return format_usd(amount) if self.unit == "usd" else amount
 
+    def words(self, amount: int) -> str:
+        if self.unit == "usd":
+            return f"${self.show(amount)}"
+        return f"{amount} {self.unit.removesuffix('s') if amount == 1 else self.unit}"
+
+    def describe(self, amount: int) -> str:
+        window = {"total": "in total", "period": "per billing period"}.get(self.window)
+        size = f"{self.words(amount)} {window or f'per {self.window}'}"
+        return f"{size} on {self.scope}" if self.scope else size
+
     def __str__(self) -> str:
-        size = f"${self.show(self.amount)}" if self.unit == "usd" else f"{self.amount} {self.unit}"
-        return f"{size} in total" if self.window == "total" else f"{size} per {self.window}"
+        return self.describe(self.amount)
 
 
 class Plan(Struct, frozen=True):
@@ -44,16 +56,15 @@ class Plan(Struct, frozen=True):
     markup: int  # in billionths
     limits: tuple[Limit, ...]
     allowed_fields: frozenset[str]
-    has_rate_limit: bool
     currency: Currency | None = None
 
 
 def resolve_plan(name: str, spec: PlanSpec, currencies: Currencies = NO_CURRENCIES) -> Plan:
     currency = find_currency(f"plans.{name}.currency", spec.currency, currencies)
-    limits = tuple(map(_limit, _in_dollars(name, spec, currency)))
+    limits = resolve_limits(_in_dollars(name, spec, currency))
     rank = TIERS.index(spec.max_tier)
-    allowed, rated = frozenset(spec.allow_fields), any(limit.is_rate_limit for limit in limits)
-    return Plan(name, spec, rank, to_nano(spec.markup), limits, allowed, rated, currency)
+    allowed = frozenset(spec.allow_fields)
+    return Plan(name, spec, rank, to_nano(spec.markup), limits, allowed, currency)
 
 
 def _in_dollars(name: str, spec: PlanSpec, currency: Currency | None) -> Iterator[LimitSpec]:
@@ -69,13 +80,28 @@ def _in_dollars(name: str, spec: PlanSpec, currency: Currency | None) -> Iterato
         yield limit
 
 
+def resolve_limits(specs: Iterable[LimitSpec]) -> tuple[Limit, ...]:
+    return tuple(map(_limit, specs))
+
+
 def _limit(spec: LimitSpec) -> Limit:
-    to_rank = TIERS.index(spec.to or "light") if spec.then == "downgrade" else None
+    to_rank, scope = _to_rank(spec), None
+    if spec.tier or spec.models:
+        scope = Scope(spec.tier, tuple(sorted(set(spec.models or ()))))
     if spec.usd is not None:
-        return Limit(spec.window, "usd", to_nano(spec.usd), to_rank)
+        return Limit(spec.window, "usd", to_nano(spec.usd), to_rank, scope)
     if spec.tokens is not None:
-        return Limit(spec.window, "tokens", spec.tokens, to_rank)
-    return Limit(spec.window, "requests", spec.requests or 0, to_rank)
+        return Limit(spec.window, "tokens", spec.tokens, to_rank, scope)
+    return Limit(spec.window, "requests", spec.requests or 0, to_rank, scope)
+
+
+def _to_rank(spec: LimitSpec) -> int | None:
+    """Unless `to` says otherwise, a limit on some models leads to the best of the others."""
+    if spec.then == "block":
+        return None
+    if spec.tier and not spec.to:
+        return TIERS.index(spec.tier) - 1
+    return TIERS.index(spec.to or ("flagship" if spec.models else "light"))
 
 
 class Credits:

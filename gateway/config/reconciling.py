@@ -1,6 +1,6 @@
 """The changes that make the stored entries agree with the file or the environment."""
 
-from gateway.config.entries import API, ENVIRONMENT, REMOVED_WITH, TABLES, Entry
+from gateway.config.entries import API, ENVIRONMENT, REMOVED_WITH, TABLES, Entry, Kind
 from gateway.config.snapshot import Entries, merge
 
 
@@ -36,6 +36,9 @@ def models_named_by(entry: Entry) -> set[str]:
     spec = entry.spec
     if entry.kind == "routes":
         return {*(spec.models or ()), *spec.weights, *spec.tasks.values(), spec.judge} - {None}
+    if entry.kind in ("plans", "users"):
+        listed = spec.models if entry.kind == "plans" else None
+        return {*(listed or ()), *(name for limit in spec.limits for name in limit.models or ())}
     return set(spec.fallbacks) if entry.kind == "models" else set()
 
 
@@ -46,8 +49,9 @@ def _still_referenced(entries: Entries) -> set[tuple[str, str]]:
     would then fail, leaving no API through which to fix the reference.
     """
     models = [entry for entry in entries["models"].values() if entry.origin == API]
-    routes = [entry for entry in entries["routes"].values() if entry.origin == API]
-    names = {name for entry in (*models, *routes) for name in models_named_by(entry)}
+    kinds: tuple[Kind, ...] = ("routes", "plans", "users")
+    others = [entry for kind in kinds for entry in entries[kind].values() if entry.origin == API]
+    names = {name for entry in (*models, *others) for name in models_named_by(entry)}
     models += [entry for name, entry in entries["models"].items() if name in names]
     places = [place for model in models for place in (model.spec, *model.spec.deployments)]
     providers = [entries["providers"].get(place.provider) for place in places]

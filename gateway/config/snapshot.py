@@ -22,6 +22,7 @@ from gateway.config.names import Names
 from gateway.config.packs import Packs, PackSpec, with_changes
 from gateway.config.plans import Credits, Plan, credits_by_user, resolve_plan
 from gateway.config.providers import read_key, resolve_provider
+from gateway.config.references import References
 from gateway.config.routes import AUTO, Route, check_reference, resolve_route
 from gateway.config.schema import ModelSpec, OwnModelSpec, ProviderSpec, RouteSpec, Settings
 from gateway.config.tree import Tree
@@ -120,6 +121,16 @@ class Snapshot:
         changed = users.keys() & {change.name for change in changes if change.kind == "users"}
         for name in users if "plans" in kinds else changed:
             new._check_user(users[name])
+        # A discovered model may be absent at the next start, so only stored ones can be named.
+        references = References(new.names, new._configured, new.routes)
+        limited = [users[name] for name in changed]
+        if kinds - _PER_USER:
+            limited = [
+                *new.entries["plans"].values(),
+                *(u for u in users.values() if u.spec.limits),
+            ]
+        for entry in limited:
+            references.check_entry(entry)
         if "keys" in kinds:
             new.keys_by_digest = {key.spec.digest: key for key in new.entries["keys"].values()}
             new.key_holders = {}

@@ -8,6 +8,7 @@ from msgspec import Struct
 from gateway.core.account_ids import split_id
 from gateway.core.periods import Period, Window
 from gateway.core.records import LedgerRow
+from gateway.core.scopes import Scope
 
 Periods = dict[Window, Period]
 
@@ -38,10 +39,18 @@ class Amounts(NamedTuple):
 
 
 class Account(NamedTuple):
-    """A user's spend, their end users' included; or the part of it that is one agent task."""
+    """A user's spend, with that of all below them; or the part of it that the other fields name."""
 
     id: str
-    trace: str | None = None
+    trace: str | None = None  # one agent task
+    key: str | None = None  # the id of one of the user's keys
+    scope: Scope | None = None
+
+    @property
+    def record(self) -> str:
+        """What it is filed under, with those that differ from it only in their scope."""
+        name = f"\r{self.key}" if self.key else self.id
+        return name if self.trace is None else f"{name}\n{self.trace}"
 
     @property
     def name(self) -> str:
@@ -57,6 +66,7 @@ class Check(Struct):
     reserved_index: int  # into Amounts
     ceiling: int
     need: int
+    period: Period | None = None  # for the window `period`, which is the account's own
 
 
 class Reservation(Struct):
@@ -82,6 +92,7 @@ class Totals(Struct):
     horizon: int = 0  # no row counts after this second, so any later window starts empty
 
 
+# The periods have one for the window `period` only if its spend is wanted.
 Load = Callable[[Account, Periods], Awaitable[Totals]]
 
 
@@ -103,6 +114,20 @@ class Counters(Protocol):
 
 def spend_of(row: LedgerRow) -> Spend:
     return Spend(row.cost, row.counted_tokens, row.counted_requests)
+
+
+def records_of(row: LedgerRow) -> list[str]:
+    """The `record` of each account that a row may count in."""
+    names, trace = [*row.payers, f"\r{row.key_id}"], row.trace_id or row.request_id
+    return names + [f"{name}\n{trace}" for name in names]
+
+
+def counts_in(account: Account, row: LedgerRow) -> bool:
+    return account.record in records_of(row) and is_in_scope(account.scope, row)
+
+
+def is_in_scope(scope: Scope | None, row: LedgerRow) -> bool:
+    return scope is None or (not row.own_key and scope.has(row.model, row.tier))
 
 
 def passes(check: Check, spent: int, reserved: int) -> bool:

@@ -7,6 +7,8 @@ Only one call can hold so much, so only one can pass the limit, and others run b
 A downgrade limit reserves a typical cost, or it would downgrade users who still have money.
 """
 
+import math
+
 from msgspec import Struct, structs
 
 from gateway.core.prices import RateCard, charge
@@ -17,6 +19,7 @@ from gateway.quota.counters import (
     TYPICAL_TOKENS,
     TYPICAL_USD,
     USD,
+    Account,
     Amounts,
     Check,
     CheckResult,
@@ -77,6 +80,8 @@ class Refusal(Struct):
 
     limit: AccountLimit | None  # None: the concurrency limit
     retryable: bool  # there would be room but for calls that are still running
+    spent: int = 0  # of the limit
+    crowded: tuple[Account, int] | None = None  # whose concurrency limit, and its size
 
 
 class _Quote:
@@ -186,11 +191,11 @@ def _checks(
     checks = []
     requests = int(request.first_call)
     for bound in allowance.bounds:
-        unit, to_rank = bound.limit.unit, bound.limit.to_rank
-        if to_rank is not None and request.rank <= to_rank:
+        unit, to_rank, scope = bound.limit.unit, bound.limit.to_rank, bound.limit.scope
+        if to_rank is not None and request.rank <= to_rank and not scope:
             checks.append(bound.check())
         elif unit == "requests":
-            checks.append(bound.check(REQUESTS, requests))
+            checks.append(bound.check(REQUESTS, int(request.counts) if scope else requests))
         elif to_rank is None:
             index = USD if unit == "usd" else TOKENS
             checks.append(bound.check(index, amounts[index] * share))
@@ -226,14 +231,18 @@ def _refusal(
     for at, (check, (spent, reserved)) in enumerate(zip(checks, result.used, strict=True)):
         bound = allowance.bounds[at] if at < len(allowance.bounds) else None
         if not passes(check, spent, reserved) and not (cappable and bound and _is_cappable(bound)):
-            refusals.append(Refusal(bound, retryable=passes(check, spent, 0)))
+            crowded = None if bound else (check.account, check.ceiling)
+            refusals.append(Refusal(bound, passes(check, spent, 0), spent, crowded))
     return min(refusals, key=_severity, default=None)
 
 
-def _severity(refusal: Refusal) -> tuple[int, bool, bool]:
-    limit = refusal.limit.limit if refusal.limit else None
-    to_rank = -1 if limit is None or limit.to_rank is None else limit.to_rank
-    return to_rank, refusal.retryable, limit is None or limit.window == "minute"
+def _severity(refusal: Refusal) -> tuple[bool, int, bool, bool, float]:
+    """Of limits that are otherwise alike, the one that resets last says how long to wait."""
+    if refusal.limit is None:
+        return False, -1, refusal.retryable, True, 0
+    limit, end = refusal.limit.limit, refusal.limit.period.end or math.inf
+    to_rank = -1 if limit.to_rank is None else limit.to_rank
+    return bool(limit.scope), to_rank, refusal.retryable, limit.window == "minute", -end
 
 
 def _lower_cap(
@@ -252,9 +261,9 @@ def _lower_cap(
             wanted, payable if request.cap else max(free // SHARE, min(ORDINARY_OUTPUT, payable))
         )
         if payable < min(least, wanted):
-            refusals.append(Refusal(bound, retryable=False))
+            refusals.append(Refusal(bound, retryable=False, spent=spent))
         elif fits > free:
-            refusals.append(Refusal(bound, retryable=True))
+            refusals.append(Refusal(bound, retryable=True, spent=spent))
         elif fits < cap:
             cap, capped_by = fits, bound
     if refusals:

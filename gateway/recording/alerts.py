@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from gateway.config.plans import Limit
-from gateway.config.snapshot import Snapshot
+from gateway.config.plans import Limit, resolve_limits
+from gateway.config.snapshot import Snapshot, account_entry
 from gateway.core import codec
 from gateway.core.errors import StoreUnavailable
 from gateway.core.periods import Period
 from gateway.core.records import LedgerRow
-from gateway.quota.allowance import AccountLimit, Allowance, allowance_of
+from gateway.quota.allowance import AccountLimit, KeyLimits, allowance_of, user_limits
 from gateway.quota.counters import Account, Counters
 from gateway.recording.webhooks import Sender
 from gateway.store.database import Database
@@ -32,6 +32,8 @@ MAX_PENDING = 20_000  # of each kind, between two runs of the background job
 MAX_REMEMBERED = 50_000  # alerts that need not be offered to the queue again
 AT_ONCE = 32
 TRACE_SECONDS = 86_400  # a task has no end, and is taken to be over after this
+
+_KEY = "/"  # before a key's id, which then is no account's
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +59,9 @@ class Alerts:
         self._sending: dict[str, asyncio.Task[None]] = {}  # by webhook
         self._counters = counters
         self._snapshot = snapshot
-        self._spenders: dict[tuple[str, str], str] = {}  # by account id and trace, a request's id
+        self._spenders: dict[
+            tuple[str, str], str
+        ] = {}  # by account or key, and trace, a request's id
         self._raised: dict[Alert, str] = {}  # the id of the request that raised it
         self._queued: LRUCache[Alert, set[str]] = LRUCache(MAX_REMEMBERED)  # for which webhooks
         self._dropped = 0
@@ -66,18 +70,20 @@ class Alerts:
         snapshot = self._snapshot()
         if not snapshot.webhooks:
             return
-        for user in row.payers:
-            spec = snapshot.account(user)
-            if not spec or not (limits := snapshot.plans[spec.plan].limits):
-                continue
+        keys = snapshot.entries["keys"]
+        for spender in (*row.payers, _KEY + row.key_id):
+            if user := account_entry(snapshot.entries, spender):
+                limits = (*snapshot.plans[user.spec.plan].spec.limits, *user.spec.limits)
+            else:
+                key = keys.get(row.key_id) if spender.startswith(_KEY) else None
+                limits = key.spec.limits if key else ()
             by_task = any(limit.window == "trace" for limit in limits)
             trace = (row.trace_id or row.request_id) if by_task else ""
-            if self._has_room(len(self._spenders)):
-                self._spenders[user, trace] = row.request_id
+            if limits and self._has_room(len(self._spenders)):
+                self._spenders[spender, trace] = row.request_id
 
-    def add(self, type: str, bound: AccountLimit, allowance: Allowance, request_id: str) -> None:
-        period = allowance.periods[bound.limit.window]
-        alert = Alert(type, bound.account, bound.limit, bound.ceiling, period)
+    def add(self, type: str, bound: AccountLimit, request_id: str) -> None:
+        alert = Alert(type, bound.account, bound.limit, bound.ceiling, bound.period)
         is_new = self._snapshot().webhooks.keys() - self._queued.get(alert, ())
         if is_new and self._has_room(len(self._raised)):
             self._raised.setdefault(alert, request_id)
@@ -91,7 +97,7 @@ class Alerts:
         snapshot, raised = self._snapshot(), dict(self._raised)
         periods, messages = snapshot.calendar.periods(time.time()), []
         for alert in sorted(raised, key=lambda alert: alert.type != NEAR):
-            check = AccountLimit(alert.account, alert.limit, alert.ceiling).check()
+            check = AccountLimit(alert.account, alert.limit, alert.ceiling, alert.period).check()
             [(spent, _)] = (await self._counters.peek([check], periods)).used
             messages += _messages(alert, spent, raised[alert], snapshot)
         if messages:
@@ -134,20 +140,35 @@ class Alerts:
                 self._spenders.setdefault(spender, request_id)
                 raise
 
-    async def _check(self, user: str, trace: str, request_id: str) -> None:
-        snapshot = self._snapshot()
-        if spec := snapshot.account(user):
-            payers = [(user, snapshot.plans[spec.plan])]
-            allowance = allowance_of(payers, trace, snapshot, time.time())
-            checks = [bound.check() for bound in allowance.bounds]
-            used = (await self._counters.peek(checks, allowance.periods)).used
-            for bound, (spent, _) in zip(allowance.bounds, used, strict=True):
+    async def _check(self, spender: str, trace: str, request_id: str) -> None:
+        snapshot, now = self._snapshot(), time.time()
+        if bounds := _limits_of(spender, trace, snapshot, now):
+            checks = [bound.check() for bound in bounds]
+            used = (await self._counters.peek(checks, snapshot.calendar.periods(now))).used
+            for bound, (spent, _) in zip(bounds, used, strict=True):
                 if spent * 100 >= bound.ceiling * NEAR_PERCENT > 0:
-                    self.add(NEAR, bound, allowance, request_id)
+                    self.add(NEAR, bound, request_id)
 
     def _has_room(self, pending: int) -> bool:
         self._dropped += pending >= MAX_PENDING
         return pending < MAX_PENDING
+
+
+def _limits_of(spender: str, trace: str, snapshot: Snapshot, now: float) -> list[AccountLimit]:
+    if user := account_entry(snapshot.entries, spender):
+        return user_limits(snapshot, user, trace, now)
+    key = snapshot.entries["keys"].get(spender[1:]) if spender.startswith(_KEY) else None
+    if key and (holder := snapshot.entries["users"].get(key.spec.user)):
+        limits = KeyLimits(key.name, holder.account_id, resolve_limits(key.spec.limits))
+        return allowance_of([], trace, snapshot, now, limits).bounds
+    return []
+
+
+def _message_id(webhook: str, alert: Alert) -> str:
+    """It must stay the same across releases, or an upgrade would send each alert again."""
+    account = alert.account[: 3 if alert.account.key else 2]
+    same = [alert.type, account, alert.limit, alert.ceiling, alert.period]
+    return f"msg_{hashlib.sha256(codec.encode([webhook, same])).hexdigest()[:32]}"
 
 
 def _messages(alert: Alert, spent: int, request_id: str, snapshot: Snapshot) -> list[Delivery]:
@@ -162,13 +183,16 @@ def _messages(alert: Alert, spent: int, request_id: str, snapshot: Snapshot) -> 
         "spent": limit.show(spent),
         "then": "block" if limit.to_rank is None else "downgrade",
         "resets_at": end and datetime.fromtimestamp(end, UTC),
+        "key_id": alert.account.key,
+        "tier": limit.scope and limit.scope.tier,
+        "models": (limit.scope and limit.scope.models) or None,
         "trace_id": trace,
         "request_id": request_id,
     }
     body = {"type": alert.type, "timestamp": datetime.now(UTC), "data": data}
     return [
         Delivery(
-            message_id=f"msg_{hashlib.sha256(codec.encode([webhook, alert])).hexdigest()[:32]}",
+            message_id=_message_id(webhook, alert),
             webhook=webhook,
             user=user,
             body=codec.encode_text(body),

@@ -8,6 +8,7 @@ from catalog.schema import TIERS
 from gateway.config.models import Model
 from gateway.config.routes import Route
 from gateway.config.schema import Safeguards, Timeouts
+from gateway.core.scopes import Scope
 from gateway.routing.choice import Option, quality_asked
 from gateway.routing.intent import Intent
 from gateway.routing.query import Query
@@ -15,6 +16,7 @@ from gateway.routing.ranking import Ranking
 from gateway.routing.requirements import Requirements, why_lossy
 
 _AMONG_OWN = ", among your own models"
+_ANY_COST = 10**40
 
 
 class CandidateList(Struct, frozen=True):
@@ -27,6 +29,7 @@ class CandidateList(Struct, frozen=True):
     failed: tuple[Model, ...] = ()
     downgraded_from: Model | None = None
     ceiling: tuple[int | None, int] | None = None  # after a downgrade: the top tier and cost
+    barred: tuple[Scope, ...] = ()  # the models whose own limits have no room
 
     @classmethod
     def of(cls, query: Query) -> "CandidateList":
@@ -77,6 +80,19 @@ class CandidateList(Struct, frozen=True):
         lower = structs.replace(self, reason=reason, downgraded_from=first, ceiling=ceiling)
         return lower._move(model for model in lower._line() if not model.is_same(self.model))
 
+    def outside(self, scope: Scope, to_rank: int | None, reason: str) -> "CandidateList | None":
+        """The next best model that a limit is not on. With no tier, one of those asked for."""
+        if not self.requirements.prompt.operation.interchangeable:
+            return None
+        ceiling, rank = self.ceiling, self.model.rank
+        if to_rank is not None:
+            ceiling = min(to_rank, rank), ceiling[1] if ceiling else _ANY_COST
+        first, barred = self.downgraded_from or self.model, (*self.barred, scope)
+        other = structs.replace(
+            self, reason=reason, downgraded_from=first, ceiling=ceiling, barred=barred
+        )
+        return other._move(sorted(other._line(), key=lambda model: model.rank > rank))
+
     def cheaper_deployment(self) -> "CandidateList | None":
         """The same model for less, which is no downgrade."""
         cost = self.ranking.likely_cost
@@ -105,7 +121,15 @@ class CandidateList(Struct, frozen=True):
             for model in others
         ]
 
+    def _is_barred(self, model: Model) -> bool:
+        name, tier = model.name, model.facts.tier
+        return not model.provider.owner and any(scope.has(name, tier) for scope in self.barred)
+
     def _line(self) -> Iterable[Model]:
+        line = self._whole_line()
+        return (model for model in line if not self._is_barred(model)) if self.barred else line
+
+    def _whole_line(self) -> Iterable[Model]:
         ranking = self.ranking
         if not self.ceiling:
             return ranking.deployments(ranking.preferred())
@@ -121,7 +145,7 @@ class CandidateList(Struct, frozen=True):
 
     def _why_behind(self, model: Model) -> str:
         ranking = self.ranking
-        if self.downgraded_from and model.rank > self.model.rank:
+        if self._is_barred(model) or (self.downgraded_from and model.rank > self.model.rank):
             return "is past the plan's quota"
         if model.first_present.is_absent:
             return "is not on its server"

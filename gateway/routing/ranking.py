@@ -37,8 +37,9 @@ class Ranking:
 
     def __init__(self, query: Query) -> None:
         self.query, self._state = query, query.state
-        # A key's list may have the route in place of its models.
-        listed = query.state.access.key_models and query.state.route_named(query.state.requested)
+        # A key's or a plan's list may have the route in place of its models.
+        has_list = query.state.access.key_models or query.state.access.plan.spec.models
+        listed = has_list and query.state.route_named(query.state.requested)
         self._granted = listed.name if listed else None
         self.route = query.pool or query.state.route_named(query.name)
         self.named = None if self.route else self._find_named()

@@ -147,6 +147,9 @@ class Access(Struct, frozen=True):
     def why_forbidden(self, model: Model, route: str | None) -> str | None:
         if model.rank > self.plan.max_rank and not model.provider.owner:
             return f"is above the plan's highest tier, {TIERS[self.plan.max_rank]}"
+        listed = None if model.provider.owner else self.plan.spec.models
+        if listed is not None and model.name not in listed and route not in listed:
+            return "is not on the plan's list"
         listed = self.key_models
         if listed is not None and model.name not in listed and route not in listed:
             return "is not on this key's list"

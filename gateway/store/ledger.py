@@ -23,6 +23,7 @@ from gateway.core.account_ids import split_id
 from gateway.core.periods import Calendar, Window
 from gateway.core.records import LedgerRow
 from gateway.quota.counters import Account, Periods, Spend, Totals
+from gateway.store.account_totals import add_spend
 from gateway.store.database import Database
 from gateway.store.properties import get_number
 from gateway.store.selection import Condition, Selection, first_id_from, last_id
@@ -31,8 +32,8 @@ from gateway.store.summary import summarise
 from gateway.store.tables import SPEND, ledger, pruned_traces, totals
 
 _SHORT: tuple[Window, ...] = ("minute", "hour")
-_LONG: tuple[Window, ...] = ("day", "week", "month", "total")
-_TURNING: tuple[Window, ...] = ("minute", "hour", "day", "week", "month")
+_LONG: tuple[Window, ...] = ("day", "week", "month", "period", "total")
+_TURNING: tuple[Window, ...] = ("minute", "hour", "day", "week", "month", "period")
 
 
 class Ledger:
@@ -66,7 +67,7 @@ class Ledger:
         )
 
     async def totals(self, account: Account, periods: Periods) -> Totals:
-        return await self._database.read(lambda connection: _totals(connection, account, periods))
+        return await self._database.read(lambda connection: totals_of(connection, account, periods))
 
 
 def _spend(table: Table) -> Query:
@@ -142,7 +143,22 @@ def _bounds(connection: Connection, periods: Periods) -> dict[str, object]:
     return bounds
 
 
-def _totals(connection: Connection, account: Account, periods: Periods) -> Totals:
+def totals_of(connection: Connection, account: Account, periods: Periods) -> Totals:
+    """`periods` are those of one moment, and may have the account's `period` among them."""
+    if account.key or account.scope:
+        found = Totals(
+            dict.fromkeys(periods, Spend()), last_id(connection), periods["minute"].start
+        )
+    else:
+        with_period: Periods = {"period": periods["month"], **periods}
+        found = _direct(connection, account, with_period)
+        found.by_window = {window: found.by_window[window] for window in periods}
+    add_spend(connection, account, periods, found)
+    return found
+
+
+def _direct(connection: Connection, account: Account, periods: Periods) -> Totals:
+    """A user's own rows, and those of their end users."""
     by_window, (name, generation) = dict.fromkeys(periods, Spend()), split_id(account.id)
     whose = {"name": name, "generation": generation, "trace": account.trace}
 

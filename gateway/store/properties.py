@@ -16,6 +16,8 @@ Name = Literal[
     "pruned_before",  # ledger rows from before this second may have been deleted
     "revision",  # of the configuration
     "rolled_up_to",  # the last ledger row that is in the totals and the tallies
+    "spend_backlog",  # the last of the older rows that are not in `account_spend` yet
+    "spend_rolled_up_to",  # the last ledger row that is in it
     "started",  # set by the first start
     "statements",  # how far they have come, as JSON
 ]

@@ -6,6 +6,7 @@ from functools import partial
 from sqlalchemy import Connection, bindparam, delete, func, select
 
 from gateway.core.periods import Calendar
+from gateway.store import account_spend
 from gateway.store.database import Database
 from gateway.store.properties import get_number, set_property
 from gateway.store.selection import first_id_from, last_id
@@ -37,11 +38,13 @@ def _due(connection: Connection, before: int) -> range:
     first = connection.scalar(select(func.min(ledger.c.id))) or 1
     rolled_up = get_number(connection, "rolled_up_to")
     kept = first_id_from(connection, before), rolled_up + 1, last_id(connection)
-    return range(first, min(*kept, first + PRUNE_ROWS))
+    return range(first, min(*kept, account_spend.first_id_needed(connection), first + PRUNE_ROWS))
 
 
 def _prune(connection: Connection, before: int) -> None:
-    due = {"end": _due(connection, before).stop}
+    ids = _due(connection, before)
+    due = {"end": ids.stop}
+    account_spend.keep_traces(connection, ids)
     add_sums(connection, pruned_traces, _TRACES, due)
     connection.execute(delete(ledger).where(_DUE), due)
     set_property(connection, "pruned_before", max(before, get_number(connection, "pruned_before")))

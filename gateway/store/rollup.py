@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, func, literal_column, select
 from gateway.config.routes import Route
 from gateway.config.snapshot import Snapshot
 from gateway.core.prices import charge
-from gateway.store import member_totals, packs, tallies
+from gateway.store import account_spend, member_totals, packs, tallies
 from gateway.store.database import Database
 from gateway.store.properties import get_number, set_property
 from gateway.store.selection import last_id
@@ -48,6 +48,7 @@ _BY_MINUTE = (
 
 async def roll_up(database: Database, snapshot: Snapshot) -> None:
     """Catch up with the ledger as it is now."""
+    await account_spend.roll_up(database, snapshot.calendar)
     while ids := await database.read(_next_ids):
         # Outside the write, so that the database is not locked while Python works.
         tallied = await database.read(partial(_tallied, ids=ids, snapshot=snapshot))

@@ -322,14 +322,14 @@ class AccountSpend(SQLModel, table=True):
     __tablename__ = "account_spend"
     __table_args__ = (
         PrimaryKeyConstraint(name="account_spend_pkey"),
-        Index("account_spend_age", "span", sqlite_where=_OF_MINUTES, postgresql_where=_OF_MINUTES),
+        Index("account_spend_age", "span", sqlite_where=_OF_MINUTES),
         {"sqlite_with_rowid": False},
     )
 
     account: StrKey  # an id
     step: StrKey  # day, minute or trace
     key_id: StrKey  # empty unless the account is the row's user or owner
-    span: StrKey  # the day, the minute in UTC, or the trace's id
+    span: StrKey  # the day, the minute since the epoch, or the trace's id
     model: StrKey  # empty for a user's own, as is the tier
     tier: StrKey
     cost: Int

@@ -107,6 +107,7 @@ def error_of(response):
 
 class Gateway:
     def __init__(self, folder, provider, config=None, arguments=(), **environment):
+        self._naming_models = set()
         self.folder, self.provider = Path(folder), provider
         self.folder.mkdir(exist_ok=True)
         self.data_dir = self.folder / "data"
@@ -118,6 +119,13 @@ class Gateway:
             self.write_config(config)
             self.arguments += ["--config", "config.toml"]
         self.start()
+
+    def _unname_models(self):
+        """Plans and users stay, and would keep the models and routes that they name from going."""
+        for path in list(self._naming_models):
+            listed = {"models": None} if path.startswith("/plans/") else {}
+            self.admin("PATCH", path, {"limits": None} | listed)
+        self._naming_models.clear()
 
     def write_config(self, text):
         (self.folder / "config.toml").write_text(text.replace("$URL", f"{self.provider.url}/v1"))
@@ -163,6 +171,8 @@ class Gateway:
         return json.loads(line)
 
     def admin(self, method, path, body=None, **params):
+        if method != "POST" and path.startswith(("/plans/", "/users/")) and "'models'" in str(body):
+            self._naming_models.add(path)
         headers = {"authorization": f"Bearer {ADMIN_KEY}"}
         url = f"/admin/v1{path}"
         return self.http.request(method, url, json=body, params=params or None, headers=headers)
@@ -196,11 +206,13 @@ class Gateway:
                 self.change("PUT", f"/{kind}/{name}", body)
 
     def clear(self):
+        self._unname_models()
         for kind in ("webhooks", "routes", "models", "providers"):
             self._remove(kind, self._entries(kind))
 
     def reset(self):
         """Have MODELS and nothing else. Changes are slow, so its models stay if none changed."""
+        self._unname_models()
         models = self._entries("models")
         if not self._usual or any(model not in models for model in self._usual):
             self.clear()

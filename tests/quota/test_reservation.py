@@ -31,10 +31,10 @@ def test_no_order_of_calls_passes_a_block_limit(seed):
     )
     ceiling, account, periods = (
         chance.randrange(10**9, 10**10),
-        Account("a"),
+        Account("alice"),
         Calendar("UTC").periods(0),
     )
-    bound = AccountLimit(account, Limit("total", "usd", ceiling, None), ceiling)
+    bound = AccountLimit(account, Limit("total", "usd", ceiling, None), ceiling, periods["total"])
     allowance = Allowance((account,), [bound], [], periods)
 
     async def spend_all():

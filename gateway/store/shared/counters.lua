@@ -75,6 +75,10 @@ local function joined() return get('node:' .. call.node) == call.token end
 -- An account is {upto, windows, horizon}: its spend in the ledger's rows up to an id, and the last
 -- second in which any of them counts. While it has no windows it is being loaded, and `upto` is
 -- the row that the load must reach.
+--
+-- Its `parts` have the same fields, and each counts only the rows of a `tier`, of some `models`,
+-- or in the `span` of a billing period. They share its key, so no row can miss one. A part that
+-- no check has `asked` for lately is dropped.
 local accounts, changed = {}, {}
 
 local function key_of(name) return state .. ':' .. generation .. ':' .. name end
@@ -89,6 +93,7 @@ end
 
 -- Moves an account to the caller's windows. Gives the seconds by which it is ahead of them.
 local function turn(name, account)
+  if account.span then return 0 end
   local minute = account.windows.minute
   local ahead = minute and minute.mark - call.periods.minute[1] or 0
   if ahead > 0 and ahead <= LAG_SECONDS then return ahead end
@@ -106,16 +111,45 @@ local function turn(name, account)
   return 0
 end
 
-local function count_row(row, name)
-  local account = account_of(name)
-  if not account or row.id <= account.upto then return end
+local function count_in(row, name, account)
+  if row.id <= account.upto then return end
   local ahead = account.windows and turn(name, account)
   account.upto, changed[name] = row.id, true
   account.horizon = account.horizon and math.max(account.horizon, row.second)
   for window, kept in pairs(account.windows or {}) do
-    local _, start, ending = unpack(call.periods[window])
+    local start, ending
+    if account.span then start, ending = unpack(account.span)
+    else start, ending = unpack(call.periods[window], 2) end
     if row.second >= start and row.second < ending + ahead then add_each(kept.sums, row.spend, 1) end
   end
+end
+
+local function count_row(row, name)
+  local account = account_of(name)
+  if not account then return end
+  count_in(row, name, account)
+  for part_name, part in pairs(account.parts or {}) do
+    if math.abs(call.periods.minute[2] - part.asked) > 2 * ACCOUNT_SECONDS then
+      account.parts[part_name], changed[name] = nil, true
+    elseif (not part.tier or part.tier == row.tier) and (not part.models or part.models[row.model]) then
+      count_in(row, name, part)
+    end
+  end
+end
+
+-- The account or the part that a check reads. One that is not there starts being loaded.
+local function meter_of(check)
+  local name, wanted, now = check.account, check.part, call.periods.minute[2]
+  if not account_of(name) then accounts[name], changed[name] = {upto = cursor}, true end
+  local account = accounts[name]
+  if not wanted then return account end
+  account.parts = account.parts or {}
+  local part = account.parts[wanted.name]
+    or {upto = cursor, tier = wanted.tier, models = wanted.models, span = wanted.span}
+  if not part.asked or math.abs(now - part.asked) > ACCOUNT_SECONDS / 2 then
+    account.parts[wanted.name], part.asked, changed[name] = part, now, true
+  end
+  return part
 end
 
 local operations = {}
@@ -166,15 +200,12 @@ function operations.reserve()
   if not (cursor and joined()) then return {} end
   local used, absent, granted = {}, {}, true
   for at, check in ipairs(call.checks) do
-    local spent, reserved = ZERO, get('held:' .. check.account)
+    local spent, reserved = ZERO, get('held:' .. (check.holder or check.account))
     reserved = reserved and reserved.sums[check.held] or ZERO
     if check.window then
-      local account = account_of(check.account)
-      if not account then
-        accounts[check.account], changed[check.account] = {upto = cursor}, true
-      end
-      if account and account.windows then turn(check.account, account) end
-      if account and account.windows then spent = account.windows[check.window].sums[check.spent]
+      local account = meter_of(check)
+      if account.windows then turn(check.account, account) end
+      if account.windows then spent = account.windows[check.window].sums[check.spent]
       else absent[#absent + 1] = at end
     end
     used[at] = {spent or ZERO, reserved}
@@ -189,6 +220,7 @@ end
 
 function operations.install()
   local account = cursor and joined() and account_of(call.account)
+  if account and call.part then account = (account.parts or {})[call.part.name] end
   if account and not account.windows and call.upto >= account.upto then
     account.upto, account.windows, changed[call.account] = call.upto, call.windows, true
     account.horizon = call.horizon

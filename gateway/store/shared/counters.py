@@ -19,6 +19,7 @@ from typing import Any
 from msgspec import msgpack
 
 from gateway.core.errors import StoreUnavailable
+from gateway.core.periods import Period
 from gateway.core.records import LedgerRow
 from gateway.quota.counters import Account, Check, CheckResult, Load, Periods, Reservation
 from gateway.store.shared import wire
@@ -48,7 +49,7 @@ class RedisCounters:
         self._rows_after = rows
         self._reservations: dict[str, Reservation] = {}  # all that Redis has or may have of ours
         self._ended: set[str] = set()  # those whose calls are over
-        self._loading: dict[Account, asyncio.Task[None]] = {}
+        self._loading: dict[tuple[Account, Period | None], asyncio.Task[None]] = {}
         self._token = 0
         # The connection's count of failures at the last join, and at the last answered join.
         self._joined_after = self._verified_after = -1
@@ -160,8 +161,9 @@ class RedisCounters:
                 used = [(wire.amount(spent), wire.amount(other)) for spent, other in reply["used"]]
                 return CheckResult(reply["granted"], used)
             if "absent" in reply:
-                for account in {checks[at - 1].account for at in reply["absent"]}:
-                    await self._install(account, periods)
+                absent = (checks[at - 1] for at in reply["absent"])
+                for account, period in {(check.account, check.period) for check in absent}:
+                    await self._install(account, period, periods)
             elif self.connected:
                 await asyncio.sleep(_PAUSE_SECONDS)
             else:
@@ -192,18 +194,22 @@ class RedisCounters:
                 self._reservations.pop(call_id, None)
                 self._ended.discard(call_id)
 
-    async def _install(self, account: Account, periods: Periods) -> None:
+    async def _install(self, account: Account, period: Period | None, periods: Periods) -> None:
+        meter = account, period
+        if period:
+            periods = periods | {"period": period}
+
         async def load() -> None:
             try:
                 token = self._token  # a load from before a rebuild may lack newer rows
                 totals = await self._load(account, periods)
                 await self._call("install", token=token, **wire.totals(account, totals, periods))
             finally:
-                del self._loading[account]
+                del self._loading[meter]
 
-        if account not in self._loading:
-            self._loading[account] = asyncio.create_task(load())
-        await asyncio.shield(self._loading[account])
+        if meter not in self._loading:
+            self._loading[meter] = asyncio.create_task(load())
+        await asyncio.shield(self._loading[meter])
 
     async def _count(
         self, after: int, rows: list[LedgerRow], released: list[str], periods: Periods

@@ -16,7 +16,7 @@ from sqlalchemy.exc import DBAPIError
 from gateway.core.errors import StoreUnavailable
 from gateway.store.database import THREADS, Database, Result
 from gateway.store.shared.address import Address
-from gateway.store.tables import ledger
+from gateway.store.tables import account_spend, ledger
 
 QUERY_SECONDS = 5
 TRANSACTION_SECONDS = 15
@@ -33,7 +33,7 @@ _SESSION = (
 )
 
 # Set here, since this option imports the Postgres dialect, which SQLite does not need.
-for _index in ledger.indexes:
+for _index in (*ledger.indexes, *account_spend.indexes):
     _index.dialect_options["postgresql"]["where"] = _index.dialect_options["sqlite"]["where"]
 
 

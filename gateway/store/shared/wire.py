@@ -8,7 +8,15 @@ from typing import Any
 
 from gateway.core.periods import Period
 from gateway.core.records import LedgerRow
-from gateway.quota.counters import Account, Check, Periods, Reservation, Totals, spend_of
+from gateway.quota.counters import (
+    Account,
+    Check,
+    Periods,
+    Reservation,
+    Totals,
+    records_of,
+    spend_of,
+)
 
 Message = dict[str, Any]
 
@@ -34,7 +42,7 @@ def reservation(reservation: Reservation, node: str) -> Message:
 def check(check: Check) -> Message:
     [room] = _pairs([check.ceiling - check.need])
     return {
-        "account": _name(check.account),
+        **_meter(check.account, check.period),
         "window": check.window or False,
         "spent": check.spent_index + 1,  # Lua counts from 1
         "held": check.reserved_index + 1,
@@ -43,24 +51,27 @@ def check(check: Check) -> Message:
 
 
 def row(row: LedgerRow) -> Message:
-    traces = (None, row.trace_id or row.request_id)
     return {
         "id": row.id,
         "call": row.status != "interrupted" and row.call_id,  # the reservation to release
         "second": row.counted_at,
-        "accounts": [_name(Account(payer, trace)) for payer in row.payers for trace in traces],
+        "accounts": records_of(row),
+        "model": not row.own_key and row.model,
+        "tier": row.tier or False,
         "spend": _pairs(spend_of(row)),
     }
 
 
 def totals(account: Account, totals: Totals, periods: Periods) -> Message:
+    period = periods.get("period")
     windows = {
         window: {"mark": _mark(periods[window]), "sums": _pairs(spend)}
         for window, spend in totals.by_window.items()
         if (window == "trace") == (account.trace is not None)
+        and (window == "period") == bool(period)
     }
     return {
-        "account": _name(account),
+        **_meter(account, period),
         "upto": totals.last_id,
         "horizon": totals.horizon,
         "windows": windows,
@@ -79,7 +90,23 @@ def _mark(period: Period) -> int:
 
 
 def _name(account: Account) -> str:
-    return account.id if account.trace is None else f"{account.id}\n{account.trace}"
+    """What its reservations are summed under."""
+    return f"\t{account.scope}\t{account.record}" if account.scope else account.record
+
+
+def _meter(account: Account, period: Period | None) -> Message:
+    """Where its spend is: in a record, or in the part of one that has a scope or a period."""
+    if not (account.scope or period):
+        return {"account": account.record}
+    scope = account.scope
+    part: Message = {"name": f"{scope or ''}\t{period and period.start}\t{period and period.end}"}
+    if period:
+        part["span"] = period.start, period.end
+    if scope and scope.tier:
+        part["tier"] = scope.tier
+    elif scope:
+        part["models"] = dict.fromkeys(scope.models, True)
+    return {"account": account.record, "holder": _name(account), "part": part}
 
 
 def _pairs(amounts: Iterable[int]) -> list[tuple[int, int]]:

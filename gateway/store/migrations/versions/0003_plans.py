@@ -90,10 +90,9 @@ def _tree() -> None:
         sqlite_where=minutes,
         postgresql_where=minutes,
     )
-    op.execute(
-        "INSERT INTO facts (name, value) "
-        "SELECT 'ancestors_after', CAST(coalesce(max(id), 0) AS TEXT) FROM ledger"
-    )
+    for name in ("spend_rolled_up_to", "spend_backlog"):  # the gateway adds the older rows later
+        newest = f"SELECT '{name}', CAST(id AS TEXT) FROM ledger ORDER BY id DESC LIMIT 1"
+        op.execute(f"INSERT INTO facts (name, value) {newest}")
     op.add_column("entries", sa.Column("created_on", sa.Text()))
     _date_users(op.get_bind())
     for name in ("ancestors", "tier"):
