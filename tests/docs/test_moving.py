@@ -28,6 +28,6 @@ def test_keys_are_shown_and_then_imported(gate, tallygate, tmp_path):  # noqa: F
         tallygate(*shlex.split(line, comments=True)[1:], TALLYGATE_URL=gate.url) for line in lines
     )
 
-    assert shown.stdout.split()[-3:] == ["key-manual", "litellm-10usd-month", "manual"]
+    assert shown.stdout.split()[-4:] == ["key-manual", "-", "litellm-10usd-month", "manual"]
     me = gate.http.get("/v1/me", headers={"api-key": "sk-of-the-manual"}).json()
     assert me["plan"] == "litellm-10usd-month"

@@ -81,7 +81,8 @@ def test_a_keys_own_budget_and_its_teams_both_hold(move):
 
     assert error_of(move.client("spent").chat()) == (429, "insufficient_quota")
     assert move.client("part").chat().status_code == move.client("a").chat().status_code == 200
-    assert ("total", "usd", "3.75") in move.limits(f"{team}:key-{move.name('part')}")
+    me = move.client("part").me()
+    assert (me["user"], {limit["limit"] for limit in me["limits"]}) == (team, {"3.75", "100"})
     [limit] = move.gate.get(f"/users/{team}/quota")["limits"]
     assert (limit["window"], limit["limit"], limit["spent"]) == ("week", "100", "0.00004")
 
@@ -93,9 +94,38 @@ def test_a_members_budget_is_shared_by_their_keys_in_the_team(move):
 
     move.run({"keys": keys}, [move.team("red", team_memberships=[member])], [budget])
 
-    name = f"team-{move.name('red')}:{move.name('bo')}"
+    name = f"team-{move.name('red')}.{move.name('bo')}"
     assert move.client("one").me()["user"] == move.client("two").me()["user"] == name
     assert move.limits(name) == [("day", "usd", "2"), ("minute", "tokens", 9000)]
+
+
+def test_an_organization_a_team_a_member_and_a_key_all_limit_one_request(move):
+    org = {"organization_id": "o", "organization_alias": move.name("inc"), "budget_id": "b"}
+    org |= {"spend": 0.0, "members": [], "litellm_budget_table": {"max_budget": 400}}
+    member = {"user_id": move.name("bo"), "litellm_budget_table": {"max_budget": 20}}
+    team = move.team("red", organization_id="o", max_budget=300, team_memberships=[member])
+    key = move.key("k", "bo", "red", org_id="o", max_budget=1, max_parallel_requests=2)
+
+    assert move.run([key], [team], [org]).stderr == ""
+
+    assert move.client("k").chat().status_code == 200
+    me = move.client("k").me()
+    spent = {limit["limit"]: limit["spent"] for limit in me["limits"]}
+    assert spent == dict.fromkeys(("1", "20", "300", "400"), "0.00002")
+    assert move.gate.get(f"/plans/{me['plan']}")["max_concurrency"] == 2
+
+
+def test_limits_on_one_model_leave_the_others_open(move):
+    budgets = {"flag*": {"budget_limit": 0, "time_period": "1d"}, "gone": {"max_budget": 1}}
+    budgets["light"] = {"max_budget": "much"}
+    key = move.key("k", "ann", model_max_budget=budgets)
+    ann = move.user("ann", metadata={"model_rpm_limit": {"standard": 0}})
+
+    notes = move.run([key], [ann]).stderr
+
+    assert "the limits on gone" in notes and "the limits on light" in notes
+    answers = [move.client("k").chat(model=name) for name in ("flagship", "standard", "light")]
+    assert [answer.status_code for answer in answers] == [429, 429, 200]
 
 
 def test_an_odd_period_keeps_its_rate_and_says_so(move):
@@ -175,8 +205,8 @@ def test_customers_become_the_end_users_of_a_service_key(move):
 def test_a_customer_does_not_change_the_limits_of_a_member_of_that_name(move):
     keys = [move.key("web", team="red"), move.key("own", "bo", "red")]
     customer = {"user_id": move.name("bo"), "blocked": True}
-    done = move.run(keys, [move.team("red")], [customer], options=("--service", move.name("web")))
-    assert "left out: a customer's limits" in done.stderr
+    move.run(keys, [move.team("red")], [customer], options=("--service", move.name("web")))
+    assert move.client("web").chat(user=move.name("bo")).status_code == 429
     assert move.client("own").chat().status_code == 200
 
 

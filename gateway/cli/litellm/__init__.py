@@ -60,6 +60,7 @@ def litellm_keys(
     from gateway.cli.litellm.accounts import Accounts
     from gateway.cli.litellm.export import read_export
     from gateway.cli.litellm.key_models import KeyModels, read_groups
+    from gateway.cli.litellm.limits import PLAN_PREFIX, plan_name
     from gateway.cli.litellm.writing import Writer
 
     export, admin = read_export(files), Admin(url)
@@ -70,9 +71,12 @@ def litellm_keys(
     if dry_run:
         keys: defaultdict[str, list[str]] = defaultdict(list)
         for key in accounts.keys:
-            keys[key.user].append(key.body["label"])
+            limits = plan_name({"limits": key.body["limits"]}).removeprefix(PLAN_PREFIX)
+            keys[key.user].append(
+                key.body["label"] + (f" ({limits})" if key.body["limits"] else "")
+            )
         rows = [{"user": name, "keys": keys[name]} | user for name, user in accounts.users.items()]
-        return print_table(rows, ("user", "plan", "keys"))
+        return print_table(rows, ("user", "parent", "plan", "keys"))
     writer = Writer(admin)
     writer.write(accounts)
     done = writer.done

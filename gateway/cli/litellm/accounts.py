@@ -1,7 +1,7 @@
 """An export of LiteLLM's, as the gateway's users, plans and keys.
 
-Limits here are on a user's plan, and a user's spend also counts for their owner. So a team is a
-user, and a member or a key that has limits of its own is a further user whom it owns.
+Organizations, teams and members become a tree of users, each on a plan with its limits. A key keeps
+its own limits, and so does a user for single models.
 """
 
 import hashlib
@@ -9,12 +9,14 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from gateway.cli.litellm.draft import Table, free_name
 from gateway.cli.litellm.export import Budget, Export, Row, oldest_first
 from gateway.cli.litellm.key_models import KeyModels
-from gateway.cli.litellm.limits import END_USER_PLAN, plan_name, plan_of
+from gateway.cli.litellm.limits import END_USER_PLAN, MAX_LIMITS, Limit, plan_name, plan_of
+from gateway.cli.litellm.model_limits import model_limits
 from gateway.core.errors import SetupError
 
 _DASHBOARD = "litellm-dashboard"  # the team of the keys that its UI signs in with
@@ -22,11 +24,13 @@ _MODEL_ROUTE = re.compile(r"llm_api|openai|anthropic|completions|responses|messa
 _MOST_NAMED = 5
 # Fields that restrict or change requests in LiteLLM, on a row or in its metadata.
 _NO_EQUIVALENT = (
-    *("aliases", "model_aliases", "model_max_budget", "model_rpm_limit", "model_tpm_limit"),
-    *("soft_budget", "allowed_ips", "guardrails", "policies", "allowed_model_region"),
-    *("default_model", "allowed_models", "router_settings", "access_group_ids", "auto_rotate"),
-    *("organization_id", "project_id", "temp_budget_increase", "team_member_budget_id"),
+    *("aliases", "model_aliases", "soft_budget", "allowed_ips", "guardrails", "policies"),
+    *("allowed_model_region", "default_model", "allowed_models", "router_settings"),
+    *("access_group_ids", "auto_rotate", "project_id", "temp_budget_increase"),
+    "team_member_budget_id",
 )
+
+Limits = tuple[Table, list[Limit]]  # a plan, and the limits on single models
 
 
 @dataclass
@@ -45,15 +49,19 @@ class Accounts:
         self._export, self._models = export, models
         self._notes: defaultdict[str, list[str]] = defaultdict(list)
         self.plans: dict[str, Table] = {}
-        self.users: dict[str, Table] = {}  # an owner comes before those whom they own
+        self.users: dict[str, Table] = {}  # each comes before those below it
         self.keys: list[Key] = []
         self._members: dict[tuple[str, str], str] = {}
         self._users = {
             id_: self._add_user(row.user_email or id_, row, f"user {row.user_email or id_}")
             for id_, row in oldest_first(export.users)
         }
+        self._organizations = {
+            id_: self._add_organization(row.organization_alias or id_, row)
+            for id_, row in oldest_first(export.organizations)
+        }
         self._teams = {
-            id_: self._add_user(f"team-{row.team_alias or id_}", row, _team(id_, row))
+            id_: self._add_team(row.team_alias or id_, row)
             for id_, row in oldest_first(export.teams)
             if id_ != _DASHBOARD and not row.deleted_at
         }
@@ -82,7 +90,7 @@ class Accounts:
             raise SetupError("--service: no key of the export has that key_alias or token.")
         return found
 
-    def _plan(self, row: Row, what: str) -> Table:
+    def _limits(self, row: Row, what: str) -> Limits:
         linked: Budget | None = row.litellm_budget_table
         linked = linked or self._export.budgets.get(row.budget_id or "")
         if row.budget_id and not linked:
@@ -94,25 +102,46 @@ class Accounts:
                     self._say(f"left out: {key}, which has no equivalent", what)
         own = row.model_dump(include=set(Budget.model_fields), exclude_defaults=True)
         limits = (linked.model_dump(exclude_defaults=True) if linked else {}) | own
-        return plan_of(limits, row.spend, lambda text: self._say(text, what))
+        say = partial(self._say, what=what)
+        plan = plan_of(limits, row.spend, say)
+        room = MAX_LIMITS - len(plan.get("limits", ()))
+        return plan, model_limits(row, linked, self._models, say, room)
 
-    def _add_user(self, wanted: str, row: Row | None, what: str) -> str:
-        return self._add(wanted, self._plan(row, what) if row else {}, what)
+    def _add_organization(self, alias: str, row: Row) -> str:
+        what = f"organization {alias}"
+        if set(row.models) - {"all-proxy-models"}:
+            self._say("left out: an organization's models; its teams' and keys' hold", what)
+        return self._add_user(f"org-{alias}", row, what)
 
-    def _add(self, wanted: str, plan: Table, what: str, owner: str | None = None) -> str:
+    def _add_team(self, alias: str, row: Row) -> str:
+        what = f"team {alias}"
+        return self._add_user(f"team-{alias}", row, what, self._organization(row, what))
+
+    def _organization(self, row: Row, what: str) -> str | None:
+        if row.organization_id and row.organization_id not in self._organizations:
+            self._say("left out: the limits of its organization; add /organization/list", what)
+        return self._organizations.get(row.organization_id or "")
+
+    def _add_user(self, wanted: str, row: Row | None, what: str, parent: str | None = None) -> str:
+        return self._add(wanted, self._limits(row, what) if row else ({}, []), what, parent)
+
+    def _add(
+        self, wanted: str, limits: Limits, what: str, parent: str | None = None, prefix: str = ""
+    ) -> str:
         # A colon would make the part before it an owner.
         stem = free_name(wanted[:54], (), "._@-")
-        name = f"{owner}:{stem}" if owner else stem
+        name = f"{prefix[:60]}.{stem}" if prefix else stem
         if name in self.users or stem != wanted.replace(" ", "-"):
             name = f"{name}-{hashlib.sha256(ascii(wanted).encode()).hexdigest()[:4]}"
-            name = free_name(name, self.users)
+            name = free_name(name, self.users, "._@-")
             self._say(f"note: the name here is {name}", what)
-        self._put(name, plan, owner)
+        self._put(name, limits, {"parent": parent} if parent else {})
         return name
 
-    def _put(self, name: str, plan: Table, owner: str | None) -> None:
+    def _put(self, name: str, limits: Limits, place: Table) -> None:
+        plan, own = limits
         self.plans[plan_name(plan)] = plan
-        self.users[name] = {"plan": plan_name(plan)} | ({"owner": owner} if owner else {})
+        self.users[name] = {"plan": plan_name(plan)} | place | ({"limits": own} if own else {})
 
     def _add_key(self, token: str, row: Row) -> None:
         is_digest = re.fullmatch(r"[0-9a-fA-F]{64}", token)
@@ -132,28 +161,33 @@ class Accounts:
         body: dict[str, Any] = {"sha256": token, "models": models, "label": label[:200]}
         body["expires_at"] = row.expires and row.expires.isoformat()
         body["service"] = token in self._services
-        payer = self._payer(row, f"key-{label}", what, body["service"])
+        plan, for_models = self._limits(row, what)
+        payer = self._member_or_holder(row, what, body["service"])
+        body["limits"] = for_models
+        if payer is None:
+            payer = self._add(f"key-{label}", (plan, []), what, self._organization(row, what))
+        else:
+            if row.organization_id not in (None, team and team.organization_id):
+                self._say("left out: the limits of an organization that is not its team's", what)
+            body["limits"] = [*plan.pop("limits", ()), *for_models]
+            if plan:  # only a plan can limit the requests that run at once
+                payer = self._add(f"key-{label}", (plan, []), what, payer, prefix=payer)
         self.keys.append(Key(what, payer, body))
 
-    def _payer(self, key: Row, own_name: str, what: str, is_service: bool) -> str:
-        plan, holder = self._plan(key, what), self._holder(key, what)
-        member = self._membership(key)
-        if holder is None or (is_service and plan):  # a service cannot have an owner
-            if holder and self.plans[self.users[holder]["plan"]]:
-                self._say(f"left out: the limits of {holder}, as a service has only its own", what)
-            return self._add(own_name, plan, what)
-        if member and (plan or is_service) and self._plan(member, what):
-            self._say("left out: its user's budget within the team; the team's holds", what)
-        if plan:
-            return self._add(own_name, plan, what, holder)
-        if key.team_id and key.user_id and not is_service:
-            if (holder, key.user_id) not in self._members:
-                name = self._users.get(key.user_id, key.user_id)
-                who = f"member {name} of {holder}"
-                limits = self._plan(member, who) if member else {}
-                self._members[holder, key.user_id] = self._add(name, limits, who, holder)
-            return self._members[holder, key.user_id]
-        return holder
+    def _member_or_holder(self, key: Row, what: str, is_service: bool) -> str | None:
+        holder, member = self._holder(key, what), self._membership(key)
+        if not (holder and key.team_id and key.user_id):
+            return holder
+        if is_service:  # its end users need a level of their own
+            if member and any(self._limits(member, what)):
+                self._say("left out: its user's budget within the team; the team's holds", what)
+            return holder
+        if (holder, key.user_id) not in self._members:
+            name = self._users.get(key.user_id, key.user_id)
+            who = f"member {name} of {holder}"
+            limits = self._limits(member, who) if member else ({}, [])
+            self._members[holder, key.user_id] = self._add(name, limits, who, holder, prefix=holder)
+        return self._members[holder, key.user_id]
 
     def _holder(self, key: Row, what: str) -> str | None:
         """A team's key is paid for by the team alone, as in LiteLLM."""
@@ -182,20 +216,19 @@ class Accounts:
             self.plans.setdefault(END_USER_PLAN, {})
             self.users[service]["end_user_plan"] = END_USER_PLAN
         for id_, row in oldest_first(self._export.customers):
-            plan = self._plan(row, what := f"customer {id_}")
+            limits = self._limits(row, what := f"customer {id_}")
             if row.models:
                 self._say("left out: models, since an end user has those of the key", what)
             if row.blocked:
-                plan = {"limits": [{"window": "total", "requests": 0}]}
-            if plan and not services:
+                limits = {"limits": [{"window": "total", "requests": 0}]}, []
+            if not any(limits):
+                continue
+            if not services:
                 self._say("left out: a customer's limits; name their key with --service", what)
-            elif plan and len(services) > 1:
+            elif len(services) > 1:
                 self._say("note: a customer has these limits under each service apart", what)
-            for service in services if plan else ():
-                if (name := f"{service}:{id_}") in self.users:
-                    self._say(f"left out: a customer's limits, as those of {name} hold", what)
-                else:
-                    self._put(name, plan, service)
+            for service in services:
+                self._put(f"{service}:{id_}", limits, {"owner": service})
 
 
 def _refusal(key: Row, user: Row | None, team: Row | None) -> str | None:
@@ -211,10 +244,6 @@ def _refusal(key: Row, user: Row | None, team: Row | None) -> str | None:
         and not any(map(_MODEL_ROUTE.search, key.allowed_routes)),
     }
     return next((cause for cause, holds in causes.items() if holds), None)
-
-
-def _team(id_: str, row: Row) -> str:
-    return f"team {row.team_alias or id_}"
 
 
 def _is_set(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""What LiteLLM's listing routes answer: keys, users, teams, customers and budgets."""
+"""What LiteLLM's listing routes answer: keys, users, teams, customers and so on."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from catalog.sync.documents import first_problem
 from gateway.config.files import read_text
@@ -18,8 +18,9 @@ from gateway.core.errors import ConfigError
 
 MAX_EXPORT_BYTES = 256 * 2**20
 
-_LISTS = ("keys", "users", "teams", "customers", "budgets", "data")
-_ROUTES = "/key/list, /user/list, /team/list, /customer/list or /budget/list"
+_LISTS = ("keys", "users", "teams", "customers", "organizations", "budgets", "data")
+_ROUTES = "/key/list, /user/list, /team/list, /organization/list, /customer/list or /budget/list"
+_JSON_COLUMNS = ("budget_limits", "metadata", "model_max_budget")
 _SPACE = re.compile(r"\s*")
 
 Number = Annotated[Decimal, Field(ge=-(10**18), le=10**18)]
@@ -46,12 +47,12 @@ class Budget(BaseModel):
         if not isinstance(row, dict):
             return row
         row = {key: value for key, value in row.items() if value not in (None, "", "null")}
-        texts = (key for key in ("budget_limits", "metadata") if isinstance(row.get(key), str))
+        texts = (key for key in _JSON_COLUMNS if isinstance(row.get(key), str))
         return row | {key: json.loads(row[key], parse_float=Decimal) or [] for key in texts}
 
 
 class Row(Budget):
-    """A key, a user, a team, a member of a team, or a customer."""
+    """A key, a user, a team, a member of a team, an organization, or a customer."""
 
     token: str | None = None
     key_alias: str | None = None
@@ -59,6 +60,10 @@ class Row(Budget):
     user_email: str | None = None
     team_id: str | None = None
     team_alias: str | None = None
+    organization_id: str | None = Field(
+        None, validation_alias=AliasChoices("organization_id", "org_id")
+    )
+    organization_alias: str | None = None
     spend: Number = Decimal(0)
     models: list[str] = []
     allowed_routes: list[str] = []
@@ -82,6 +87,7 @@ class Export:
     users: dict[str, Row] = field(default_factory=dict)
     teams: dict[str, Row] = field(default_factory=dict)
     customers: dict[str, Row] = field(default_factory=dict)
+    organizations: dict[str, Row] = field(default_factory=dict)
     budgets: dict[str, Row] = field(default_factory=dict)
     totals: dict[str, int] = field(default_factory=dict)  # how many LiteLLM says that it has
 
@@ -171,4 +177,6 @@ def _kind_of(row: dict[str, Any]) -> tuple[str, str] | None:
         return "customers" if is_customer and not is_user else "users", "user_id"
     if row.get("team_id"):
         return "teams", "team_id"
+    if row.get("organization_id"):
+        return "organizations", "organization_id"
     return ("budgets", "budget_id") if row.get("budget_id") else None

@@ -29,8 +29,12 @@ class KeyModels:
     def __init__(self, admin: Admin, groups: Groups) -> None:
         self._admin, self._groups = admin, groups
         entries = [*admin.every("/models")["data"], *admin.every("/routes")["data"]]
-        names = (name for entry in entries for name in (entry["name"], *entry["aliases"]))
-        self._listed = [name for name in names if "*" not in name]
+        self._models_of = {
+            name: entry.get("models", [entry["name"]]) or []
+            for entry in entries
+            for name in (entry["name"], *entry["aliases"])
+        }
+        self._listed = [name for name in self._models_of if "*" not in name]
         self._is_served = dict.fromkeys(self._listed, True)
 
     def allowed(self, lists: Iterable[list[str]], say: Callable[[str], None]) -> list[str] | None:
@@ -53,6 +57,12 @@ class KeyModels:
             else:
                 say(f"the model {name}, which is not served; for an access group, see --groups")
         return found
+
+    def behind(self, name: str) -> list[str]:
+        """The configured models that a name, a pattern or a group leads to."""
+        patterns = self._ungrouped([name])
+        fitting = (each for each in self._listed if any(_fits(each, p) for p in patterns))
+        return list(dict.fromkeys(model for each in fitting for model in self._models_of[each]))
 
     def _ungrouped(self, names: list[str]) -> list[str]:
         return [each for name in names for each in self._groups.get(name, [name])]

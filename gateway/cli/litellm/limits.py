@@ -11,6 +11,8 @@ Limit = dict[str, Any]
 PLAN_PREFIX = "litellm-"
 END_USER_PLAN = f"{PLAN_PREFIX}end-user"
 
+MAX_LIMITS = 32  # of a key or a user
+
 # People write a huge number for no limit.
 MAX_USD, MAX_COUNT, MAX_PARALLEL = Decimal(10**9), 10**18, 10**6
 
@@ -76,7 +78,7 @@ def plan_name(plan: dict[str, Any]) -> str:
     parts = [
         f"{limit[unit]}{unit}-{limit['window']}"
         for limit in plan.get("limits", ())
-        for unit in limit.keys() - {"window"}
+        for unit in limit.keys() - {"window", "models"}
     ]
     parts += [f"{plan['max_concurrency']}parallel"] if "max_concurrency" in plan else []
     name = PLAN_PREFIX + ("-".join(parts) or "unlimited")

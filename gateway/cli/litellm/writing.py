@@ -25,7 +25,8 @@ class Writer:
         existing = {user["name"]: user for user in self._admin.every("/users")["data"]}
         refused = set()
         for name, user in accounts.users.items():
-            if user.get("owner") in refused or not self._user(name, user, existing.get(name)):
+            above = user.get("parent") or user.get("owner")
+            if above in refused or not self._user(name, user, existing.get(name)):
                 refused.add(name)
 
         for key in accounts.keys:
