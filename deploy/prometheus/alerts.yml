@@ -101,3 +101,42 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} adds {{ $value | humanizeDuration }} to a request, at p95."
+
+      - alert: TallygatePlanOutOfQuota
+        expr: |
+          sum by (job, plan) (increase(tallygate_refusals_total{code="insufficient_quota"}[15m]))
+            >= 100
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Users of the plan {{ $labels.plan }} keep meeting a limit that is used up.
+
+      - alert: TallygateDatabaseDown
+        expr: tallygate_database_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot read its database."
+
+      # Every node reads these gauges from the one database: hence `max`.
+      - alert: TallygateWebhookBehind
+        expr: max by (job, webhook) (tallygate_webhook_messages{state!="failed"}) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Messages have been waiting for the webhook {{ $labels.webhook }} for half an hour.
+
+      - alert: TallygateWebhookMessagesLost
+        expr: |
+          max by (job, webhook) (tallygate_webhook_messages{state="failed"}
+            - min_over_time(tallygate_webhook_messages{state="failed"}[1h])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value }} messages to the webhook {{ $labels.webhook }} were given up."
+
+      - alert: TallygateStatementsOverdue
+        expr: max by (job) (tallygate_statements_overdue) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} billing periods have ended, and their statements are not closed."

@@ -99,3 +99,35 @@ tests:
         exp_samples:
           - { labels: '{alertname="TallygateModelSlow", model="m"}', value: 1 }
           - { labels: '{alertname="TallygateOverheadHigh", instance="b"}', value: 1 }
+
+  - name: a spent quota and a lost database alert, and rate limits do not
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'tallygate_refusals_total{plan="pro", code="insufficient_quota"}', values: 0+10x60 }
+      - { series: 'tallygate_refusals_total{plan="free", code="rate_limit_exceeded"}', values: 0+99x60 }
+      - { series: 'tallygate_database_up{instance="a"}', values: 1x60 }
+      - { series: 'tallygate_database_up{instance="b"}', values: 1x30 0x30 }
+    promql_expr_test:
+      - expr: count by (alertname, instance, plan) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - { labels: '{alertname="TallygatePlanOutOfQuota", plan="pro"}', value: 1 }
+          - { labels: '{alertname="TallygateDatabaseDown", instance="b"}', value: 1 }
+
+  - name: the work at a period's end alerts only if it stays, and an old failure does not
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'tallygate_statements_overdue{instance="a"}', values: 900x5 0x40 3x60 }
+      - { series: 'tallygate_statements_overdue{instance="b"}', values: 900x5 0x40 3x60 }
+      - { series: 'tallygate_webhook_messages{webhook="w", state="retrying"}', values: 9x5 0x40 1x60 }
+      - { series: 'tallygate_webhook_messages{webhook="w", state="failed"}', values: 4x80 5x25 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 40m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 90m
+        exp_samples:
+          - { labels: '{alertname="TallygateStatementsOverdue"}', value: 1 }
+          - { labels: '{alertname="TallygateWebhookBehind"}', value: 1 }
+          - { labels: '{alertname="TallygateWebhookMessagesLost"}', value: 1 }

@@ -11,6 +11,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.admin.auth import has_key, operator_of_key
+from gateway.admin.gauges import Gauges
 from gateway.api.replies import services_of
 
 
@@ -35,8 +36,11 @@ def _load(state: State) -> ASGIApp:
 async def metrics(request: Request) -> Response:
     if not has_key(request, request.app.state.metrics_digests):
         operator_of_key(request)  # every role may read usage
+    state, services = request.app.state, services_of(request)
+    if not hasattr(state, "gauges"):
+        state.gauges = Gauges(services)
     return Response(
-        await services_of(request).recorder.metrics.exposition(),
+        await state.gauges.exposition() + await services.recorder.metrics.exposition(),
         media_type=CONTENT_TYPE_PLAIN_0_0_4,
     )
 

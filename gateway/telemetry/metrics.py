@@ -14,6 +14,7 @@ import msgspec
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 
+from gateway.core.draws import draws_of
 from gateway.core.money import NANO
 from gateway.core.records import LedgerRow, RequestReport
 
@@ -34,9 +35,23 @@ _COUNTERS = {  # what each means, then its labels
     "user_cache_discount_usd": ("Each user's part of the discount", "user"),
     "user_cache_surcharge_usd": ("Each user's part of the surcharge", "user"),
     "downgrades": ("Requests that quota sent lower", "plan"),
+    "refusals": ("Requests that reached no provider, by their error", "plan", "code"),
+    "pack_usd": ("What packs paid", "plan"),
+    "pack_tokens": ("The tokens that packs paid", "plan"),
     "warnings": ("Safeguards that fired, and other warnings", "code"),
     "attempts": ("Calls to providers", "provider", "outcome"),
 }
+_REFUSALS = frozenset(
+    {
+        "insufficient_quota",
+        "rate_limit_exceeded",
+        "user_disabled",
+        "invalid_api_key",
+        "model_not_allowed",
+        "too_many_end_users",
+        "gateway_unavailable",
+    }
+)
 _LONG_MS = (
     50,
     100,
@@ -102,6 +117,8 @@ class Metrics:
             if user:
                 values["user_cache_discount_usd", user] += row.cache_discount
                 values["user_cache_surcharge_usd", user] += row.cache_surcharge
+        for draw in draws_of(row.packs) if row.packs else ():
+            values["pack_usd" if draw.usd else "pack_tokens", row.plan] += draw.amount
         if values is self._pending:
             for series in [series for series, amount in values.items() if amount >= 0]:
                 self._values[series] += values.pop(series)
@@ -117,6 +134,9 @@ class Metrics:
         values, model = self._values, OWN if report.own_key else report.model or OTHER
         if report.model or report.status != "ok":  # a preview or a token count is not counted
             values["requests", model, report.status] += 1
+        if report.status == "refused":
+            code = report.error if report.error in _REFUSALS else OTHER
+            values["refusals", report.plan or OTHER, code] += 1
         if report.downgraded_from and report.plan:
             values["downgrades", report.plan] += 1
         for code in report.warnings:

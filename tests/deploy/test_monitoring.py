@@ -4,14 +4,14 @@ import json
 import math
 import re
 import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import httpx
 import pytest
 
 from tests.harness.gateway import MODELS, Gateway, eventually
-from tests.harness.provider import answer, status, usage
+from tests.harness.provider import Provider, answer, status, usage
 from tests.harness.servers import program, spare_port
 
 pytestmark = pytest.mark.slow
@@ -82,6 +82,8 @@ def nodes(tmp_path_factory, shared_provider):
     spent = '[plans.spent]\nlimits = [{ window = "total", usd = 0, then = "downgrade" }]\n'
     config = f'{MODELS}{spent}[users.ann]\nplan = "spent"'
     with ExitStack() as stack:
+        receiver = stack.enter_context(closing(Provider()))
+        config += f'\n[webhooks.books]\nurl = "{receiver.url}"\nsecret = "s"'
         started = []
         for _ in range(2):
             folder = tmp_path_factory.mktemp("node")
