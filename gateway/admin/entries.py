@@ -11,11 +11,12 @@ from starlette.responses import Response
 
 from catalog.schema import ModelFacts
 from gateway.admin.context import Admin, find
-from gateway.admin.paging import NamePageQuery, Page, split_names
+from gateway.admin.paging import Page
 from gateway.admin.pricing import Pricing, price_warnings, pricing_of
 from gateway.admin.rehearsal import WriteQuery, rehearse, side_effects
 from gateway.admin.removal import Group, grouped, still_used
 from gateway.admin.router import admin_router
+from gateway.admin.search import SearchQuery, UserQuery, search
 from gateway.admin.versions import Expected, Precondition, version_of
 from gateway.api.replies import reply
 from gateway.config.belongings import belongings
@@ -117,10 +118,13 @@ def _add_routes(kind: Kind) -> None:
     # A body is validated after it is merged with the stored entry, which may supply required keys.
     unvalidated = PlainValidator(dict, json_schema_input_type=spec)
 
-    async def list_entries(admin: Admin, query: Annotated[NamePageQuery, Query()]) -> page:
-        names, cursor = split_names(_listed(admin, kind), query)
-        data = [_shown(_read(admin, kind, name), admin.snapshot) for name in names]
-        return page(data=data, next=cursor)
+    async def list_entries(admin: Admin, query: Annotated[SearchQuery, Query()]) -> page:
+        snapshot, entries = admin.snapshot, _listed(admin, kind)
+        names, cursor = await search(kind, entries, query)
+        return page(data=[_shown(entries[name], snapshot) for name in names], next=cursor)
+
+    async def list_users(admin: Admin, query: Annotated[UserQuery, Query()]) -> page:
+        return await list_entries(admin, query)
 
     async def get_entry(admin: Admin, name: str) -> Response:
         return _answer(_read(admin, kind, name), admin.snapshot)
@@ -157,7 +161,7 @@ def _add_routes(kind: Kind) -> None:
 
     one, noun = f"/{kind}/{{name:path}}", kind.removesuffix("s")
     for method, path, handler, response, name in (
-        ("GET", f"/{kind}", list_entries, page, f"list_{kind}"),
+        ("GET", f"/{kind}", list_users if kind == "users" else list_entries, page, f"list_{kind}"),
         ("GET", one, get_entry, view, f"get_{noun}"),
         ("PUT", one, put_entry, view, f"create_or_replace_{noun}"),
         ("PATCH", one, patch_entry, view, f"update_{noun}"),

@@ -8,7 +8,8 @@ from fastapi import Query
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 from starlette.requests import Request
 
-from catalog.schema import Tier
+from catalog.schema import Strict, Tier
+from gateway.accounts.key_models import check_limits, resolve_models
 from gateway.accounts.keys import digest, key_entry, new_key
 from gateway.accounts.principal import on_behalf_of
 from gateway.admin.context import Admin, find
@@ -17,13 +18,10 @@ from gateway.admin.rehearsal import WriteQuery, rehearse
 from gateway.admin.router import admin_router
 from gateway.admin.search import SearchQuery, search
 from gateway.api.me import quota_report
-from gateway.config.account_specs import KeyRequest, LimitSpec, Unit
+from gateway.config.account_specs import KeyRequest, Limits, LimitSpec, Unit
 from gateway.config.dead_settings import SettingWarning, dead_settings
 from gateway.config.entries import Entry
-from gateway.config.names import Match
-from gateway.config.references import References
-from gateway.config.routes import Route, check_reference
-from gateway.config.schema import Secret
+from gateway.config.schema import Moment, Names, Secret
 from gateway.config.snapshot import Entries, Snapshot
 from gateway.core.errors import ConfigError, RequestError
 from gateway.core.periods import Window
@@ -61,6 +59,15 @@ class NewKeyRequest(KeyRequest):
         if self.key and self.sha256:
             raise ValueError("give only one of key and sha256")
         return self
+
+
+class KeyPatch(Strict):
+    """What to change. Null removes a value."""
+
+    expires_at: Moment | None = None
+    models: Names | None = None
+    limits: Limits | None = None
+    label: Annotated[str, Field(max_length=200)] | None = None
 
 
 class KeyQuery(SearchQuery):
@@ -104,6 +111,7 @@ class LimitUsage(BaseModel):
     limit: str | int
     spent: str | int
     remaining: str | int
+    in_currency: dict[str, str] | None = Field(description="The three amounts in its `currency`")
     resets_at: str | None
     then: Literal["block", "downgrade"]
     to: Tier | None
@@ -129,9 +137,8 @@ async def create_key(
     body: NewKeyRequest,
 ) -> NewKey:
     if body.models:
-        body = body.model_copy(update={"models": _resolved(admin.snapshot, name, body.models)})
-    snapshot = admin.snapshot
-    References(snapshot.names, snapshot.models, snapshot.routes).check_limits("limits", body.limits)
+        body = body.model_copy(update={"models": resolve_models(admin.snapshot, name, body.models)})
+    check_limits(admin.snapshot, body.limits)
     imported = digest(body.key) if body.key else body.sha256
     named = [key.spec.digest for key in admin.snapshot.entries["admin_keys"].values()]
     if imported in (*request.app.state.admin_digests, *named):
@@ -164,33 +171,6 @@ def _imported_before(entries: Entries, user: str, sha256: str) -> Entry | None:
     return known
 
 
-def _resolved(snapshot: Snapshot, user: str, names: list[str]) -> list[str]:
-    """A key lists what each name stands for now, so that a later alias cannot widen it."""
-    own = snapshot.own_models.get(user, {})
-    known = [*snapshot.models, *snapshot.routes, *own]
-    resolved = []
-    for name in names:
-        if name in known:  # even if a local server does not hold it yet
-            resolved.append(name)
-        elif found := snapshot.names.resolve(name, own):
-            _refuse_widening(name, found)
-            resolved.append(found.target.name)
-        else:
-            check_reference("models", "model or route", name, known)
-    return list(dict.fromkeys(resolved))
-
-
-def _refuse_widening(name: str, found: Match) -> None:
-    """With `aliases = ["*"]` on `auto`, a typo would allow every model."""
-    route = found.target
-    if found.by_wildcard and isinstance(route, Route) and route.spec.models is None:
-        cause = (
-            f"only a wildcard of `{route.name}` matches {name!r}, and that route has every "
-            f"model; list `{route.name}` itself to allow it"
-        )
-        raise ConfigError("models", cause)
-
-
 @router.get("/users/{name:path}/quota", summary="A user's limits and spend")
 async def get_quota(admin: Admin, name: str) -> Quota:
     find(admin.snapshot.entries, "users", name)
@@ -199,11 +179,32 @@ async def get_quota(admin: Admin, name: str) -> Quota:
 
 @router.get("/keys", summary="List keys, without their secrets")
 async def list_keys(admin: Admin, query: Annotated[KeyQuery, Query()]) -> Page[Key]:
-    keys = admin.snapshot.entries["keys"]
+    snapshot = admin.snapshot
+    keys = snapshot.entries["keys"]
     if query.user is not None:
-        keys = {key.name: key for key in admin.snapshot.key_holders.get(query.user, ())}
+        keys = {key.name: key for key in snapshot.key_holders.get(query.user, ())}
     names, cursor = await search("keys", keys, query)
-    return Page[Key](data=[_key(keys[name], admin.snapshot) for name in names], next=cursor)
+    return Page[Key](data=[_key(keys[name], snapshot) for name in names], next=cursor)
+
+
+@router.patch("/keys/{name}", summary="Change a key, and keep its secret")
+async def update_key(admin: Admin, name: str, body: KeyPatch) -> Key:
+    snapshot, fields = admin.snapshot, body.model_dump(exclude_unset=True)
+    if body.models:
+        user = find(snapshot.entries, "keys", name).spec.user
+        fields["models"] = resolve_models(snapshot, user, body.models)
+    if "limits" in fields:
+        fields["limits"] = body.limits or []
+        check_limits(snapshot, fields["limits"])
+
+    def edit(entries: Entries) -> list[Entry]:
+        spec = find(entries, "keys", name).spec
+        if spec.revoked_at:
+            raise RequestError(409, "conflict", f"{name} was revoked.")
+        return [Entry("keys", name, spec.model_copy(update=fields))]
+
+    [changed] = await admin.change(edit)
+    return _key(changed, admin.snapshot)
 
 
 @router.delete("/keys/{name}", summary="Revoke a key")

@@ -17,9 +17,9 @@ from catalog.schema import Strict
 from gateway.accounts.principal import on_behalf_of
 from gateway.admin.context import Admin
 from gateway.admin.router import admin_router
-from gateway.admin.time_range import parse_range
 from gateway.api.me import quota_report
 from gateway.api.replies import timestamp
+from gateway.api.time_range import parse_range
 from gateway.config.models import Provider
 from gateway.core.conversation import Json
 from gateway.core.errors import invalid

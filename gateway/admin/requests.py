@@ -12,9 +12,9 @@ from pydantic import BaseModel, Field
 from gateway.admin.context import Admin, find
 from gateway.admin.paging import MAX_ID, NewestFirstQuery, Page, split_page
 from gateway.admin.router import admin_router
-from gateway.admin.time_range import parse_range
 from gateway.admin.usage import Row
 from gateway.api.replies import timestamp
+from gateway.api.time_range import parse_range
 from gateway.core.conversation import Json
 from gateway.core.errors import RequestError, quoted
 from gateway.core.money import format_usd

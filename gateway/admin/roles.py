@@ -28,6 +28,7 @@ RULES: dict[str, Role] = {
     "GET /users/{}/quota": "viewer",
     "GET /keys": "viewer",
     "POST /users/{}/keys": "billing",
+    "PATCH /keys/{}": "billing",
     "DELETE /keys/{}": "billing",
     "GET /users/{}/credits": "viewer",
     "POST /users/{}/credits": "billing",

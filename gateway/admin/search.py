@@ -24,6 +24,9 @@ class SearchQuery(NamePageQuery):
 
     q: Annotated[str, Field(max_length=500, description="Any part of the text, in any case")] = ""
 
+    def admits(self, entry: Entry) -> bool:
+        return True
+
 
 class UserQuery(SearchQuery):
     """Which users to list."""
@@ -31,8 +34,8 @@ class UserQuery(SearchQuery):
     parent: str | None = Field(None, description="Only those directly under this user")
     plan: str | None = None
 
-    def admits(self, user: Entry) -> bool:
-        spec = user.spec
+    def admits(self, entry: Entry) -> bool:
+        spec = entry.spec
         return self.plan in (None, spec.plan) and self.parent in (None, spec.parent, spec.owner)
 
 
@@ -54,10 +57,7 @@ _TEXTS: dict[Kind, Callable[[Entry], str]] = {"users": _user_text, "keys": _key_
 
 
 async def search(
-    kind: Kind,
-    entries: Mapping[str, Entry],
-    query: SearchQuery,
-    admits: Callable[[Entry], bool] | None = None,
+    kind: Kind, entries: Mapping[str, Entry], query: SearchQuery
 ) -> tuple[list[str], str | None]:
     """A page's names and the next cursor. `entries` are a snapshot's, so they do not change."""
     wanted, text = query.q.strip().casefold(), _TEXTS.get(kind, _name)
@@ -72,7 +72,7 @@ async def search(
             if entry.name > after
             and (last is None or entry.name < last)
             and wanted in text(entry).casefold()
-            and (admits is None or admits(entry))
+            and query.admits(entry)
         ]
         if len(first) >= 2 * most:
             first = heapq.nsmallest(most, first)

@@ -14,9 +14,9 @@ from gateway.admin.context import Admin
 from gateway.admin.csv_export import ALSO_CSV, csv_response
 from gateway.admin.paging import IdPageQuery, Page
 from gateway.admin.router import admin_router
-from gateway.admin.time_range import parse_range
 from gateway.admin.usage import Sums, converted
 from gateway.api.replies import timestamp
+from gateway.api.time_range import parse_range
 from gateway.core.conversation import Json
 from gateway.core.money import format_usd
 from gateway.store.selection import Selection

@@ -13,8 +13,8 @@ from gateway.admin.context import Admin
 from gateway.admin.csv_export import ALSO_CSV, csv_response
 from gateway.admin.paging import IdPageQuery, Page, split_page
 from gateway.admin.router import admin_router
-from gateway.admin.time_range import parse_range
 from gateway.api.replies import timestamp
+from gateway.api.time_range import parse_range
 from gateway.core.account_ids import split_id
 from gateway.core.conversation import Json
 from gateway.core.draws import draws_of

@@ -7,7 +7,17 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.accounts.principal import Principal
-from gateway.api import cors, feedback, me, models, own_providers, probes, responses
+from gateway.api import (
+    cors,
+    feedback,
+    me,
+    models,
+    own_keys,
+    own_providers,
+    own_usage,
+    probes,
+    responses,
+)
 from gateway.api.client import Client, encode_headers
 from gateway.api.endpoints import ENDPOINTS
 from gateway.api.endpoints.base import Endpoint
@@ -43,7 +53,7 @@ class EndpointResponse(Response):
 
 ROUTES: list[Route] = [
     route
-    for part in (models, responses, me, own_providers, feedback, probes)
+    for part in (models, responses, me, own_keys, own_providers, own_usage, feedback, probes)
     for route in part.ROUTES
 ]
 

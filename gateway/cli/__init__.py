@@ -27,6 +27,7 @@ from gateway.cli import (
     local,
     replay,
     route,
+    statements,
     top,
     train,
     usage,
@@ -46,6 +47,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Run a gateway": [local.serve, local.check, local.backup, local.migrate],
     "Watch a running one": [
         usage.usage,
+        statements.statements,
         usage.requests,
         usage.trace,
         usage.audit,

@@ -1,11 +1,7 @@
 """`tallygate providers | models | routes | plans | users | webhooks`."""
 
-import json
-import sys
-import tomllib
 import uuid
-from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -23,52 +19,61 @@ from gateway.cli.remote import (
     Admin,
     After,
     Failure,
+    Search,
     Url,
     list_or_delegate,
     segment,
 )
-from gateway.core.errors import SetupError
+from gateway.cli.values import Values, document_of
 
 _COLUMNS = {
     "providers": ("preset", "base_url", "keys", "origin"),
     "models": ("provider", "tier", "input", "features", "context_window", "$/M in", "$/M out"),
     "routes": ("models", "strategy", "origin"),
-    "plans": ("max_tier", "markup", "limits"),
-    "users": ("plan", "end_user_plan", "owner"),
+    "plans": ("max_tier", "markup", "currency", "limits"),
+    "users": ("plan", "end_user_plan", "owner", "parent", "disabled", "metadata"),
     "webhooks": ("url", "origin"),
 }
-# These take text, even where it looks like a number: plan=2024, api_key=12345.
-_TEXT_KEYS = {
-    *("plan", "end_user_plan", "owner", "provider", "upstream", "judge", "system"),
-    *("api_key", "secret"),
-}
+_LIMIT_COLUMNS = (
+    *("account", "window", "tier", "models", "unit", "limit", "spent", "remaining", "in_packs"),
+    *("then", "to", "resets_at", "in_currency"),
+)
 
-Values = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="KEY=VALUE...",
-        help='As in the config file: plan=free, price.input=0.3, \'models=["a", "b"]\'. '
-        "KEY=- reads the value from standard input, and KEY=null removes the key.",
-    ),
-]
+
+def _list_users(
+    search: Search = None,
+    parent: Annotated[str | None, typer.Option(help="Only those directly under this user.")] = None,
+    plan: Annotated[str | None, typer.Option(help="Only those on this plan.")] = None,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
+) -> None:
+    """List them."""
+    page = Admin(url).every("/users", q=search, parent=parent, plan=plan)
+    show_list(page, ("name", *_COLUMNS["users"]), as_json)
 
 
 def _group(kind: str) -> typer.Typer:
     group = typer.Typer(name=kind, help=f"List, create and change {kind}.")
 
-    @group.command("list")
-    def list_all(url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+    def list_all(search: Search = None, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
         """List them."""
-        page = Admin(url).every(f"/{kind}")
+        page = Admin(url).every(f"/{kind}", q=search)
         for item in page["data"] if kind == "models" and not as_json else ():
             now = item["pricing"]["now"]
             unit = f" {item['price']['currency']}" if item["exchange_rate"] else ""
             item |= {"$/M in": f"{now['input']}{unit}", "$/M out": f"{now['output']}{unit}"}
         show_list(page, ("name", *_COLUMNS[kind]), as_json)
 
+    group.command("list")(_list_users if kind == "users" else list_all)
+
     @group.callback(invoke_without_command=True)
-    def default(context: typer.Context, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
-        list_or_delegate(context, lambda: list_all(url, as_json))
+    def default(
+        context: typer.Context,
+        search: Search = None,
+        url: Url = DEFAULT_URL,
+        as_json: AsJson = False,
+    ) -> None:
+        list_or_delegate(context, lambda: list_all(search, url, as_json))
 
     @group.command()
     def get(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
@@ -84,7 +89,7 @@ def _group(kind: str) -> typer.Typer:
         as_json: AsJson = False,
     ) -> None:
         """Create one, or change some of its keys."""
-        admin, path, body = Admin(url), f"/{kind}/{segment(name)}", _document(values or [])
+        admin, path, body = Admin(url), f"/{kind}/{segment(name)}", document_of(values or [])
         try:
             entry = admin.call("PATCH", path, body, dry_run=dry_run or None)
         except Failure as failure:
@@ -105,32 +110,6 @@ def _group(kind: str) -> typer.Typer:
         show_one(result if as_json else {"deleted": result["deleted"]}, as_json)
 
     return group
-
-
-def _document(pairs: list[str]) -> dict[str, Any]:
-    document: dict[str, Any] = {}
-    for pair in pairs:
-        path, equals, text = pair.partition("=")
-        if not equals:
-            raise SetupError("Write each value as KEY=VALUE, with no space around the `=`.")
-        # A model's name may hold dots.
-        *outer, key = path.split(".", 1 if path.startswith("weights.") else -1)
-        table = document
-        for name in outer:
-            table = table.setdefault(name, {})
-            if not isinstance(table, dict):
-                raise SetupError(f"{path}: `{name}` was given a value, so it cannot hold keys.")
-        value = sys.stdin.read().strip() if text == "-" else _value(text)
-        table[key] = text if path in _TEXT_KEYS and not isinstance(value, str | None) else value
-    return document
-
-
-def _value(text: str) -> Any:
-    """JSON, or else TOML, or else plain text."""
-    for parse in (json.loads, lambda text: tomllib.loads(f"value = {text}")["value"]):
-        with suppress(ValueError):  # the round trip makes dates text, and refuses NaN
-            return json.loads(json.dumps(parse(text), default=str, allow_nan=False))
-    return text
 
 
 GROUPS = {kind: _group(kind) for kind in _COLUMNS}
@@ -162,13 +141,17 @@ def check_providers(
 
 @GROUPS["users"].command()
 def quota(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
-    """Show a user's limits, and what is left of them."""
+    """Show every limit that applies to a user, and what is left of it."""
     quota_state = Admin(url).call("GET", f"/users/{segment(name)}/quota")
     if as_json:
         return print_json(quota_state)
     print(f"Plan {quota_state['plan']}. Spent, in USD: {escape(quota_state['spend_usd'])}")
-    columns = ("window", "unit", "limit", "spent", "remaining", "then", "resets_at")
-    print_table(quota_state["limits"], columns)
+    print("The billing period is from {start} until {end}.".format_map(quota_state["period"]))
+    limits = quota_state["limits"]
+    shown = [
+        column for column in _LIMIT_COLUMNS if any(each.get(column) is not None for each in limits)
+    ]
+    print_table(limits, shown)
 
 
 @GROUPS["users"].command()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli.effects import print_warnings
+from gateway.cli.effects import print_warnings, show_entry
 from gateway.cli.output import (
     AsJson,
     print_json,
@@ -16,28 +16,36 @@ from gateway.cli.output import (
 from gateway.cli.remote import (
     DEFAULT_URL,
     Admin,
+    Search,
     Url,
     list_or_delegate,
     segment,
 )
+from gateway.cli.values import Values, document_of, value_of
 
-keys = typer.Typer(name="keys", help="List, make and revoke API keys.")
+keys = typer.Typer(name="keys", help="List, make, change and revoke API keys.")
 master_key = typer.Typer(name="master-key", help="Rotate the master key.", no_args_is_help=True)
 
-_COLUMNS = ("id", "user", "label", "service", "models", "expires_at", "revoked_at")
+_COLUMNS = ("id", "user", "label", "service", "models", "expires_at", "revoked_at", "limits")
 
 
 @keys.command("list")
-def list_keys(user: str | None = None, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+def list_keys(
+    user: str | None = None, search: Search = None, url: Url = DEFAULT_URL, as_json: AsJson = False
+) -> None:
     """List them, without their secrets."""
-    show_list(Admin(url).every("/keys", user=user), _COLUMNS, as_json)
+    show_list(Admin(url).every("/keys", user=user, q=search), _COLUMNS, as_json)
 
 
 @keys.callback(invoke_without_command=True)
 def default(
-    context: typer.Context, user: str | None = None, url: Url = DEFAULT_URL, as_json: AsJson = False
+    context: typer.Context,
+    user: str | None = None,
+    search: Search = None,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
 ) -> None:
-    list_or_delegate(context, lambda: list_keys(user, url, as_json))
+    list_or_delegate(context, lambda: list_keys(user, search, url, as_json))
 
 
 @keys.command()
@@ -46,6 +54,10 @@ def create(
     service: Annotated[bool, typer.Option("--service", help="It may name end users.")] = False,
     expires_at: Annotated[str | None, typer.Option(help="ISO 8601; UTC by default.")] = None,
     model: Annotated[list[str] | None, typer.Option(help="Limit it; may be repeated.")] = None,
+    limit: Annotated[
+        list[str] | None,
+        typer.Option(help="Such as '{window = \"day\", usd = 1}'; may be repeated."),
+    ] = None,
     label: str | None = None,
     stdin: Annotated[bool, typer.Option("--stdin", help="Import the key given there.")] = False,
     sha256: Annotated[str | None, typer.Option(help="Import the key with this digest.")] = None,
@@ -54,6 +66,8 @@ def create(
 ) -> None:
     """Make a key for a user, and print it this once; or import one that clients hold."""
     body = {"service": service, "expires_at": expires_at, "models": model or None, "label": label}
+    if limit:
+        body["limits"] = [value_of(each) for each in limit]
     held = {"key": sys.stdin.read().removeprefix("\ufeff") if stdin else None, "sha256": sha256}
     body |= {field: value for field, value in held.items() if value is not None}
     made = Admin(url).call("POST", f"/users/{segment(user)}/keys", body)
@@ -64,6 +78,15 @@ def create(
         return print(f"Imported as {made['id']}.")
     print_note(f"Its id is {made['id']}. The key is shown this once:")
     print(made["key"])
+
+
+@keys.command("set")
+def set_values(
+    key_id: str, values: Values = None, url: Url = DEFAULT_URL, as_json: AsJson = False
+) -> None:
+    """Change a key's limits, models, expires_at or label. Its secret stays."""
+    path = f"/keys/{segment(key_id)}"
+    show_entry(Admin(url).call("PATCH", path, document_of(values or [])), as_json)
 
 
 @keys.command()

@@ -28,10 +28,11 @@ Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
 
 def usage(
     user: str | None = None,
+    members: Annotated[bool, typer.Option("--members", help="With all below that user.")] = False,
     since: Moment = None,
     until: Moment = None,
     by: Annotated[
-        str, typer.Option(help="Any of user, model, day, plan, provider.")
+        str, typer.Option(help="Any of user, key, model, day, month, plan, provider, task, tag.")
     ] = "user,model",
     rows: Annotated[bool, typer.Option("--rows", help="Each call, in place of totals.")] = False,
     request_id: str | None = None,
@@ -43,8 +44,10 @@ def usage(
 ) -> None:
     """Show what was used and what it cost."""
     query: dict[str, Any] = {"user": user, "since": since, "until": until, "after": after}
+    query["members"] = members or None
     if rows or request_id:
         path, columns = "/usage", ["id", "created_at", "user", "model", "task", "status", *_SPENT]
+        columns += ["pack_usd", "tags", "provider_request_id"]
         query["request_id"] = request_id
     else:
         path, columns = "/usage/summary", [*by.replace(",", " ").split(), "requests", *_SPENT]

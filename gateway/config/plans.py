@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from catalog.schema import TIERS
 from gateway.config.account_specs import CreditSpec, LimitSpec, PlanSpec, Unit
@@ -23,6 +23,7 @@ class Limit(Struct, frozen=True, omit_defaults=True):
     amount: int
     to_rank: int | None  # the tier that it downgrades to; None blocks
     scope: Scope | None = None  # None is every model
+    currency: Currency | None = None  # that it was written in; its amount is in dollars
 
     @property
     def is_rate_limit(self) -> bool:
@@ -34,6 +35,8 @@ class Limit(Struct, frozen=True, omit_defaults=True):
         return format_usd(amount) if self.unit == "usd" else amount
 
     def words(self, amount: int) -> str:
+        if self.currency:
+            return f"{self.currency.show(amount)} {self.currency.code}"
         if self.unit == "usd":
             return f"${self.show(amount)}"
         return f"{amount} {self.unit.removesuffix('s') if amount == 1 else self.unit}"
@@ -61,23 +64,24 @@ class Plan(Struct, frozen=True):
 
 def resolve_plan(name: str, spec: PlanSpec, currencies: Currencies = NO_CURRENCIES) -> Plan:
     currency = find_currency(f"plans.{name}.currency", spec.currency, currencies)
-    limits = resolve_limits(_in_dollars(name, spec, currency))
+    limits = tuple(_plan_limits(name, spec, currency))
     rank = TIERS.index(spec.max_tier)
     allowed = frozenset(spec.allow_fields)
     return Plan(name, spec, rank, to_nano(spec.markup), limits, allowed, currency)
 
 
-def _in_dollars(name: str, spec: PlanSpec, currency: Currency | None) -> Iterator[LimitSpec]:
+def _plan_limits(name: str, spec: PlanSpec, currency: Currency | None) -> Iterator[Limit]:
     for at, limit in enumerate(spec.limits):
-        if limit.amount is not None:
-            key = f"plans.{name}.limits[{at}].amount"
-            if spec.currency is None:
-                raise ConfigError(key, "needs the plan's `currency`; for dollars, write `usd`")
-            usd = currency.to_dollars(limit.amount) if currency else limit.amount
-            if usd > 10**9:
-                raise ConfigError(key, "is over a billion dollars")
-            limit = limit.model_copy(update={"usd": usd})
-        yield limit
+        if limit.amount is None:
+            yield _limit(limit)
+            continue
+        key = f"plans.{name}.limits[{at}].amount"
+        if spec.currency is None:
+            raise ConfigError(key, "needs the plan's `currency`; for dollars, write `usd`")
+        usd = currency.to_dollars(limit.amount) if currency else limit.amount
+        if usd > 10**9:
+            raise ConfigError(key, "is over a billion dollars")
+        yield structs.replace(_limit(limit.model_copy(update={"usd": usd})), currency=currency)
 
 
 def resolve_limits(specs: Iterable[LimitSpec]) -> tuple[Limit, ...]:

@@ -30,3 +30,7 @@ class Currency(Struct, frozen=True):
     def from_dollars(self, nano: int) -> int:
         """In billionths, rounded half up."""
         return (nano * self.rate + NANO // 2) // NANO
+
+    def show(self, nano: int) -> str:
+        """Dollars in this currency, without the digits that their own rounding has spoiled."""
+        return format_usd(round(self.from_dollars(nano), -len(str(self.rate // NANO + 1))))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from gateway.core.fair_cache import FairCache
 from gateway.handler.body_budget import BodyBudget
+from gateway.handler.reports import ReportQueue
 from gateway.quota.counters import Counters
 from gateway.quota.overruns import Overruns
 from gateway.recording.recorder import RequestRecorder
@@ -61,4 +62,5 @@ class Services:
     # By name, as a new end user has no id: the seed that `/v1/route` drew for their next request.
     previewed_seeds: FairCache = field(default_factory=lambda: FairCache(SEED_BYTES))
     overruns: Overruns = field(default_factory=Overruns)
+    reports: ReportQueue = field(default_factory=ReportQueue)
     draining: bool = False

@@ -103,6 +103,7 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     ask("POST", "/users/{name}/credits", "users", {"id": "pay_1", "usd": 1})
     assert ask("GET", "/users/{name}/credits", "users")["data"]
     key = ask("POST", "/users/{name}/keys", "users", {"expires_at": "2999-01-01"})
+    ask("PATCH", "/keys/{name}", key["id"], {"limits": [{"window": "day", "usd": 1}]})
     ask("DELETE", "/keys/{name}", key["id"])
     for path in ("/keys", "/usage", "/usage/summary", "/traces", "/requests", "/audit"):
         assert ask("GET", path)["data"]
