@@ -122,6 +122,8 @@ class NearLimit(BaseModel):
 
     user: str
     plan: str
+    tier: str | None = Field(description="With `models`, what it counts, if not every model")
+    models: list[str] | None
     window: str
     unit: str
     limit: str | int

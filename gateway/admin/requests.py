@@ -88,6 +88,7 @@ class Limit(BaseModel):
     account: str = Field(description="The user whose limit it is, who may be an ancestor")
     key_id: str | None = Field(description="If it is a key's")
     text: str
+    used: str = Field(description="Of it, before this request")
     window: str
     then: Literal["block", "downgrade"] = Field(description="What became of the request")
     held: bool = Field(description="By running requests, and not spent")

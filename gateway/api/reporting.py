@@ -5,12 +5,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gateway.accounts.principal import OPERATOR
 from gateway.api.client import Client
 from gateway.api.endpoints.base import Endpoint
 from gateway.api.parsing import trace_of
 from gateway.api.responder import Responder
 from gateway.calls import call_model
+from gateway.calls.refusals import QuotaExceeded
+from gateway.core.account_ids import OPERATOR
 from gateway.core.errors import RequestError
 from gateway.core.money import format_usd
 from gateway.core.records import RequestReport, Status, milliseconds
@@ -79,6 +80,9 @@ def _add_context(record: RequestReport, context: RequestContext) -> None:
     record.account_id = principal.account_id
     record.requested_model, record.task = context.requested_model or None, context.task
     record.attempts = [attempt.outcome.report for attempt in context.attempts if attempt.outcome]
+    for attempt in context.attempts:
+        if attempt.downgraded_at and attempt.purpose == "answer":
+            record.limit = attempt.downgraded_at
     decision = context.decisions[-1] if context.decisions else None
     if decision and not decision.refusal and decision.reply is None and decision.query.intent:
         record.candidates = predicted_candidates(decision, MAX_CANDIDATES)
@@ -87,6 +91,8 @@ def _add_context(record: RequestReport, context: RequestContext) -> None:
 
 
 def _add_refusal(record: RequestReport, error: RequestError) -> None:
+    if isinstance(error, QuotaExceeded):
+        record.limit = error.limit
     may_quote_prompt = error.status == 400 and error.code != "context_length_exceeded"
     if record.status == "refused" and not may_quote_prompt:
         record.refusal = error.message[:MAX_REFUSAL]

@@ -78,6 +78,7 @@ class _Meter:
             reserved.asked,
             now,
             Progress(now),
+            reserved.downgraded_at,
         )
         context.attempts.append(self.attempt)
         self._context = context

@@ -1,8 +1,10 @@
 """What a client is told at a limit: whose it is, its true amount, and when it resets."""
 
 import math
+from typing import Literal
 
 from gateway.core.errors import RequestError
+from gateway.core.records import LimitReport
 from gateway.quota.allowance import AccountLimit
 from gateway.quota.reservation import Refusal, ReservationRequest
 
@@ -13,6 +15,24 @@ NO_OTHER_MODEL = "There is no model to downgrade to that is allowed and can take
 
 class QuotaExceeded(RequestError):
     """A 429: the plan has no room for the call on any candidate."""
+
+    limit: LimitReport | None = None
+
+
+def limit_report(refusal: Refusal, then: Literal["block", "downgrade"]) -> LimitReport | None:
+    """The same for the operator, in parts."""
+    if (bound := refusal.limit) is None:
+        return None
+    return LimitReport(
+        account=bound.account.name,
+        key_id=bound.account.key,
+        text=bound.limit.describe(bound.ceiling),
+        used=bound.limit.words(refusal.spent),
+        window=bound.limit.window,
+        then=then,
+        held=refusal.retryable and bound.limit.window != "minute",
+        resets_at=bound.resets_at,
+    )
 
 
 def downgrade_reason(bound: AccountLimit) -> str:
@@ -46,7 +66,9 @@ def quota_exceeded(
     headers = {"retry-after": str(max(wait, 1))}
     if code == "insufficient_quota":
         headers = {"x-should-retry": "false"}
-    return QuotaExceeded(429, code, f"{message} {cause}" if cause else message, headers=headers)
+    error = QuotaExceeded(429, code, f"{message} {cause}" if cause else message, headers=headers)
+    error.limit = limit_report(refusal, "block")
+    return error
 
 
 def _capitalised(bound: AccountLimit) -> str:

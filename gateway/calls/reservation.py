@@ -12,6 +12,7 @@ from gateway.calls.unsized import max_input_tokens
 from gateway.config.models import Model
 from gateway.core.conversation import Prompt
 from gateway.core.operations import Units
+from gateway.core.records import LimitReport
 from gateway.dialects.breakpoints import LONG_WRITES
 from gateway.fitting.caps import fit_cap
 from gateway.fitting.declarations import added_tokens
@@ -43,6 +44,7 @@ class Reserved(Struct, frozen=True):
     candidates: CandidateList
     asked: ReservationRequest
     grant: Grant
+    downgraded_at: LimitReport | None = None
 
 
 class _Refused(Struct, frozen=True):
@@ -87,7 +89,8 @@ async def _try_candidates(
         asked = _reservation_request(context, request, candidates, tokens, now)
         outcome = await reserve(context.services.counters, allowance, asked, least, dry_run)
         if isinstance(outcome, Grant):
-            return Reserved(candidates, asked, outcome), downgrades
+            at = refusals.limit_report(downgrades[-1].refusal, "downgrade") if downgrades else None
+            return Reserved(candidates, asked, outcome, at), downgrades
         refused = _Refused(outcome, asked)
         if _is_of_money(outcome) and (elsewhere := candidates.cheaper_deployment()):
             candidates = elsewhere

@@ -134,6 +134,7 @@ class LimitReport(Struct, gc=False):
     account: str  # the name of the user whose limit it is, who may be an ancestor
     key_id: str | None  # if it is a key's
     text: str
+    used: str  # of it, before this request
     window: str
     then: Literal["block", "downgrade"]  # what became of the request
     held: bool  # by running requests, and not spent

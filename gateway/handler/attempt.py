@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from gateway.core.answer import Event
-from gateway.core.records import AttemptReport, Purpose
+from gateway.core.records import AttemptReport, LimitReport, Purpose
 from gateway.core.usage import Bill, Usage
 from gateway.handler.answer import AnswerHead
 from gateway.quota.reservation import ReservationRequest
@@ -54,6 +54,7 @@ class Attempt(Struct):
     asked: ReservationRequest  # its size and prices, as they were reserved
     queued: float
     progress: Progress
+    downgraded_at: LimitReport | None = None  # the limit that led to this model
     outcome: Outcome | None = None
 
     @property

@@ -90,6 +90,33 @@ def test_health_follows_the_calls_and_ignores_a_clients_mistake(gate, user, prov
     assert {each["state"] for each in states(gate).values()} == {"cooldown"}
 
 
+def test_a_request_names_the_limit_that_refused_or_downgraded_it(gate):
+    parent = gate.user({"window": "total", "requests": 2})
+    user = gate.user(
+        {"window": "day", "requests": 1, "then": "downgrade"}, account={"parent": parent.name}
+    )
+    for _ in range(3):
+        user.chat(model="flagship")
+
+    refused, downgraded, served = (
+        each["limit"] for each in gate.get("/requests", user=user.name)["data"]
+    )
+
+    assert served is None
+    assert (downgraded["account"], downgraded["then"]) == (user.name, "downgrade")
+    assert downgraded["resets_at"][:19] == user.me()["limits"][0]["resets_at"][:19]
+    assert refused == {
+        "account": parent.name,
+        "key_id": None,
+        "text": "2 requests in total",
+        "used": "2 requests",
+        "window": "total",
+        "then": "block",
+        "held": False,
+        "resets_at": None,
+    }
+
+
 def test_a_refusal_is_kept_unless_it_may_quote_the_prompt(gate):
     user = gate.user(max_tier="light")
     refused = user.chat(model="no-such-model")

@@ -92,6 +92,29 @@ def test_a_column_is_a_day_of_the_gateways_zone(tab, busy):
     assert sum(amounts) == cost_of(busy.rows(since=str(day), until=str(today())))
 
 
+def test_chosen_dates_are_whole_days_and_stay_in_the_address(tab, busy):
+    first, last = today() - timedelta(20), today() - timedelta(11)
+    tab.show("overview")
+
+    tab.enter({"Span of time": "Choose dates", "First day": str(first), "Last day": str(last)})
+    tab.page.wait_for_url(f"**/#/overview?from={first}&to={last}")
+    tab.page.reload()
+
+    rows = busy.rows(since=str(first), until=str(last + timedelta(1)))
+    assert exact(figure(tab, "Spend")) == cost_of(exported(tab)) == cost_of(rows)
+
+
+def test_a_time_on_the_gateways_wall_clock_is_read_across_a_change_of_the_clocks(tab):
+    tab.show("plans")
+    walls = ["2027-01-31T09:00", "2027-03-14T02:30", "2027-03-14T03:00", "2027-11-07T01:30"]
+    read = """async walls => walls.map((await import("./js/lib/clock.js")).fromWallClock)"""
+
+    moments = [datetime.fromisoformat(each).timestamp() for each in tab.page.evaluate(read, walls)]
+
+    local = (datetime.fromisoformat(wall).replace(tzinfo=ZoneInfo(ZONE)) for wall in walls)
+    assert moments == [each.timestamp() for each in local]
+
+
 def test_a_tap_on_a_chart_shows_that_column(tab):
     tab.show("overview?span=30d")
     chart = tab.page.get_by_role("group", name="Spend by model")
@@ -154,6 +177,23 @@ def test_what_the_prompt_cache_saved_is_the_ledgers_figure(tab, busy):
 
     saved = sum(Decimal(row["cache_savings_usd"]) for row in exported(tab))
     assert exact(figure(tab, "Saved by caching")) == saved > 0
+
+
+@pytest.mark.parametrize(
+    ("user", "only", "limit"),
+    [
+        ("blocked", {"status": "refused"}, "2 requests"),
+        ("downgraded", {"downgraded": True}, "$0.2"),
+    ],
+)
+def test_a_request_names_the_limit_that_stopped_it_and_when_that_ends(tab, busy, user, only, limit):
+    [request] = busy.get("/requests", user=user, limit=1, **only)["data"]
+    day = datetime.fromisoformat(request["started_at"]).astimezone(ZoneInfo(ZONE)) + timedelta(1)
+
+    for address in (f"requests/{request['request_id']}",):
+        tab.show(address)
+        text = tab.page.locator("main").inner_text()
+        assert re.search(rf"limit of {re.escape(limit)}.* {day:%b} {day.day}, 00:00", text), address
 
 
 def test_a_waterfall_has_the_steps_that_were_refused(tab):

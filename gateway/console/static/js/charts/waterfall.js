@@ -3,14 +3,14 @@
 import { h, svg } from "../lib/dom.js";
 import { count, duration, usd } from "../lib/format.js";
 import { table } from "../lib/table.js";
-import { badge, status, withCode } from "../lib/widgets.js";
+import { badge, status } from "../lib/widgets.js";
 import { colour, legend, ticks, tip } from "./parts.js";
 
 const FAILED = { name: "refused or did not finish", className: "series-bad" };
 
 /**
  * A step is an attempt as the API gives it: its model, purpose, outcome, start_ms, duration_ms,
- * tokens and cost. `titleOf` gives the content of its first cell.
+ * tokens and cost. A `cause` is shown in place of its error. `titleOf` gives the content of its first cell.
  */
 export function waterfall(label, steps, titleOf = (step) => step.model) {
   const numbers = new Map(steps.map((step, at) => [step, at + 1]));
@@ -52,7 +52,7 @@ export function waterfall(label, steps, titleOf = (step) => step.model) {
       step.purpose !== "answer" && badge(step.purpose),
       !isOk(step) && status(step.outcome),
     ),
-    step.error && h("p.error", withCode(step.error)),
+    (step.cause ?? step.error) && h("p.error", step.cause ?? step.error),
   ];
   const columns = [
     ["#", (step) => numbers.get(step), "muted"],

@@ -10,6 +10,7 @@ import { button } from "./widgets.js";
 
 const PAGE = 50;
 const MOST_AT_ONCE = 1000;
+const LEAST_NARROWED = 640; // pixels; in less, narrower columns would be of a word each
 const LONG = 22; // characters; shorter text stays on one line
 
 function cellOf([title, content, className], row) {
@@ -30,8 +31,10 @@ const rowsOf = (columns, rows) =>
   );
 
 function fit(frame) {
-  frame.classList.remove("stacked");
-  frame.classList.toggle("stacked", frame.scrollWidth > frame.clientWidth);
+  const isTooWide = () => frame.scrollWidth > frame.clientWidth;
+  frame.classList.remove("narrow", "stacked");
+  frame.classList.toggle("narrow", frame.clientWidth >= LEAST_NARROWED && isTooWide());
+  frame.classList.toggle("stacked", isTooWide());
 }
 
 addEventListener("shown", () => document.querySelectorAll(".table").forEach(fit));

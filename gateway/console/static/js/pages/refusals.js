@@ -15,7 +15,7 @@ function ending({ window, resets_at }) {
   return `It ${verb} on ${dayAndClock(resets_at)}.`;
 }
 
-function causeOf({ limit, refusal, error }) {
+export function causeOf({ limit, refusal, error }) {
   if (!limit) return withCode(refusal ?? `The gateway answered ${error}.`);
   const whose = limit.key_id ? ["the key ", h("code", limit.key_id), " of "] : [];
   return [
@@ -24,7 +24,7 @@ function causeOf({ limit, refusal, error }) {
     link(limit.account, "users", limit.account),
     limit.held
       ? " was taken up by requests that were still running."
-      : ` had no room for the most that it could use. ${ending(limit)}`,
+      : ` had too little left for it, with ${limit.used} used. ${ending(limit)}`,
   ];
 }
 
@@ -33,9 +33,7 @@ export function refusalNotice(request, when) {
   const { status, limit, downgraded_from: asked, model } = request;
   if (status !== "refused" && !limit) return null;
   const isDowngrade = limit?.then === "downgrade";
-  const what = isDowngrade
-    ? `Downgraded from ${asked} to ${model ?? "a cheaper model"}`
-    : "Refused";
+  const what = isDowngrade ? `Downgraded${asked ? ` from ${asked} to ${model}` : ""}` : "Refused";
   return notice("warn", h("strong", what, when, ". "), causeOf(request));
 }
 

@@ -114,6 +114,7 @@ const routingCard = (request) =>
       "Downgraded from": request.downgraded_from && ui.badge(request.downgraded_from, "warn"),
       "Answered by": h("strong", request.model ?? "no model"),
       Why: request.reason,
+      "Client was told": request.limit && request.refusal && ui.withCode(request.refusal),
     }),
   );
 

@@ -7,6 +7,7 @@ import { compact, count, duration, moment, percent, plural, usd } from "../lib/f
 import { pagedTable } from "../lib/table.js";
 import * as ui from "../lib/widgets.js";
 import { badges } from "../setup/common.js";
+import { causeOf } from "./refusals.js";
 
 const MOST_STEPS = 1000;
 
@@ -44,7 +45,8 @@ const stepOfRequest = (request) => ({
   provider: request.attempts.at(-1)?.provider ?? "none",
   purpose: "answer",
   outcome: request.status,
-  error: request.refusal ?? request.attempts.at(-1)?.error ?? request.error,
+  cause: request.status === "refused" ? causeOf(request) : null,
+  error: request.attempts.at(-1)?.error ?? request.error,
 });
 
 /** The ledger's calls and the history's other requests, in order. */
