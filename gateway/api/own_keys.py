@@ -46,11 +46,13 @@ async def create_key(request: Request) -> Response:
         return [made, *make_room(keys)]
 
     def edit(entries: Entries) -> list[Entry]:
+        if entries["keys"] is snapshot.entries["keys"]:
+            return planned
         keys = [key for key in entries["keys"].values() if key.spec.user == principal.user]
         return changes(entries, keys)
 
-    # So that a refusal takes no write lock.
-    changes(snapshot.entries, snapshot.key_holders.get(principal.user, []))
+    # Before the write lock, so that a refusal never takes it and a change seldom holds it long.
+    planned = changes(snapshot.entries, snapshot.key_holders.get(principal.user, []))
     made, *_ = await config_store.change(edit, principal.key_id)
     return reply(_show(made, principal) | {"key": secret})
 

@@ -3,7 +3,7 @@
 A snapshot never changes: `apply` makes the next one, or raises and leaves this one in force.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from typing import Any
 
@@ -132,10 +132,8 @@ class Snapshot:
         for entry in limited:
             references.check_entry(entry)
         if "keys" in kinds:
-            new.keys_by_digest = {key.spec.digest: key for key in new.entries["keys"].values()}
-            new.key_holders = {}
-            for key in new.entries["keys"].values():
-                new.key_holders.setdefault(key.spec.user, []).append(key)
+            ids = dict.fromkeys(change.name for change in changes if change.kind == "keys")
+            new._index_keys(ids, self.entries["keys"])
         if kinds & {"users", "keys"}:
             new.tree = Tree(users, new.key_holders)
             written = (change.name for change in changes if change.kind == "users")
@@ -177,6 +175,21 @@ class Snapshot:
         new.routes, new.fits = self.routes | {route.name: route}, {}
         new._index_names()
         return new
+
+    def _index_keys(self, changed: Collection[str], before: dict[str, Entry]) -> None:
+        """Only the changed keys are read, since any user may make one while the ledger waits."""
+        old = [before[name] for name in changed if name in before]
+        new = [key for name in changed if (key := self.entries["keys"].get(name))]
+        by_digest, holders = dict(self.keys_by_digest), dict(self.key_holders)
+        for user in {key.spec.user for key in (*old, *new)}:
+            if kept := [key for key in holders.pop(user, ()) if key.name not in changed]:
+                holders[user] = kept
+        for key in old:
+            by_digest.pop(key.spec.digest, None)
+        for key in new:
+            by_digest[key.spec.digest] = key
+            holders.setdefault(key.spec.user, []).append(key)
+        self.keys_by_digest, self.key_holders = by_digest, holders
 
     def _load_fits(self) -> None:
         loaded, self.stored_fits = self.stored_fits, {}

@@ -7,6 +7,8 @@ from fractions import Fraction
 import pytest
 
 from catalog.schema import Price
+from gateway.cli.doctor.setups import setups_of
+from gateway.cli.replay.estimate import rate_card_of
 from gateway.core.money import NANO, Currency
 from gateway.core.prices import PriceSchedule, charge, charge_in
 from gateway.core.usage import Usage
@@ -62,6 +64,13 @@ def test_clients_see_prices_in_dollars_and_the_operator_as_written(gate, yuan, u
     shown = gate.get("/models/qwen")
     assert (shown["price"], shown["exchange_rate"]) == (YUAN["price"], "8")
     assert gate.change("PUT", "/models/qwen", shown)["price"] == YUAN["price"]
+
+
+def test_the_commands_estimate_in_dollars(gate, yuan):
+    view, providers = gate.get("/models/qwen"), {"mock": gate.get("/providers/mock")}
+    [setup] = setups_of(view, providers)
+    for card in (rate_card_of(view), setup.model.price_schedule.rate_card(0)):
+        assert charge(card.cost(Usage(output=10**6))) == 3 * NANO
 
 
 def test_a_route_compares_prices_in_dollars(gate, yuan, user):

@@ -17,6 +17,7 @@ from gateway.core.account_ids import OPERATOR
 from gateway.core.draws import Draw, packs_text
 from gateway.core.errors import RequestError, SetupError
 from gateway.store import deliveries
+from gateway.store.backlog import read_backlog
 from gateway.store.batch import Batch
 from gateway.store.retention import prune
 from gateway.store.selection import Selection
@@ -108,6 +109,24 @@ async def test_each_period_has_one_and_a_late_row_or_correction_goes_on_the_next
         ("2031-03-31", "2031-04-30", "-2"),
     ]
     assert (await shop.read("acme"))[:-1] == closed
+
+
+async def test_the_metrics_count_what_is_overdue_and_what_waits(shop):
+    async def backlog():
+        today = datetime.fromtimestamp(shop.now, UTC).date()
+        found = await shop.stores.database.read(lambda c: read_backlog(c, ["books"], today))
+        return found.overdue_statements, found.messages["books", "waiting"]
+
+    await shop.open(ann={"anchor": "2031-01-01"}, bo={"anchor": "2031-01-02"})
+    await shop.put("webhooks", books=HOOK)
+    await shop.work()
+    shop.at("2031-02-01")
+    assert await backlog() == (1, 0)
+    for _ in range(2):
+        await shop.statements.update()
+    assert await backlog() == (0, 1)
+    await shop.statements.announce()
+    assert await backlog() == (0, 1)
 
 
 @on_sqlite
