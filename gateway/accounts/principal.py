@@ -13,6 +13,7 @@ from gateway.core.errors import RequestError, quoted
 from gateway.core.money import Currency
 from gateway.core.shares import Consumer
 from gateway.quota.allowance import Allowance, KeyLimits, allowance_of
+from gateway.quota.paying import known_text
 from gateway.routing.requirements import Access
 
 
@@ -32,6 +33,7 @@ class Principal(Struct):
     key_limits: KeyLimits | None = None
     disabled: str | None = None  # the name of the user or ancestor who is
     has_rate_limit: bool = False
+    packs_known: str | None = None  # as a ledger row has it
     _allowance: Allowance | None = None
 
     @property
@@ -132,6 +134,7 @@ def principal_for(snapshot: Snapshot, key_id: str, key: KeySpec, user: Entry) ->
     own = [*key.limits, *(limit for each in (user, *above) for limit in each.spec.limits)]
     limits = [*resolve_limits(own), *(limit for _, each in payers for limit in each.limits)]
     principal.has_rate_limit = any(limit.is_rate_limit for limit in limits)
+    principal.packs_known = known_text(snapshot.packs, [account for account, _ in payers])
     if key.limits:
         holder = service if service and key.user == service.name else user
         principal.key_limits = KeyLimits(key_id, holder.account_id, resolve_limits(key.limits))

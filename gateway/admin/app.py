@@ -21,6 +21,7 @@ from gateway.admin import (
     health,
     keys,
     overview,
+    packs,
     providers,
     requests,
     security,
@@ -35,6 +36,7 @@ from gateway.core.conversation import Json
 
 # `entries` is last: a name in its paths may contain a slash, so they would match the others.
 _MODULES = (
+    packs,  # first, since a pack's id may be the last part of another route's path
     *(keys, usage, requests, overview, billing, providers, catalog, security, acting, trials),
     admin_keys,
     exchange_rates,

@@ -78,7 +78,7 @@ class Delivery(BaseModel):
 async def give_credit(
     admin: Admin, name: str, body: TopUp, idempotency_key: Annotated[str | None, Header()] = None
 ) -> GivenCredit:
-    entry_name = f"{name}/{_id_of(body, idempotency_key)}"
+    entry_name = f"{name}/{id_of(body.id, idempotency_key)}"
 
     def edit(entries: Entries) -> list[Entry]:
         user = find(entries, "users", name)
@@ -120,8 +120,8 @@ async def list_deliveries(admin: Admin, query: Annotated[DeliveryQuery, Query()]
     return Page[Delivery](data=[_delivery(message) for message in messages], next=cursor)
 
 
-def _id_of(body: TopUp, header: str | None) -> str:
-    given = {text for text in (body.id, header) if text is not None}
+def id_of(in_body: str | None, header: str | None) -> str:
+    given = {text for text in (in_body, header) if text is not None}
     if len(given) != 1:
         raise ConfigError("id", "give one, here or as Idempotency-Key, so that a retry is safe")
     if not re.fullmatch(r"[!-.0-~]{1,255}", text := given.pop()):

@@ -13,6 +13,7 @@ from gateway.accounts.key_models import check_limits, resolve_models
 from gateway.accounts.keys import digest, key_entry, new_key
 from gateway.accounts.principal import on_behalf_of
 from gateway.admin.context import Admin, find
+from gateway.admin.packs import PackBalance
 from gateway.admin.paging import Page
 from gateway.admin.rehearsal import WriteQuery, rehearse
 from gateway.admin.router import admin_router
@@ -112,6 +113,7 @@ class LimitUsage(BaseModel):
     spent: str | int
     remaining: str | int
     in_currency: dict[str, str] | None = Field(description="The three amounts in its `currency`")
+    in_packs: str | int = Field(description="What remains in the packs that pay past it")
     resets_at: str | None
     then: Literal["block", "downgrade"]
     to: Tier | None
@@ -124,6 +126,7 @@ class Quota(BaseModel):
     plan: str
     max_tier: Tier
     limits: list[LimitUsage]
+    packs: list[PackBalance] = Field(description="The live ones, up to 100 of each account")
     spend_usd: dict[str, str] = Field(description="For the day, week, month and total")
     period: dict[str, str] = Field(description="The `start` and `end` of the billing period")
 

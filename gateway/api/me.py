@@ -11,6 +11,7 @@ from gateway.accounts.end_users import as_end_user
 from gateway.accounts.keys import authenticate
 from gateway.accounts.principal import Principal
 from gateway.api.incoming import end_user_header, headers_of
+from gateway.api.pack_views import live_packs
 from gateway.api.replies import reply, services_of, timestamp
 from gateway.config.snapshot import account_entry
 from gateway.core.conversation import Json
@@ -47,7 +48,9 @@ async def quota_report(services: Services, principal: Principal) -> Json:
         Account(principal.account_id),
     )
     period = snapshot.calendar.billing_period(anchor_of(snapshot, user, now), now)
-    checks = [bound.check() for bound in allowance.bounds]
+    bounds = await services.purses.current(allowance.bounds, snapshot, now)
+    packs = await live_packs(services.purses, [each for each, _ in principal.payers], snapshot, now)
+    checks = [bound.check() for bound in bounds]
     checks += [Check(account, span, USD, USD, 0, 0) for span in _SPANS]
     spent = [each for each, _ in (await services.counters.peek(checks, allowance.periods)).used]
     spend = zip(_SPANS, spent[-len(_SPANS) :], strict=True)
@@ -56,7 +59,8 @@ async def quota_report(services: Services, principal: Principal) -> Json:
         "plan": principal.plan.name,
         "max_tier": principal.plan.spec.max_tier,
         "period": {"start": timestamp(period.start), "end": timestamp(period.end or 0)},
-        "limits": list(map(_limit_report, allowance.bounds, spent)),
+        "limits": list(map(_limit_report, bounds, spent)),
+        "packs": packs,
         "spend_usd": {span: format_usd(amount) for span, amount in spend},
     }
 
@@ -69,7 +73,7 @@ def _in_currency(bound: AccountLimit, spent: int) -> Json | None:
 
 
 def _limit_report(bound: AccountLimit, spent: int) -> Json:
-    limit, end = bound.limit, bound.period.end
+    limit, end, spent = bound.limit, bound.period.end, bound.covered(spent)
     return {
         "account": bound.account.name,
         "key_id": bound.account.key,
@@ -81,6 +85,7 @@ def _limit_report(bound: AccountLimit, spent: int) -> Json:
         "spent": limit.show(spent),
         "remaining": limit.show(max(bound.ceiling - spent, 0)),
         "in_currency": _in_currency(bound, spent),
+        "in_packs": limit.show(bound.prepaid.left if bound.prepaid else 0),
         "resets_at": end and timestamp(end),
         "then": "block" if limit.to_rank is None else "downgrade",
         "to": None if limit.to_rank is None else TIERS[limit.to_rank],

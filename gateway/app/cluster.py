@@ -14,6 +14,7 @@ from gateway.config.environment import Environment
 from gateway.store.config_store import ConfigStore
 from gateway.store.ledger import Ledger
 from gateway.store.properties import get_property, set_property
+from gateway.store.purses import Purses
 from gateway.store.shared.counters import RedisCounters
 from gateway.store.shared.members import Members
 from gateway.store.shared.node import Node
@@ -42,7 +43,8 @@ async def shared(data_dir: Path) -> AsyncIterator[Storage]:
         sessions = RedisTtlCache("sessions", SESSION_BYTES, redis, prefix, keyring)
         answers = RedisTtlCache("answers", CACHE_BYTES, redis, prefix, keyring)
         predictions = RedisTtlCache("predictions", PREDICTION_BYTES, redis, prefix, keyring)
-        node = Node(members, counters, writer, config_store, lease)
+        purses = Purses(database, members.rows_after)
+        node = Node(members, counters, writer, purses, config_store, lease)
         for close in (counters.close, sessions.close, answers.close, predictions.close, node.leave):
             stack.push_async_callback(close)
         yield Storage(
@@ -51,6 +53,7 @@ async def shared(data_dir: Path) -> AsyncIterator[Storage]:
             config_store=config_store,
             writer=writer,
             counters=counters,
+            purses=purses,
             sessions=sessions,
             answers=answers,
             predictions=predictions,

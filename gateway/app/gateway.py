@@ -19,6 +19,7 @@ from gateway.store.blobs import BlobStore
 from gateway.store.feedback import REFRESH_SECONDS, FeedbackStore
 from gateway.store.journal import Journal
 from gateway.store.ledger import Ledger
+from gateway.store.paying_writer import PayingWriter
 from gateway.store.recovery import recover, save_unsaved
 from gateway.store.retention import prune
 from gateway.store.statements.service import UPDATE_SECONDS, Statements
@@ -52,9 +53,12 @@ async def running(
         await configuration.apply(config_store)
 
     metrics = Metrics(lambda: config_store.snapshot.settings.metrics_users, metrics_file)
-    alerts = Alerts(storage.database, storage.counters, lambda: config_store.snapshot)
+    alerts = Alerts(
+        storage.database, storage.counters, storage.purses, lambda: config_store.snapshot
+    )
+    writer = PayingWriter(storage.writer, storage.purses, lambda: config_store.snapshot)
     journal = Journal(
-        storage.writer,
+        writer,
         storage.counters,
         lambda: config_store.snapshot.calendar,
         [metrics.row, alerts.row],
@@ -74,6 +78,7 @@ async def running(
         statements=Statements(storage.database, config_store),
         journal=journal,
         counters=storage.counters,
+        purses=storage.purses,
         blobs=blobs,
         sessions=storage.sessions,
         answers=storage.answers,
@@ -107,9 +112,7 @@ async def running(
     await services.statements.begin()
     if configuration:
         calendar = config_store.snapshot.calendar
-        journal.notify_observers(
-            await recover(storage.writer, storage.checkpoints, data_dir, calendar)
-        )
+        journal.notify_observers(await recover(writer, storage.checkpoints, data_dir, calendar))
     if node:
         await node.join(journal.notify_observers)
     jobs = [

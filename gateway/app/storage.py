@@ -20,6 +20,7 @@ from gateway.store.config_store import ConfigStore
 from gateway.store.database import DATABASE_FILE, Database
 from gateway.store.keyring import KEY_FILE, Keyring, MasterKey
 from gateway.store.ledger import Ledger
+from gateway.store.purses import Purses
 from gateway.store.sqlite import SqliteWriter
 from gateway.store.ttl_cache import MemoryTtlCache, TtlCache
 
@@ -40,6 +41,7 @@ class Storage:
     config_store: ConfigStore
     writer: LedgerWriter
     counters: Counters
+    purses: Purses
     sessions: TtlCache
     answers: TtlCache
     predictions: TtlCache
@@ -77,6 +79,7 @@ async def embedded(data_dir: Path) -> AsyncIterator[Storage]:
             config_store=ConfigStore(database, keyring, os.environ),
             writer=writer,
             counters=MemoryCounters(Ledger(database).totals),
+            purses=Purses(database),
             sessions=MemoryTtlCache("sessions", SESSION_BYTES),
             answers=MemoryTtlCache("answers", CACHE_BYTES),
             predictions=MemoryTtlCache("predictions", PREDICTION_BYTES),

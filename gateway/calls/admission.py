@@ -7,13 +7,14 @@ have been served, and what it lets through is still checked by `reserve_quota`.
 import time
 from collections.abc import Iterable
 
+from gateway.calls.prepaid import reserve_with_packs
 from gateway.calls.refusals import quota_exceeded
 from gateway.config.models import Model
 from gateway.config.routes import Route
 from gateway.core.operations import Operation
 from gateway.core.prices import RateCard, UnitPrices
 from gateway.handler.context import RequestContext
-from gateway.quota.reservation import Refusal, ReservationRequest, reserve
+from gateway.quota.reservation import Refusal, ReservationRequest
 from gateway.recording.alerts import BLOCKED
 
 _FREE = RateCard(((0, UnitPrices(0, 0, 0, 0, 0, 0, 0, 0)),), {})
@@ -41,6 +42,7 @@ async def check_admission(context: RequestContext, operation: Operation, name: s
     )
     smallest = ReservationRequest(
         call_id=context.id,
+        at=now,
         rank=0,  # which no downgrade limit stops
         rate_card=_FREE if free else _CHEAPEST,
         markup=plan.markup,
@@ -50,7 +52,7 @@ async def check_admission(context: RequestContext, operation: Operation, name: s
         cappable=operation.cappable,
     )
     on_all = allowance.for_model(None)
-    outcome = await reserve(context.services.counters, on_all, smallest, least=1, dry=True)
+    outcome = await reserve_with_packs(context, on_all, smallest, least=1, dry=True)
     if isinstance(outcome, Refusal) and not _may_clear(outcome):
         if outcome.limit and not outcome.retryable:
             context.services.recorder.alerts.add(BLOCKED, outcome.limit, context.id)

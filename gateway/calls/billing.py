@@ -27,7 +27,7 @@ class Billing:
         self._context = context
         self._attempt = attempt
         self._asked = attempt.asked
-        self._started_at = time.time_ns() // 1000
+        self._started_at = int(attempt.asked.at * 10**6)
         self._text_tokens = self._reasoning_tokens = 0  # of what has been taken from the progress
 
     def usage(self, complete: bool) -> Usage:
@@ -63,6 +63,7 @@ class Billing:
             generation=principal.generation,
             owner_generation=principal.owner_generation,
             ancestors=principal.ancestors,
+            packs_known=principal.packs_known,
             tier=None if model.provider.owner else model.facts.tier,
             key_id=principal.key_id,
             plan=principal.plan.name,

@@ -59,10 +59,12 @@ def quota_exceeded(
     elif refusal.retryable:
         message = f"Requests that are still running hold the rest of {bound}."
     else:
-        code, used = "insufficient_quota", bound.limit.words(refusal.spent)
+        code, used = "insufficient_quota", bound.limit.words(bound.covered(refusal.spent))
         message = (
             f"{_capitalised(bound)} leaves no room for this, with {used} used. {_reset(bound)}"
         )
+        if bound.prepaid:
+            message += f" The account's packs have {bound.limit.words(bound.prepaid.left)} left."
     headers = {"retry-after": str(max(wait, 1))}
     if code == "insufficient_quota":
         headers = {"x-should-retry": "false"}

@@ -8,6 +8,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from gateway.calls import refusals
+from gateway.calls.prepaid import reserve_with_packs
 from gateway.calls.unsized import max_input_tokens
 from gateway.config.models import Model
 from gateway.core.conversation import Prompt
@@ -26,7 +27,6 @@ from gateway.quota.reservation import (
     Grant,
     Refusal,
     ReservationRequest,
-    reserve,
 )
 from gateway.recording.alerts import BLOCKED, DOWNGRADED
 from gateway.routing.candidates import CandidateList
@@ -87,7 +87,7 @@ async def _try_candidates(
         allowance = allowance.for_model(candidates.model)
         tokens = await _input_tokens(context, candidates)
         asked = _reservation_request(context, request, candidates, tokens, now)
-        outcome = await reserve(context.services.counters, allowance, asked, least, dry_run)
+        outcome = await reserve_with_packs(context, allowance, asked, least, dry_run)
         if isinstance(outcome, Grant):
             at = refusals.limit_report(downgrades[-1].refusal, "downgrade") if downgrades else None
             return Reserved(candidates, asked, outcome, at), downgrades
@@ -160,6 +160,7 @@ def _reservation_request(
     most = max_input_tokens(context, required, model)
     return ReservationRequest(
         call_id=f"{context.id}.{len(attempts) + 1}",
+        at=now,
         rank=0 if model.provider.owner else model.rank,
         rate_card=model.price_schedule.rate_card(now),
         markup=plan.markup,

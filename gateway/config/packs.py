@@ -80,6 +80,7 @@ class Packs:
     def __init__(self, packs: Iterable[Pack]) -> None:
         ordered = sorted(packs, key=lambda pack: (pack.expires, pack.spec.created_in))
         self.by_id = {pack.id: pack for pack in ordered}
+        self.latest = max(pack.spec.created_in for pack in ordered)
         self.changes = max(pack.spec.voided_in or pack.spec.created_in for pack in ordered)
 
 

@@ -24,7 +24,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def draws_of(packs: str | None) -> list[Draw]:
-    """From a row's `packs`: the user's before each ancestor's, in the order in which they paid."""
+    """From a row's `packs`: for each unit, in the order in which they paid."""
     return _decode(packs) if packs else []
 
 

@@ -16,6 +16,7 @@ from gateway.store.feedback import FeedbackStore
 from gateway.store.journal import Journal
 from gateway.store.keyring import Keyring
 from gateway.store.ledger import Ledger
+from gateway.store.purses import Purses
 from gateway.store.statements.service import Statements
 from gateway.store.ttl_cache import TtlCache
 from gateway.tokens.decoder import Vocabulary
@@ -42,6 +43,7 @@ class Services:
     statements: Statements
     journal: Journal
     counters: Counters
+    purses: Purses
     blobs: BlobStore
     sessions: TtlCache
     answers: TtlCache

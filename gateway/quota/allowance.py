@@ -16,6 +16,15 @@ from gateway.core.periods import Period
 from gateway.quota.counters import Account, Check, Periods
 
 
+class Prepaid(Struct, gc=False):
+    """What its user's packs make of a limit: see `purse.py`."""
+
+    counter: Account  # whose spend is checked
+    most: int  # that this may reach
+    covered: int  # what the plan has paid in the window
+    left: int  # in live packs
+
+
 class AccountLimit(Struct):
     """A limit as it applies to one account now, with credits added to its ceiling."""
 
@@ -23,12 +32,26 @@ class AccountLimit(Struct):
     limit: Limit
     ceiling: int
     period: Period
+    prepaid: Prepaid | None = None
+
+    @property
+    def most(self) -> int:
+        """What its check allows."""
+        return self.prepaid.most if self.prepaid else self.ceiling
+
+    def covered(self, spent: int) -> int:
+        """Of the spend that its check found, what no pack of its user's paid."""
+        return self.prepaid.covered if self.prepaid else spent
 
     def check(self, reserved_index: int | None = None, need: int = 0) -> Check:
         window, spent_index = self.limit.window, UNITS.index(self.limit.unit)
         if reserved_index is None:
             reserved_index = spent_index
         period = self.period if window == "period" else None
+        if packs := self.prepaid:
+            return Check(
+                packs.counter, window, spent_index, reserved_index, packs.most, need, period
+            )
         return Check(self.account, window, spent_index, reserved_index, self.ceiling, need, period)
 
     @property
@@ -63,6 +86,9 @@ class Allowance(Struct):
     def __post_init__(self) -> None:
         if any(account.scope for account in self.accounts):
             self._by_model = {}
+
+    def with_bounds(self, bounds: list[AccountLimit]) -> "Allowance":
+        return Allowance(self.accounts, bounds, self.concurrency, self.periods)
 
     def for_model(self, model: Model | None) -> "Allowance":
         """Without the limits that are on other models. None gives those that are on every model."""

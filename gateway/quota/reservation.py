@@ -43,6 +43,7 @@ class ReservationRequest(Struct, kw_only=True):
     """What is known of a call before it is made, enough to price its worst case."""
 
     call_id: str
+    at: float = 0  # the moment at which prices and packs are taken
     rank: int
     rate_card: RateCard
     markup: int
@@ -175,7 +176,7 @@ def _add_worst_case(
     for bound, check, (spent, _) in zip(allowance.bounds, checks, before.used, strict=False):
         if _is_cappable(bound):
             index = check.reserved_index
-            need = min(worst[index], max(bound.ceiling - spent, 0) // 2 + 1)
+            need = min(worst[index], max(bound.most - spent, 0) // 2 + 1)
             check.need, amounts[index] = max(check.need, need), max(amounts[index], need)
     return Amounts(*amounts)
 
@@ -213,7 +214,7 @@ def _checks(
 def _balance(allowance: Allowance, result: CheckResult) -> int | None:
     tightest = None
     for at, bound in enumerate(allowance.bounds):
-        room = bound.ceiling - result.used[at][0]
+        room = bound.most - result.used[at][0]
         if bound.limit.unit == "usd" and (tightest is None or room < tightest):
             tightest = room
     return tightest
@@ -254,8 +255,8 @@ def _lower_cap(
     for bound, (spent, reserved) in zip(allowance.bounds, result.used, strict=False):
         if not _is_cappable(bound) or (bound.limit.unit == "usd" and not quote.amounts(1).usd):
             continue
-        payable = quote.affordable(bound, bound.ceiling - spent)
-        free = quote.affordable(bound, bound.ceiling - spent - reserved)
+        payable = quote.affordable(bound, bound.most - spent)
+        free = quote.affordable(bound, bound.most - spent - reserved)
         # Other calls' reservations end soon, so they are a reason to wait, not to lower the cap.
         fits = min(
             wanted, payable if request.cap else max(free // SHARE, min(ORDINARY_OUTPUT, payable))

@@ -24,6 +24,7 @@ from gateway.quota.counters import Account, Counters
 from gateway.recording.webhooks import Sender
 from gateway.store.database import Database
 from gateway.store.deliveries import Deliveries
+from gateway.store.purses import Purses
 from gateway.store.tables import Delivery
 
 NEAR, DOWNGRADED, BLOCKED = "limit.near", "limit.downgraded", "limit.blocked"
@@ -39,25 +40,31 @@ log = logging.getLogger(__name__)
 
 
 class Alert(NamedTuple):
-    """Equal alerts are sent once. A credit raises the ceiling, and so makes a new one."""
+    """Equal alerts are sent once. A credit or a further pack makes a new one."""
 
     type: str
     account: Account
     limit: Limit
     ceiling: int
     period: Period
+    pack: int = 0  # the number of the account's latest purchase, if packs pay past the limit
 
 
 class Alerts:
     """Turns spend and refusals into webhook messages, and sends them."""
 
     def __init__(
-        self, database: Database, counters: Counters, snapshot: Callable[[], Snapshot]
+        self,
+        database: Database,
+        counters: Counters,
+        purses: Purses,
+        snapshot: Callable[[], Snapshot],
     ) -> None:
         self.deliveries = Deliveries(database)
         self._sender = Sender()
         self._sending: dict[str, asyncio.Task[None]] = {}  # by webhook
         self._counters = counters
+        self._purses = purses
         self._snapshot = snapshot
         self._spenders: dict[
             tuple[str, str], str
@@ -83,7 +90,9 @@ class Alerts:
                 self._spenders[spender, trace] = row.request_id
 
     def add(self, type: str, bound: AccountLimit, request_id: str) -> None:
-        alert = Alert(type, bound.account, bound.limit, bound.ceiling, bound.period)
+        packs = self._snapshot().packs.get(bound.account.id)
+        pack = packs.latest if packs and bound.prepaid and type != NEAR else 0
+        alert = Alert(type, bound.account, bound.limit, bound.ceiling, bound.period, pack)
         is_new = self._snapshot().webhooks.keys() - self._queued.get(alert, ())
         if is_new and self._has_room(len(self._raised)):
             self._raised.setdefault(alert, request_id)
@@ -95,10 +104,10 @@ class Alerts:
             self._dropped = 0
         await self._check_spenders()
         snapshot, raised = self._snapshot(), dict(self._raised)
-        periods, messages = snapshot.calendar.periods(time.time()), []
+        messages = []
         for alert in sorted(raised, key=lambda alert: alert.type != NEAR):
-            check = AccountLimit(alert.account, alert.limit, alert.ceiling, alert.period).check()
-            [(spent, _)] = (await self._counters.peek([check], periods)).used
+            bound = AccountLimit(alert.account, alert.limit, alert.ceiling, alert.period)
+            [spent] = await self._covered([bound], snapshot, time.time())
             messages += _messages(alert, spent, raised[alert], snapshot)
         if messages:
             await self.deliveries.add(messages)
@@ -143,11 +152,19 @@ class Alerts:
     async def _check(self, spender: str, trace: str, request_id: str) -> None:
         snapshot, now = self._snapshot(), time.time()
         if bounds := _limits_of(spender, trace, snapshot, now):
-            checks = [bound.check() for bound in bounds]
-            used = (await self._counters.peek(checks, snapshot.calendar.periods(now))).used
-            for bound, (spent, _) in zip(bounds, used, strict=True):
+            for bound, spent in zip(
+                bounds, await self._covered(bounds, snapshot, now), strict=True
+            ):
                 if spent * 100 >= bound.ceiling * NEAR_PERCENT > 0:
                     self.add(NEAR, bound, request_id)
+
+    async def _covered(
+        self, bounds: list[AccountLimit], snapshot: Snapshot, now: float
+    ) -> list[int]:
+        bounds = await self._purses.current(bounds, snapshot, now)
+        checks = [bound.check() for bound in bounds]
+        used = (await self._counters.peek(checks, snapshot.calendar.periods(now))).used
+        return [bound.covered(spent) for bound, (spent, _) in zip(bounds, used, strict=True)]
 
     def _has_room(self, pending: int) -> bool:
         self._dropped += pending >= MAX_PENDING
@@ -168,6 +185,7 @@ def _message_id(webhook: str, alert: Alert) -> str:
     """It must stay the same across releases, or an upgrade would send each alert again."""
     account = alert.account[: 3 if alert.account.key else 2]
     same = [alert.type, account, alert.limit, alert.ceiling, alert.period]
+    same += [alert.pack] if alert.pack else []
     return f"msg_{hashlib.sha256(codec.encode([webhook, same])).hexdigest()[:32]}"
 
 

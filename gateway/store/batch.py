@@ -9,6 +9,30 @@ from gateway.core.periods import Calendar
 from gateway.core.records import Blob, LedgerRow
 
 MINUTE = 60_000_000  # in the unit of `created_at`
+PAGE = 1_000  # rows in one read by a node that follows the ledger
+
+
+class Margin(Struct, gc=False):
+    """How much more an account could have spent before a batch, with the same packs paying."""
+
+    account: str
+    usd: int
+    tokens: int
+
+
+class Premise(Struct, gc=False):
+    """What the packs' part of a batch's rows was decided on.
+
+    It holds if all of those rows are new, and the ledger's rows after an id correct nothing of
+    these accounts and stay within their margins.
+    """
+
+    after: int
+    margins: list[Margin]
+
+
+class Outdated(Exception):
+    """A batch's premise did not hold, so no row was written and no checkpoint deleted."""
 
 
 class Batch(Struct):
@@ -18,6 +42,7 @@ class Batch(Struct):
     rows: list[LedgerRow] = []
     finished: list[str] = []  # ids of the calls whose checkpoints are deleted
     blobs: list[Blob] = []
+    premise: Premise | None = None
 
     @classmethod
     def settling(cls, rows: list[LedgerRow]) -> "Batch":
@@ -32,6 +57,7 @@ class LedgerWriter(Protocol):
         """Stamp the rows and commit, or raise StoreUnavailable. An existing row is not changed.
 
         Each new row is given its id, and `batch.rows` becomes a list of only those.
+        Raises Outdated if the batch has a premise that does not hold.
         """
 
     async def rows_of(self, request_ids: list[str]) -> list[LedgerRow]: ...

@@ -19,6 +19,7 @@ class Paid(NamedTuple):
 
     account: str
     pack: str
+    unit: str
     day: str
     model: str
     tier: str  # empty for a user's own model
@@ -31,7 +32,7 @@ _AMOUNT = sum_of(pack_totals, "amount")
 _OF_ACCOUNT = pack_totals.c.account == bindparam("account")
 _BY_PACK = select(pack_totals.c.pack, _AMOUNT).where(_OF_ACCOUNT).group_by(pack_totals.c.pack)
 _SINCE = select(pack_totals).where(_OF_ACCOUNT, pack_totals.c.day >= bindparam("day"))
-_KINDS = pack_totals.c["pack", "model", "tier"]
+_KINDS = pack_totals.c["pack", "unit", "model", "tier"]
 _BEFORE = (
     select(*_KINDS, _AMOUNT)
     .where(_OF_ACCOUNT, pack_totals.c.day < bindparam("day"))
@@ -46,7 +47,8 @@ def sums_of(connection: Connection, ids: range, calendar: Calendar) -> Counter[P
     for packs, day, clock_at, model, tier in found:
         counted_on = calendar.day(clock_at / 1e6).isoformat() if clock_at else day
         for draw in draws_of(packs):
-            sums[Paid(draw.account, draw.pack, counted_on, model, tier or "")] += draw.amount
+            unit = "usd" if draw.usd else "tokens"
+            sums[Paid(draw.account, draw.pack, unit, counted_on, model, tier or "")] += draw.amount
     return sums
 
 
@@ -72,7 +74,7 @@ def payments(
     values = {"account": account, "day": day}
     old = connection.execute(_BEFORE, values).all()
     return [
-        *((Paid(account, pack, "", model, tier), amount) for pack, model, tier, amount in old),
+        *((Paid(account, r.pack, r.unit, "", r.model, r.tier), r.amount) for r in old),
         *((Paid(*key), amount) for *key, amount in connection.execute(_SINCE, values).all()),
         *_recent(connection, account, calendar),
     ]

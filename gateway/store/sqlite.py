@@ -18,7 +18,7 @@ from gateway.core import codec
 from gateway.core.errors import StoreUnavailable
 from gateway.core.periods import Calendar
 from gateway.core.records import LedgerRow
-from gateway.store.batch import Batch, stamp
+from gateway.store.batch import Batch, Outdated, stamp
 from gateway.store.database import locked, prepare_sqlite
 
 SYNC_SECONDS = 1  # how often the log is flushed to the disk while there is traffic
@@ -105,6 +105,8 @@ class SqliteWriter:
                 if batch.rows:
                     values = [astuple(row)[:-1] for row in batch.rows]
                     count = connection.executemany(_INSERT_ROW, values).rowcount
+                    if batch.premise and count < len(values):  # no other process adds rows here
+                        raise Outdated
                     inserted = connection.execute(_NEWEST, [count]).fetchall()
                 if batch.finished:
                     ids = [(call_id,) for call_id in batch.finished]

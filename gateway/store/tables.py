@@ -240,10 +240,11 @@ class PackTotal(SQLModel, table=True):
 
     account: StrKey
     pack: StrKey
+    unit: StrKey
     day: StrKey
     model: StrKey
     tier: StrKey
-    amount: Int  # nano-dollars or tokens, as the pack has
+    amount: Int  # nano-dollars or tokens
 
 
 class MemberTotal(SQLModel, table=True):

@@ -58,7 +58,7 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     schemas, called = response_schemas(document), set()
 
     def ask(method, path, name="", body=None, **query):
-        response = gateway.admin(method, path.format(name=name, route=name), body, **query)
+        response = gateway.admin(method, path.format(name=name, route=name, id=name), body, **query)
         assert response.status_code == 200, response.text
         check(document, schemas[method, path], response.json())
         called.add((method, path))
@@ -102,6 +102,10 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     ask("GET", "/users/{name}/quota", "users")
     ask("POST", "/users/{name}/credits", "users", {"id": "pay_1", "usd": 1})
     assert ask("GET", "/users/{name}/credits", "users")["data"]
+    ask("POST", "/users/{name}/packs", "users", {"id": "users", "usd": 1})
+    assert ask("GET", "/users/{name}/packs", "users")["data"]
+    assert ask("GET", "/users/{name}/quota", "users")["packs"]
+    ask("DELETE", "/users/{name}/packs/{id}", "users")
     key = ask("POST", "/users/{name}/keys", "users", {"expires_at": "2999-01-01"})
     ask("PATCH", "/keys/{name}", key["id"], {"limits": [{"window": "day", "usd": 1}]})
     ask("DELETE", "/keys/{name}", key["id"])

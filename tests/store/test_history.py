@@ -17,6 +17,7 @@ from gateway.recording.alerts import Alerts
 from gateway.store import deliveries
 from gateway.store.deliveries import Deliveries
 from gateway.store.history import MAX_KEYLESS, PAGE, History, Search
+from gateway.store.purses import Purses
 from gateway.store.tables import Delivery
 
 
@@ -114,8 +115,8 @@ def test_a_user_near_a_limit_is_told_of_once_the_counters_answer_again(database)
     counters = SimpleNamespace(
         peek=AsyncMock(side_effect=[StoreUnavailable("down"), result, result])
     )
-    alerts = Alerts(database, counters, lambda: snapshot)
-    alerts.row(SimpleNamespace(payers=["ann"], request_id="req_1"))
+    alerts = Alerts(database, counters, Purses(database), lambda: snapshot)
+    alerts.row(SimpleNamespace(payers=["ann"], key_id="key_1", request_id="req_1"))
 
     with pytest.raises(StoreUnavailable):
         asyncio.run(alerts.queue())

@@ -1,11 +1,11 @@
 """The list of nodes in Postgres, and the other values that each node polls for."""
 
+import msgspec
 from msgspec import Struct
 
 from gateway.core.records import LedgerRow
+from gateway.store.batch import PAGE
 from gateway.store.shared.postgres import LoopConnection
-
-PAGE = 1_000
 
 # The server's clock, so that the nodes' own need not agree.
 _NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
@@ -32,8 +32,10 @@ DELETE FROM nodes WHERE id = %(node)s AND {_SILENCE} >= %(ms)s
 AND ({_SILENCE} >= %(connected_ms)s OR pg_try_advisory_xact_lock({_CONNECTED}))
 AND NOT EXISTS (SELECT FROM holds WHERE node = %(node)s)
 """
-_COLUMNS = ", ".join(f'"{name}"' for name in LedgerRow.__struct_fields__)
-_ROWS_AFTER = f"SELECT {_COLUMNS} FROM ledger WHERE id > %(after)s ORDER BY id LIMIT {PAGE}"
+_ROWS_AFTER = f"""
+SELECT row_to_json(ledger)::text FROM ledger WHERE id > %(after)s ORDER BY id LIMIT {PAGE}
+"""
+_decode_row = msgspec.json.Decoder(LedgerRow).decode
 
 
 class ClusterState(Struct):
@@ -75,5 +77,4 @@ class Members:
 
     async def rows_after(self, after: int) -> list[LedgerRow]:
         found = await self._connection.run(_ROWS_AFTER, {"after": after})
-        names = LedgerRow.__struct_fields__
-        return [LedgerRow(**dict(zip(names, row, strict=True))) for row in found]
+        return [_decode_row(row) for (row,) in found]

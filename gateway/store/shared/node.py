@@ -1,7 +1,8 @@
 """One process as a member of the cluster.
 
-Five times a second it renews its lease, applies changes to the configuration, brings Redis up to
-date with the ledger, and settles the calls of members that have died. It relies on no notification.
+Five times a second it renews its lease, applies changes to the configuration, brings Redis and the
+purses up to date with the ledger, and settles the calls of members that have died.
+It relies on no notification.
 """
 
 import asyncio
@@ -12,10 +13,12 @@ from contextlib import suppress
 
 from gateway.core.errors import StoreUnavailable
 from gateway.core.records import LedgerRow
-from gateway.store.batch import Batch
+from gateway.store.batch import PAGE, Batch
 from gateway.store.config_store import ConfigStore
+from gateway.store.paying_writer import PayingWriter
+from gateway.store.purses import Purses
 from gateway.store.shared.counters import REBUILD_SECONDS, REBUILDING, RedisCounters
-from gateway.store.shared.members import PAGE, ClusterState, Members
+from gateway.store.shared.members import ClusterState, Members
 from gateway.store.shared.writer import PostgresWriter
 
 POLL_SECONDS = 0.2
@@ -36,12 +39,15 @@ class Node:
         members: Members,
         counters: RedisCounters,
         writer: PostgresWriter,
+        purses: Purses,
         config_store: ConfigStore,
         lease: float,
     ) -> None:
         self._members = members
         self._counters = counters
         self._writer = writer
+        self._purses = purses
+        self._paying = PayingWriter(writer, purses, lambda: config_store.snapshot)
         self._config_store = config_store
         self._lease = lease
         self._unavailable: str | None = None
@@ -106,6 +112,7 @@ class Node:
         if counters.cursor is not None:
             self._last_open = began
         self._report(REBUILDING if began - self._last_open > REBUILD_SECONDS else None)
+        await self._purses.follow(cluster.last_id)
         await self._settle_dead_nodes(cluster, alive)
         return changed  # the next heartbeat tells the other nodes that the change is in force
 
@@ -152,7 +159,7 @@ class Node:
         for node, silent in cluster.silent.items():
             if min(silent, now - self._steady_since) > self._lease and node not in alive:
                 batch = Batch.settling(await self._writer.checkpoints_of(node, PAGE))
-                await self._writer.commit(batch, self._config_store.snapshot.calendar)
+                await self._paying.commit(batch, self._config_store.snapshot.calendar)
                 self._notify_observers(batch.rows)
                 if batch.rows or cluster.counting[node]:
                     log.warning("Node %s is gone. Settled %d of its calls.", node, len(batch.rows))

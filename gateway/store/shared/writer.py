@@ -10,7 +10,7 @@ from msgspec import structs
 from gateway.core import codec
 from gateway.core.periods import Calendar
 from gateway.core.records import LedgerRow
-from gateway.store.batch import MINUTE, Batch, stamp
+from gateway.store.batch import MINUTE, Batch, Outdated, stamp
 from gateway.store.shared.postgres import LEDGER_LOCK, LoopConnection
 
 MAX_QUOTED_BYTES = 256 * 1024  # quoting a larger blob into a script would pause the event loop
@@ -36,18 +36,50 @@ INSERT INTO notes (key, space, "user", value, expires_at, size)
 VALUES (%(key)s, %(space)s, %(user)s, %(value)b, %(expires_at)s, length(%(value)b))
 {_REPLACING}"""
 _GIVEN = ", ".join(f'"{name}"' for name in LedgerRow.__struct_fields__[:-4])
-_INSERT_ROWS = f"""
-SELECT pg_advisory_xact_lock({LEDGER_LOCK});
+_LOCK = f"SELECT pg_advisory_xact_lock({LEDGER_LOCK})"
+_ROWS = "json_populate_recordset(NULL::ledger, %(rows)s) WITH ORDINALITY"
+_IS_NEW = (
+    "(SELECT id FROM ledger WHERE (request_id, step) = (given.request_id, given.step)) IS NULL"
+)
+_INSERT = f"""
 INSERT INTO ledger ({_GIVEN}, clock_at, created_at, day, id)
 SELECT {_GIVEN},
     CASE WHEN newest.created_at / {MINUTE} > given.created_at / {MINUTE} THEN given.created_at END,
     greatest(given.created_at, newest.created_at),
     CASE WHEN newest.created_at > given.created_at THEN newest.day ELSE given.day END,
     coalesce(newest.id, 0) + row_number() OVER (ORDER BY given.ordinality)
-FROM json_populate_recordset(NULL::ledger, %(rows)s) WITH ORDINALITY AS given
+FROM {{given}} AS given
 LEFT JOIN (SELECT id, created_at, day FROM ledger ORDER BY id DESC LIMIT 1) AS newest ON true
-WHERE (SELECT id FROM ledger WHERE (request_id, step) = (given.request_id, given.step)) IS NULL
+WHERE {{condition}}
 RETURNING request_id || '.' || step, clock_at, created_at, day, id
+"""
+_INSERT_ROWS = f"{_LOCK}; {_INSERT.format(given=_ROWS, condition=_IS_NEW)}"
+
+# As `LedgerRow.payers`. An owner is among the ancestors, if the row lists those.
+_PAYERS = """
+string_to_array(later.ancestors, E'\\n')
+|| concat(nullif(later.generation, 0) || '#', later."user")
+|| concat(nullif(later.owner_generation, 0) || '#', later.owner)
+"""
+_PREMISE_HOLDS = f"""
+(SELECT bool_and({_IS_NEW}) FROM given) AND NOT EXISTS (
+    SELECT FROM (
+        SELECT unnest(ARRAY(SELECT DISTINCT unnest({_PAYERS}))) AS account,
+            step, cost, counted_tokens
+        FROM ledger AS later WHERE id BETWEEN %(after)s + 1 AND (SELECT max(id) FROM ledger)
+    ) AS spent
+    JOIN json_to_recordset(%(margins)s) AS margin (account text, usd bigint, tokens bigint)
+        USING (account)
+    GROUP BY account, usd, tokens
+    HAVING min(step) < 0 OR sum(cost) > usd OR sum(counted_tokens) > tokens
+)"""
+# Checkpoints are locked before the ledger, as in any other batch, or two nodes could deadlock.
+_LOCK_CHECKPOINTS = "SELECT FROM holds WHERE call_id = ANY(%(finished)s) FOR UPDATE"
+_INSERT_ON_PREMISE = f"""{_LOCK};
+WITH given AS (SELECT * FROM {_ROWS}),
+inserted AS ({_INSERT.format(given="given", condition=_PREMISE_HOLDS)}),
+deleted AS ({_DELETE_CHECKPOINTS} AND EXISTS (SELECT FROM inserted))
+SELECT * FROM inserted
 """
 _ROWS_OF = "SELECT row_to_json(ledger)::text FROM ledger WHERE request_id = ANY(%(requests)s)"
 
@@ -68,23 +100,28 @@ class PostgresWriter:
                 blobs.append(blob)
         stamp(batch.rows, calendar, 0)
         rows = {row.call_id: row for row in batch.rows}
+        premise = batch.premise
         # The ledger's lock comes last, so that it is held for the least time.
         steps = [
             (_PUT_CHECKPOINTS, batch.checkpoints),
-            (_DELETE_CHECKPOINTS, batch.finished),
+            (_LOCK_CHECKPOINTS if premise else _DELETE_CHECKPOINTS, batch.finished),
             (_PUT_BLOBS, blobs),
-            (_INSERT_ROWS, rows),
+            (_INSERT_ON_PREMISE if premise else _INSERT_ROWS, rows),
         ]
         if not (script := ";".join(statement for statement, work in steps if work)):
             return
-        values = {
+        values: dict[str, object] = {
             "node": self._node,
             "checkpoints": codec.encode_text({row.call_id: row for row in batch.checkpoints}),
             "finished": batch.finished,
             "blobs": codec.encode_text(blobs),
             "rows": codec.encode_text(list(rows.values())),
         }
+        if premise:
+            values |= {"after": premise.after, "margins": codec.encode_text(premise.margins)}
         inserted = await self._connection.run(script, values)
+        if premise and not inserted:
+            raise Outdated
         batch.rows = []
         for call_id, *stamped in inserted:
             batch.rows.append(row := rows.pop(call_id))

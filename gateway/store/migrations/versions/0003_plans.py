@@ -119,7 +119,7 @@ def _date_users(connection: sa.Connection) -> None:
 
 
 def _packs() -> None:
-    keys = ("account", "pack", "day", "model", "tier")
+    keys = ("account", "pack", "unit", "day", "model", "tier")
     op.create_table(
         "pack_totals",
         *(sa.Column(name, sa.Text(), primary_key=True) for name in keys),

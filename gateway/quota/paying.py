@@ -1,0 +1,122 @@
+"""Who pays for each row of a batch: the plan up to its tightest limit, and then the packs.
+
+What no pack can pay stays with the plan. Along a chain of accounts the user's packs pay first, and
+an ancestor's pay only for what those did not, so nothing is paid twice.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+import msgspec
+
+from catalog.schema import TIERS
+from gateway.config.packs import Pack, Packs
+from gateway.core.draws import Draw, draws_of, packs_text
+from gateway.core.records import LedgerRow
+from gateway.quota.counters import is_in_scope
+from gateway.quota.purse import Purse, Tally
+
+UNBOUNDED = 2**62
+
+_RANKS: dict[str | None, int] = {None: 0, **{tier: rank for rank, tier in enumerate(TIERS)}}
+
+
+def known_text(packs: Mapping[str, Packs], payers: list[str]) -> str | None:
+    """A row's `packs_known`."""
+    known = {payer: packs[payer].changes for payer in payers if payer in packs}
+    return msgspec.json.encode(known).decode() if known else None
+
+
+@lru_cache(1_024)  # each is the ids of one chain, so at most a few kilobytes
+def known_of(text: str) -> dict[str, int]:
+    return msgspec.json.decode(text, type=dict[str, int])
+
+
+class Payer:
+    """An account within one batch. Its purse does not change until the batch is committed."""
+
+    __slots__ = ("_covered", "_packs", "_purse", "_taken", "account", "margins")
+
+    def __init__(self, account: str, purse: Purse, packs: Packs) -> None:
+        self.account, self._purse, self._packs = account, purse, packs
+        # By unit, how much more it could have spent before the batch, with the same outcome.
+        self.margins = {"usd": UNBOUNDED, "tokens": UNBOUNDED}
+        self._covered: dict[Tally, int] = {}  # by the plan, in the batch so far
+        self._taken: dict[str, int] = {}  # likewise, from each pack
+
+    def pay(self, row: LedgerRow, unit: str, amount: int, changes: int, below: int) -> list[Draw]:
+        """`below` is what the packs of accounts under this one have paid of the amount."""
+        room = self._room(row, unit)
+        due, draws, margin = amount - room - below, list[Draw](), max(room + below - amount, 0)
+        if due > 0:
+            margin = 0 if room else UNBOUNDED
+            for pack in self._payable(unit, changes, row.started_at / 1e6):
+                left = pack.amount - self._purse.used[pack.id] - self._taken.get(pack.id, 0)
+                if (part := min(left, due)) > 0:
+                    usd = part if unit == "usd" else 0
+                    draws.append(Draw(self.account, pack.id, usd, part - usd))
+                    due, margin = due - part, min(margin, left - part)
+                    if not due:
+                        break
+        if margin < self.margins[unit]:
+            self.margins[unit] = margin
+        return draws
+
+    def note(self, row: LedgerRow, draws: list[Draw]) -> None:
+        """Take a row into account for those after it."""
+        usd, tokens = row.cost, row.counted_tokens
+        for draw in draws:
+            if draw.account == self.account:
+                self._taken[draw.pack] = self._taken.get(draw.pack, 0) + draw.amount
+                usd, tokens = usd - draw.usd, tokens - draw.tokens
+        for tally in self._purse.tallies.values():
+            if is_in_scope(tally.scope, row):
+                covered = usd if tally.is_usd else tokens
+                self._covered[tally] = self._covered.get(tally, 0) + covered
+
+    def _room(self, row: LedgerRow, unit: str) -> int:
+        """In the tightest of the limits that could have stopped the call."""
+        room, rank = UNBOUNDED, _RANKS[row.tier]
+        for bound, tally in self._purse.limits:
+            limit = bound.limit
+            if limit.scope:
+                applies = is_in_scope(limit.scope, row)
+            else:
+                applies = limit.to_rank is None or rank > limit.to_rank
+            if applies and limit.unit == unit:
+                covered = tally.spent - tally.paid + self._covered.get(tally, 0)
+                room = min(room, bound.ceiling - covered)
+        return max(room, 0)
+
+    def _payable(self, unit: str, changes: int, began: float) -> Iterator[Pack]:
+        if self._taken and min(self._taken.values()) < 0:  # a used-up pack may have some again
+            packs = self._packs.by_id.values()
+            return (pack for pack in packs if pack.unit == unit and pack.is_live(changes, began))
+        return self._purse.payable(self._packs, unit, changes, began)
+
+
+def decide(rows: list[LedgerRow], payers: Mapping[str, Payer]) -> None:
+    """Set each row's `packs`, in the order of the rows. It is safe to repeat."""
+    for row in rows:
+        draws = []
+        if row.packs_known:
+            if row.is_correction:
+                draws = [draw for draw in draws_of(row.packs) if draw.amount < 0]
+            draws += _draws(row, known_of(row.packs_known), payers)
+            row.packs = packs_text(draws)
+        if row is not rows[-1]:
+            for account in row.payers:
+                if payer := payers.get(account):
+                    payer.note(row, draws)
+
+
+def _draws(row: LedgerRow, known: dict[str, int], payers: Mapping[str, Payer]) -> list[Draw]:
+    draws = []
+    for unit, amount in (("usd", row.cost), ("tokens", row.counted_tokens)):
+        below = 0
+        for account, changes in known.items():
+            if below < amount and (payer := payers.get(account)):
+                for draw in payer.pay(row, unit, amount, changes, below):
+                    draws.append(draw)
+                    below += draw.amount
+    return draws
