@@ -1,6 +1,7 @@
 """`/v1/feedback`: a client's score for an answer, which refines a fitted route."""
 
 import time
+from functools import partial
 from typing import Annotated
 
 from msgspec import structs
@@ -29,7 +30,7 @@ class Feedback(Strict):
 
 async def post_feedback(request: Request) -> Response:
     services, principal = services_of(request), await principal_of(request)
-    given = validated(Feedback, await json_body(request, principal.tenant))
+    given = validated(Feedback, await json_body(request, *principal.consumer))
     why_unused = await _record(services, principal, given)
     return reply(given.model_dump() | {"applied": not why_unused, "reason": why_unused})
 
@@ -38,7 +39,8 @@ async def _record(services: Services, principal: Principal, given: Feedback) -> 
     """Gives the reason if the score changes nothing. A service may score for its end users."""
     request_id, account, consumer = given.request_id, principal.account_id, principal.consumer
     known = await recall_prediction(services, request_id)
-    if known and account in (known.user, known.tenant):
+    is_owner = partial(services.ledger.has_request, request_id, account)  # one who has a parent
+    if known and (account in (known.user, known.tenant) or await is_owner()):
         if not await _exists(services, known.user):  # or a score would store the name again
             return "the user who sent this request has been deleted"
         if all(fit.id != known.fit for fit in services.config_store.snapshot.fits.values()):

@@ -32,7 +32,7 @@ async def list_keys(request: Request) -> Response:
 
 async def create_key(request: Request) -> Response:
     config_store, principal = services_of(request).config_store, await _manager(request)
-    asked = validated(KeyRequest, await json_body(request, principal.tenant))
+    asked = validated(KeyRequest, await json_body(request, *principal.consumer))
     if len(asked.model_dump_json(exclude_unset=True).encode()) > MAX_KEY_BYTES:
         raise invalid(
             "limits" if asked.limits else "models", f"make the key over {MAX_KEY_BYTES} bytes"

@@ -31,7 +31,7 @@ async def list_providers(request: Request) -> Response:
 async def put_provider(request: Request) -> Response:
     services, principal = services_of(request), await principal_of(request)
     name = _own_name(request, principal)
-    spec = validated(OwnProviderSpec, await json_body(request, principal.tenant))
+    spec = validated(OwnProviderSpec, await json_body(request, *principal.consumer))
     if spec.api_key is None and catalog.preset(spec.preset).needs_key:
         raise ConfigError("api_key", f"is required with the preset `{spec.preset}`")
     check_written_keys("api_key", spec.api_key)

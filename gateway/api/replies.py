@@ -41,16 +41,16 @@ def services_of(request: Request) -> Services:
     return services
 
 
-def allocation_of(request: Request, user: str) -> Allocation:
+def allocation_of(request: Request, user: str, member: str | None = None) -> Allocation:
     """A part of `user`'s share of the body budget, held until the response has been sent."""
     services = services_of(request)
-    memory = Allocation(services.bodies, user, services.config_store.snapshot.settings)
+    memory = Allocation(services.bodies, user, services.config_store.snapshot.settings, member)
     request.scope[CLEANUP].callback(memory.close)
     return memory
 
 
-async def json_body(request: Request, user: str = OPERATOR) -> Json:
-    memory = allocation_of(request, user)
+async def json_body(request: Request, user: str = OPERATOR, member: str | None = None) -> Json:
+    memory = allocation_of(request, user, member)
     declared = declared_size(headers_of(request.scope), MAX_BODY_BYTES)
     data = await read_body(request.receive, memory, declared, MAX_BODY_BYTES)
     if not data.strip():

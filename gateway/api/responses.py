@@ -80,7 +80,7 @@ def _listed(items: list[Json]) -> list[Json]:
 async def _open(request: Request) -> tuple[ResponseStore, str]:
     """The caller's store, once there is room for one item of it, and whose share that is."""
     principal = await principal_of(request)
-    memory = allocation_of(request, principal.tenant)
+    memory = allocation_of(request, *principal.consumer)
     await memory.wait_for(min(RESPONSES.max_item_bytes, memory.share))
     return ResponseStore(services_of(request).blobs, principal), memory.user
 

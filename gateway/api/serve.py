@@ -50,7 +50,7 @@ async def serve(
         client.always[name] = client.id
     try:
         principal = principal or authenticate(snapshot, client.headers)
-        memory = Allocation(services.bodies, principal.tenant, snapshot.settings)
+        memory = Allocation(services.bodies, principal.tenant, snapshot.settings, principal.user)
         context = RequestContext(
             client.id,
             services,

@@ -123,7 +123,7 @@ class Snapshot:
             new._check_user(users[name])
         # A discovered model may be absent at the next start, so only stored ones can be named.
         references = References(new.names, new._configured, new.routes)
-        limited = [users[name] for name in changed]
+        limited = [users[name] for name in changed if users[name].spec.limits]
         if kinds - _PER_USER:
             limited = [
                 *new.entries["plans"].values(),
@@ -137,7 +137,7 @@ class Snapshot:
         if kinds & {"users", "keys"}:
             new.tree = Tree(users, new.key_holders)
             written = (change.name for change in changes if change.kind == "users")
-            new.tree.check(written, self.entries["users"])
+            new.tree.check(written, self.tree)
         if "credits" in kinds:
             new.credits = credits_by_user(entry.spec for entry in new.entries["credits"].values())
         if "packs" in kinds:

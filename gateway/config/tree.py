@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable
 from datetime import date
 from functools import cached_property
+from itertools import chain
 
 from gateway.config.entries import Entry
 from gateway.config.routes import check_reference
@@ -23,6 +24,7 @@ class Tree:
     def __init__(self, users: dict[str, Entry], key_holders: Container[str]) -> None:
         self._users = users
         self._key_holders = key_holders
+        self._absent_owners: set[str] = set()  # to make one may add levels above a member
 
     def owner(self, user: Entry) -> str | None:
         """The name of the service whose end user this is."""
@@ -30,7 +32,7 @@ class Tree:
         return name if name and (user.spec.owner or name in self._users) else None
 
     def ancestors(self, user: Entry) -> list[Entry]:
-        """The parent and all above it, then any owner and all above that. The last is a root."""
+        """The parent and all above it, then any owner and all above that. A root comes last."""
         found = {user.name: user}
         pending = [self.owner(user), user.spec.parent]
         while pending:
@@ -38,7 +40,12 @@ class Tree:
             if above and above.name not in found:
                 found[above.name] = above
                 pending += above.spec.owner, above.spec.parent
-        return list(found.values())[1:]
+        line = list(found.values())[1:]
+        roots = [each for each in line if found.keys().isdisjoint(_links(each))]
+        if roots and roots[-1] is not line[-1]:  # the owner's line has joined the parent's
+            line.remove(roots[-1])
+            line.append(roots[-1])
+        return line
 
     def children(self, user: Entry) -> list[Entry]:
         """Members and end users. The first call for a snapshot reads every user."""
@@ -46,14 +53,15 @@ class Tree:
 
     def descendants(self, user: Entry) -> list[Entry]:
         """Those whose calls would count against this user now."""
-        found, pending = {user.name: user}, [user]
+        found, pending, linked = {user.name: user}, [user], {user.name}
         while pending:
             above = pending.pop()
             for child in self.children(above):
-                if child.name not in found:
-                    found[child.name] = child
-                    if above.name in _links(child):  # a name alone passes no members on
-                        pending.append(child)
+                found[child.name] = child
+                # An end user who is one by name alone passes no members on.
+                if child.name not in linked and above.name in _links(child):
+                    linked.add(child.name)
+                    pending.append(child)
         return list(found.values())[1:]
 
     def anchor(self, user: Entry) -> date:
@@ -62,18 +70,19 @@ class Tree:
             user = self._users[user.spec.parent]
         return user.spec.anchor or user.created_on or UNKNOWN_ANCHOR
 
-    def check(self, changed: Iterable[str], before: dict[str, Entry]) -> None:
+    def check(self, changed: Iterable[str], before: "Tree") -> None:
         """Raises if these users' changes leave a parent missing, a cycle, or too many levels."""
-        moved = False
+        users, moved, self._absent_owners = [], False, set(before._absent_owners)
         for name in changed:
-            old, new = before.get(name), self._users.get(name)
-            if new and new.spec.parent:
-                self._check_above(new, [new.name])
+            old, new = before._users.get(name), self._users.get(name)
+            users += [new] if new else []
             moved |= old is not None and (new is None or _links(old) != _links(new))
-        if moved:
-            for user in self._users.values():
-                if user.spec.parent:
-                    self._check_above(user, [user.name])
+            moved |= name in self._absent_owners
+        checked = set()  # siblings have the same above them, and a team may have thousands
+        for user in chain(users, self._users.values() if moved else ()):
+            if user.spec.parent and _links(user) not in checked:
+                checked.add(_links(user))
+                self._check_above(user, [user.name])
 
     def _check_above(self, user: Entry, path: list[str]) -> None:
         if user.spec.parent:
@@ -86,6 +95,8 @@ class Tree:
                     key = f"users.{path[0]}.parent"
                     raise ConfigError(key, f"would make {cause}: {' under '.join(longer)}")
                 self._check_above(above, longer)
+            elif name:
+                self._absent_owners.add(name)
 
     @cached_property
     def _children(self) -> dict[str, list[Entry]]:

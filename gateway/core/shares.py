@@ -1,7 +1,7 @@
 """How users share a store or a queue, so that none of them can take it from the others.
 
-A tenant is a user together with the users that they own. Shares belong to tenants, so a service
-key gains nothing by naming more end users.
+A tenant is a user together with all the users below them. Shares belong to tenants, so a team
+gains nothing by adding members, nor a service key by naming more end users.
 """
 
 from collections import Counter
@@ -13,7 +13,7 @@ MIB = 2**20
 
 
 class Consumer(NamedTuple):
-    """Whose share something counts against. For a user with no owner, the two are equal."""
+    """Whose share something counts against. With nobody above the user, the two are equal."""
 
     tenant: str
     user: str
@@ -22,7 +22,7 @@ class Consumer(NamedTuple):
 class QueueBudget:
     """The bytes in a queue. A tenant may hold as many as it leaves free, so half at most.
 
-    An end user may likewise hold only as many as they leave to their tenant.
+    A member or an end user may likewise hold only as many as they leave to their tenant.
     """
 
     def __init__(self, max_bytes: int) -> None:

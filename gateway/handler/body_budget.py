@@ -2,6 +2,8 @@
 
 The fuller the budget is, the less a user may hold of it. So users who fill their shares always
 leave room for those who hold little. A request that does not fit waits, with its body unread.
+
+A team has one share. A member's further request is admitted only within half of it.
 """
 
 import asyncio
@@ -38,6 +40,7 @@ class BodyBudget:
     def __init__(self) -> None:
         self.held = 0
         self.by_user: dict[str, _Usage] = {}
+        self.by_member: dict[str, _Usage] = {}
         self.waiting: dict[Allocation, tuple[int, asyncio.Future[None]]] = {}  # oldest first
 
     def admit_waiting(self) -> None:
@@ -49,13 +52,20 @@ class BodyBudget:
 class Allocation:
     """One request's part of the budget, in bytes. It must be closed."""
 
-    __slots__ = ("_budget", "_total", "_usage", "size", "user")
+    __slots__ = ("_budget", "_member", "_own", "_total", "_usage", "size", "user")
 
-    def __init__(self, budget: BodyBudget, user: str, settings: Settings) -> None:
+    def __init__(
+        self, budget: BodyBudget, user: str, settings: Settings, member: str | None = None
+    ) -> None:
+        """`member` is who sent it. Unless that is `user`, it is an account below `user`."""
         self._budget, self.user = budget, user
         self._total = max(settings.body_memory_bytes, LARGEST_BODIES * settings.max_body_bytes)
         self._usage = budget.by_user.get(user) or budget.by_user.setdefault(user, _Usage())
         self._usage.allocations += 1
+        self._member, self._own = member, None
+        if member and member != user:
+            self._own = budget.by_member.setdefault(member, _Usage())
+            self._own.allocations += 1
         self.size = 0
 
     @property
@@ -66,6 +76,8 @@ class Allocation:
         """Hold `size` bytes in place of what is held now, if there is room."""
         budget, usage, more = self._budget, self._usage, size - self.size
         if more > 0:
+            if self._fills_half(size):
+                return False
             if usage.growing and not self.size and size > SMALL_BYTES:
                 return False  # or half-admitted requests could fill the share, and none would end
             own, everyone = (usage.held + more) / self._total, (budget.held + more) / self._total
@@ -77,6 +89,8 @@ class Allocation:
         self.size = size
         usage.held += more
         budget.held += more
+        if self._own:
+            self._own.held += more
         if more < 0 and budget.waiting:
             budget.admit_waiting()
         return True
@@ -87,12 +101,14 @@ class Allocation:
             return
         budget, usage = self._budget, self._usage
         is_full = usage.waiting >= MAX_WAITING_EACH or len(budget.waiting) >= MAX_WAITING
-        if is_full or size > self.share:
+        own = self._own or _Usage()
+        if is_full or own.waiting >= MAX_WAITING_EACH // 2 or size > self.share:
             raise self.refusal(size)
         admitted = asyncio.get_running_loop().create_future()
         budget.waiting[self] = size, admitted
         grows = bool(self.size)
         usage.waiting += 1
+        own.waiting += 1
         usage.growing += grows
         try:
             if meanwhile is not None:
@@ -103,6 +119,7 @@ class Allocation:
         finally:
             del budget.waiting[self]
             usage.waiting -= 1
+            own.waiting -= 1
             usage.growing -= grows
             if grows:
                 budget.admit_waiting()
@@ -115,7 +132,10 @@ class Allocation:
                 f"A user's share of `body_memory_bytes` is {self.share}."
             )
             return RequestError(413, "request_too_large", message)
-        if self._usage.growing or self._usage.held - self.size + size > self.share:
+        if self._fills_half(size):
+            status, code = 429, "rate_limit_exceeded"
+            message = "Your running requests fill half of your team's share of `body_memory_bytes`."
+        elif self._usage.growing or self._usage.held - self.size + size > self.share:
             status, code = 429, "rate_limit_exceeded"
             message = (
                 f"Your running requests fill your share of `body_memory_bytes`, {self.share} bytes."
@@ -130,3 +150,13 @@ class Allocation:
         self._usage.allocations -= 1
         if not self._usage.allocations:
             del self._budget.by_user[self.user]
+        if self._member and self._own:
+            self._own.allocations -= 1
+            if not self._own.allocations:
+                del self._budget.by_member[self._member]
+
+    def _fills_half(self, size: int) -> bool:
+        """One that is admitted may grow, or a member's requests could all wait for each other."""
+        if self._own is None or self.size:
+            return False
+        return bool(self._own.held) and self._own.held + size > self.share // 2

@@ -140,6 +140,22 @@ def test_keys_that_clients_hold_are_imported(gate, alice, shell):
         assert gate.http.get("/v1/me", headers={"api-key": key}).json()["user"] == "alice"
 
 
+def test_a_member_of_the_example_team_has_the_limits_shown(gate):
+    for kind, entries in tomllib.loads(example("docs/accounts.md", "team")).items():
+        for name, entry in entries.items():
+            gate.change("PUT", f"/{kind}/{name}", json.loads(json.dumps(entry, default=str)))
+
+    limits = gate.key("li").me()["limits"]
+
+    assert [(each["account"], each["limit"]) for each in limits] == [
+        ("li", 50),
+        ("li", "5"),
+        ("acme", "20"),
+    ]
+    for path in ("users/li", "users/acme", "plans/member", "plans/team"):
+        gate.change("DELETE", f"/{path}")
+
+
 def test_a_credit_raises_both_limits(gate, alice, shell):
     shell(example("docs/billing.md", "credit"))
     assert limits_of_alice(gate) == ["15", "16"]

@@ -30,3 +30,22 @@ def test_a_share_always_fits_the_largest_body():
     memory = Allocation(BodyBudget(), "ann", Settings(max_body_bytes=200 * MIB))
 
     assert memory.take(3 * 200 * MIB)
+
+
+def test_members_have_one_share_and_none_of_them_fills_it():
+    budget = BodyBudget()
+    held = []
+
+    def admitted(member):
+        held.append(memory := Allocation(budget, "team", Settings(), member))
+        return memory.take(memory.share // 4)
+
+    assert [admitted("li") for _ in range(3)] == [True, True, False]
+    assert "half of your team's share" in held[-1].refusal(held[-1].share // 4).message
+    assert [admitted(member) for member in ("bo", "cy", "di")] == [True, True, False]
+    for memory in held:
+        memory.close()
+    assert (budget.held, budget.by_user, budget.by_member) == (0, {}, {})
+
+    alone = Allocation(budget, "team", Settings(), "li")
+    assert alone.take(alone.share)

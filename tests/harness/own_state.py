@@ -57,7 +57,7 @@ def leave_state(user, headers=None):
 
 
 def state(user, response, headers=None):
-    [limit] = user.request("GET", "/v1/me", headers=headers).json()["limits"]
+    limit = user.request("GET", "/v1/me", headers=headers).json()["limits"][0]
     return {
         "limit": limit["limit"],
         "spent": limit["spent"],

@@ -31,7 +31,7 @@ def test_periods_follow_one_another_and_return_to_the_anchors_day(zone):
             start = period.end
 
 
-@pytest.mark.parametrize("shared", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("shared", [False, True])
 def test_a_subscription_through_a_short_month_an_upgrade_and_a_crash(
     request, start, tmp_path, shared
 ):

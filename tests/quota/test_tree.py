@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness.gateway import MODELS, error_of, eventually
+from tests.harness.gateway import error_of, eventually
 from tests.harness.provider import answer, usage
 
 
@@ -190,12 +190,8 @@ def test_alerts_name_the_ancestor_or_the_key(gate, provider):
 
 
 @pytest.mark.parametrize("shared", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_many_members_at_once_do_not_pass_the_teams_limits(request, start, provider, shared):
-    if shared:
-        environment = request.getfixturevalue("environment")
-        nodes = [start(MODELS, folder=name, **environment) for name in "ab"]
-    else:
-        nodes = [request.getfixturevalue("gate")]
+def test_many_members_at_once_do_not_pass_the_teams_limits(request, provider, shared):
+    nodes = request.getfixturevalue("cluster") if shared else [request.getfixturevalue("gate")]
     provider.always(answer(wait=0.2))
     team = nodes[0].user(
         requests(30, "period"), requests(7, "day", tier="flagship", then="downgrade")
@@ -210,3 +206,7 @@ def test_many_members_at_once_do_not_pass_the_teams_limits(request, start, provi
     served = Counter(each.json().get("model") for each in answers)
     assert served == {"flagship": 7, "standard": 23, None: 30}
     assert spent(team) == [(team.name, 30), (team.name, 7)]
+    if shared:
+        request.getfixturevalue("redis").send("FLUSHALL")
+        eventually(lambda: team.me().get("limits"))
+        assert spent(team) == [(team.name, 30), (team.name, 7)]

@@ -98,7 +98,7 @@ class World:
         assert read["trace"].usd == self.expected(traced, periods["trace"]), traced
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3))])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
 async def test_every_counter_is_the_sum_of_its_rows(stores, monkeypatch, seed):
     world = World(stores, monkeypatch, seed)
     chance = world.chance

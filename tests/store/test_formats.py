@@ -85,6 +85,18 @@ def gateway(request, dump, start, tmp_path):
     return start(None, folder="node", **environment)
 
 
+def test_a_released_user_has_an_anchor_and_new_limits_count_their_earlier_spend(gateway):
+    [made] = (e for e in gateway.audit() if (e["name"], e["action"]) == ("alice", "create"))
+    limits = [{"window": "total", "requests": 9} | scope for scope in ({"tier": "light"}, {})]
+    gateway.change("PATCH", "/users/alice", {"limits": limits})
+
+    quota = gateway.get("/users/alice/quota")
+
+    assert quota["period"]["start"][8:10] == made["created_at"][8:10]
+    calls = [row["model"] for row in gateway.rows(user="alice")]
+    assert [limit["spent"] for limit in quota["limits"][1:]] == [calls.count("light"), len(calls)]
+
+
 def test_a_released_database_keeps_its_books_keys_secrets_and_blobs(gateway, dump, provider):
     alice = User(gateway, "alice", {"id": None, "key": named(dump, "client key")})
     assert [(row["status"], row["cost_usd"]) for row in alice.rows()] == [
