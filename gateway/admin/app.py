@@ -15,11 +15,13 @@ from gateway.admin import (
     billing,
     catalog,
     curves,
+    doctor,
     entries,
     exchange_rates,
     fits,
     health,
     keys,
+    names,
     overview,
     packs,
     providers,
@@ -42,6 +44,8 @@ _MODULES = (
     exchange_rates,
     *(fits, curves, health, spending),
     statements,
+    doctor,
+    names,
     entries,
 )
 _ROUTES = [route for module in _MODULES for route in module.router.routes]

@@ -249,6 +249,8 @@ def _removals(
     admin: Admin, kind: Kind, name: str, expected: Precondition, entries: Entries
 ) -> list[Entry]:
     """The entry itself comes first."""
+    if name not in entries[kind] and _unwritten(kind, name):
+        raise RequestError(404, "not_found", f"{name} is built in, and has no settings of yours.")
     targets = [find(admin.with_discovered(entries), kind, name)]
     expected.check(name, targets[0])
     if targets[0].origin == DISCOVERED:

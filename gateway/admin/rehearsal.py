@@ -38,6 +38,9 @@ async def side_effects(before: Snapshot, after: Snapshot, of: Entry) -> list[Set
         known = {(each.kind, each.name, each.key) for each in all_dead_settings(before)}
         new = (w for w in all_dead_settings(after) if (w.kind, w.name, w.key) not in known)
         others = (each for each in new if (each.kind, each.name) != (of.kind, of.name))
+        if of.name not in before.entries[of.kind]:
+            # A gateway's first model shows what its plans lack, but only a name takes anything.
+            others = (each for each in others if each.key == "aliases")
         return list(islice(others, MAX_WARNINGS))
 
     return await asyncio.to_thread(compare)

@@ -66,6 +66,7 @@ RULES: dict[str, Role] = {
     "GET /catalog": "viewer",
     "GET /catalog/notices": "viewer",
     "GET /warnings": "viewer",
+    "GET /names": "viewer",
     "PATCH /catalog": "admin",
     "GET /exchange-rates": "viewer",
     "PUT /exchange-rates/{}": "admin",
@@ -82,6 +83,7 @@ RULES: dict[str, Role] = {
     "POST /count_tokens": "admin",
     "POST /compact": "admin",
     "POST /models/{}/trial": "admin",
+    "POST /models/{}/doctor": "admin",
     "POST /providers/{}/test": "admin",
     # Access
     "GET /session": "viewer",

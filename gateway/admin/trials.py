@@ -59,11 +59,15 @@ _BODY = {"application/json": {"schema": TrialRequest.model_json_schema()}}
     openapi_extra={"requestBody": {"required": True, "content": _BODY}},
 )
 async def try_model(admin: Admin, name: str, query: Annotated[TrialQuery, Query()]) -> Response:
+    return trial(admin, name, query.user, _patch(query.change), query.deployment)
+
+
+def trial(admin: Admin, name: str, user: str | None, patch: Json, deployment: int) -> Response:
     entry = find(admin.with_discovered(admin.snapshot.entries), "models", name)
-    if query.user:
-        find(admin.snapshot.entries, "users", query.user)
-    snapshot = _changed(admin.snapshot, entry, _patch(query.change), query.deployment)
-    principal = on_behalf_of(snapshot, query.user)
+    if user:
+        find(admin.snapshot.entries, "users", user)
+    snapshot = _changed(admin.snapshot, entry, patch, deployment)
+    principal = on_behalf_of(snapshot, user)
     # No other model is allowed, so none answers in a fallback, a downgrade or a repair.
     principal.access = structs.replace(principal.access, key_models=[name], own_models={})
     embeds = "embedding" in snapshot.models[name].facts.output

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from catalog.schema import TIERS
 from gateway.config.fits import answers_chats
+from gateway.config.models import Model
 from gateway.config.plans import Limit, Plan
 from gateway.config.snapshot import Snapshot
 
@@ -15,42 +16,64 @@ _HELD_BY = {
 }
 
 
-def of_plan(plan: Plan, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    written = list(zip(plan.limits, plan.spec.limits, strict=True))
-    for at, (limit, spec) in enumerate(written):
-        scopes = ((None, None), (spec.tier, spec.models))
-        as_wide = [other for other, its in written if (its.tier, its.models) in scopes]
-        why = _why_unreached(limit, as_wide) or _why_no_downgrade(limit, plan, snapshot)
+def dead_limits(
+    limits: Sequence[Limit], beside: Sequence[Limit], plan: Plan, snapshot: Snapshot
+) -> Iterator[tuple[str, str]]:
+    """`beside` are the further limits that count the same calls, such as those of a user's plan."""
+    for at, limit in enumerate(limits):
+        why = _why_unreached(limit, [*limits, *beside]) or _why_no_downgrade(limit, plan, snapshot)
+        if limit.scope and limit.scope.tier and TIERS.index(limit.scope.tier) > plan.max_rank:
+            why = f"The plan does not allow the {limit.scope.tier} tier, so nothing is counted."
         if limit.unit == "usd" and limit.amount and not plan.markup:
             why = "With a markup of 0 nothing is charged, so this is never reached."
         if why:
             yield f"limits[{at}]", why
 
 
+def allows(plan: Plan, model: Model, snapshot: Snapshot) -> bool:
+    """By its own name, or through a route."""
+    listed = plan.spec.models
+    routes = (snapshot.routes[name] for name in listed or () if name in snapshot.routes)
+    is_listed = listed is None or model.name in listed or any(model in r.models for r in routes)
+    return is_listed and model.rank <= plan.max_rank
+
+
 def _why_unreached(limit: Limit, others: Sequence[Limit]) -> str | None:
     for block in others:
-        if block is limit or block.to_rank is not None or block.unit != limit.unit:
+        if block.to_rank is not None or block.unit != limit.unit:
             continue
         # Between two blocks of one size there is nothing to choose.
-        if block.amount > limit.amount or (block.amount == limit.amount and limit.to_rank is None):
+        is_sooner = block.amount < limit.amount + (limit.to_rank is not None)
+        if not is_sooner or block.scope not in (None, limit.scope):
             continue
         what = "limit" if limit.to_rank is None else "downgrade"
-        message = f"The block at {block} comes first, so this {what} is never reached"
+        first = f"The block at {block.describe(block.amount)} comes first"
         if block.window == limit.window:
-            return f"{message}."
-        # A block at nothing is there to be raised by credit.
+            return f"{first}, so this {what} is never reached."
+        # A block at nothing is there to be raised.
         if block.amount and block.window in _HELD_BY.get(limit.window, ("total",)):
-            return f"{message}{', unless credit raises the block' if block.unit == 'usd' else ''}."
+            unless = (
+                "" if block.unit == "requests" else ", unless credit or a pack raises the block"
+            )
+            return f"{first}, so this {what} is never reached{unless}."
     return None
 
 
 def _why_no_downgrade(limit: Limit, plan: Plan, snapshot: Snapshot) -> str | None:
     if limit.to_rank is None:
         return None
-    tier = TIERS[limit.to_rank]
-    ranks = {m.rank for m in snapshot.available if answers_chats(m) and m.rank <= plan.max_rank}
-    if limit.to_rank >= plan.max_rank:
+    tier, counted = TIERS[limit.to_rank], limit.scope.models if limit.scope else ()
+    if limit.to_rank >= plan.max_rank and not counted:
         return f"The plan allows nothing above the {tier} tier, so nothing is downgraded."
-    if ranks and min(ranks) > limit.to_rank:
-        return f"No model is of the {tier} tier or lower, so this refuses requests like a block."
+    chats = (model for model in snapshot.available if answers_chats(model))
+    lower = (m for m in chats if m.rank <= limit.to_rank and m.name not in counted)
+    if knows_models(snapshot) and not any(allows(plan, model, snapshot) for model in lower):
+        which = "No other model" if counted else f"No model of the {tier} tier or lower"
+        return f"{which} is there to go to, so this refuses requests like a block."
     return None
+
+
+def knows_models(snapshot: Snapshot) -> bool:
+    """Not before the first is added, nor while a local server has yet to list its own."""
+    is_unlisted = any(inventory.models is None for inventory in snapshot.inventories.values())
+    return bool(snapshot.available) and not is_unlisted

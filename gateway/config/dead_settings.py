@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from catalog.schema import TIERS, Price, Rates
-from gateway.config import dead_limits
+from catalog.schema import Price, Rates
+from gateway.config.dead_limits import allows, dead_limits, knows_models
 from gateway.config.entries import Entry, Kind
 from gateway.config.models import Model
+from gateway.config.plans import resolve_limits
 from gateway.config.snapshot import Snapshot
 
 Findings = Iterator[tuple[str, str]]  # a key of the entry, and what is wrong with it
@@ -93,13 +94,21 @@ def _hidden_aliases(entry: Entry, snapshot: Snapshot) -> Findings:
 
 
 def _of_plan(entry: Entry, snapshot: Snapshot) -> Findings:
-    spec = entry.spec
-    yield from dead_limits.of_plan(snapshot.plans[entry.name], snapshot)
-    if snapshot.available and all(m.rank > TIERS.index(spec.max_tier) for m in snapshot.available):
+    spec, plan = entry.spec, snapshot.plans[entry.name]
+    yield from dead_limits(plan.limits, (), plan, snapshot)
+    is_exposing = any(each.spec.expose == "catalog" for each in snapshot.providers.values())
+    is_sure = knows_models(snapshot) and not is_exposing
+    if is_sure and all(model.rank > plan.max_rank for model in snapshot.available):
         yield "max_tier", f"Every model is above the {spec.max_tier} tier, so none can be used."
     for key in ("own_base_urls", "own_keys_first", "own_key_fallback"):
         if getattr(spec, key) and not spec.own_keys:
             yield key, "This does nothing while users may not bring their own keys."
+
+
+def _of_user(entry: Entry, snapshot: Snapshot) -> Findings:
+    if limits := entry.spec.limits:
+        plan = snapshot.plans[entry.spec.plan]
+        yield from dead_limits(resolve_limits(limits), plan.limits, plan, snapshot)
 
 
 def _of_key(entry: Entry, snapshot: Snapshot) -> Findings:
@@ -108,7 +117,13 @@ def _of_key(entry: Entry, snapshot: Snapshot) -> Findings:
         return
     if _has_expired(entry):
         yield "expires_at", "This time has passed, so the key is refused."
-    if spec.models is not None and (user := snapshot.user(spec.user)):
+    if not (user := snapshot.user(spec.user)):
+        return
+    if spec.limits:
+        plan = snapshot.plans[user.plan]
+        beside = resolve_limits(user.limits) + plan.limits
+        yield from dead_limits(resolve_limits(spec.limits), beside, plan, snapshot)
+    if spec.models is not None:
         reasons = [_why_unusable(name, spec.user, user.plan, snapshot) for name in spec.models]
         if all(reasons):
             why = "; ".join(filter(None, reasons[:5])) or "its list is empty"
@@ -127,8 +142,8 @@ def _why_unusable(name: str, user: str, plan_name: str, snapshot: Snapshot) -> s
     if not target or target.name != name:  # a key's list is never matched by an alias
         return f"`{name}` does not exist"
     plan = snapshot.plans[plan_name]
-    if isinstance(target, Model) and target.rank > plan.max_rank:
-        return f"`{name}` is above the highest tier of the plan `{plan.name}`"
+    if isinstance(target, Model) and not allows(plan, target, snapshot):
+        return f"the plan `{plan.name}` does not allow `{name}`"
     return None
 
 
@@ -137,5 +152,6 @@ _CHECKS: dict[Kind, Callable[[Entry, Snapshot], Findings]] = {
     "models": _of_model,
     "routes": _of_route,
     "plans": _of_plan,
+    "users": _of_user,
     "keys": _of_key,
 }

@@ -10,8 +10,13 @@ from gateway.config.snapshot import Entries
 # By the kind that is referred to: the kinds that may do so, and their keys. `*` is each of a list.
 _REFERENCES: dict[Kind, dict[Kind, tuple[str, ...]]] = {
     "providers": {"models": ("provider", "deployments.*.provider")},
-    "models": {"models": ("fallbacks",), "routes": ("models", "weights", "tasks.*", "judge")},
-    "routes": {"routes": ("rules.*.route",)},
+    "models": {
+        "models": ("fallbacks",),
+        "routes": ("models", "weights", "tasks.*", "judge"),
+        "plans": ("models", "limits.*.models"),
+        "users": ("limits.*.models",),
+    },
+    "routes": {"routes": ("rules.*.route",), "plans": ("models",)},
     "plans": {"routes": ("rules.*.plans",), "users": ("plan", "end_user_plan")},
     "users": {"users": ("parent",)},
 }

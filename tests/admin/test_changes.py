@@ -119,9 +119,11 @@ models.spare = { provider = "mock", price = { input = 0, output = 0 }, fallbacks
     [
         ({"limits": [limit(5), limit(5, then="downgrade")]}, "limits[1]", "never reached"),
         ({"limits": [limit(9, "day", then="downgrade"), limit(5)]}, "limits[0]", "never reached"),
-        ({"limits": [limit(5), limit(6)]}, "limits[1]", "never reached"),
+        ({"limits": [limit(5), limit(6)]}, "limits[1]", "block at $5 per month"),
         ({"limits": [limit(5)], "markup": 0}, "limits[0]", "markup of 0"),
         ({"limits": [limit(5, then="downgrade")], "max_tier": "light"}, "limits[0]", "above"),
+        ({"limits": [limit(5, tier="flagship")], "max_tier": "light"}, "limits[0]", "not allow"),
+        ({"limits": [limit(5, then="downgrade")], "models": ["standard"]}, "limits[0]", "a block"),
         ({"own_keys": False, "own_keys_first": True}, "own_keys_first", "does nothing"),
     ],
 )
@@ -138,11 +140,22 @@ def test_a_dead_setting_of_a_plan_is_warned_of(gate, plan, key, words):
         [limit(9, then="downgrade"), limit(5, "day")],
         [limit(9, "week", then="downgrade"), limit(5)],  # a week may lie in two months
         [limit(9, "day", then="downgrade"), limit(0, "total")],  # prepaid, by credit
+        [limit(9, then="downgrade"), limit(5, tier="flagship")],
+        [limit(9, then="downgrade", models=["flagship"])],
         [limit(9, then="downgrade"), {"window": "month", "requests": 1}],
     ],
 )
 def test_limits_that_can_be_reached_are_not_warned_of(gate, limits):
     assert warned(gate, "PUT", "/plans/tried", {"limits": limits}) == {}
+
+
+def test_a_limit_of_a_user_or_a_key_is_compared_with_the_plans(gate):
+    user = gate.user(limit(5))
+
+    for method, path in (("PATCH", ""), ("POST", "/keys")):
+        found = warned(gate, method, f"/users/{user.name}{path}", {"limits": [limit(6)]})
+        assert [key for _, key in found] == ["limits[0]"]
+        assert not warned(gate, method, f"/users/{user.name}{path}", {"limits": [limit(4)]})
 
 
 def test_dead_rules_aliases_and_rates_are_warned_of(gate):

@@ -116,6 +116,8 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     ask("PATCH", "/catalog", body={"models": dict([shipped])})
     ask("GET", "/catalog/notices")
     ask("GET", "/warnings")
+    assert ask("GET", "/names", model="routes")["target"]
+    assert ask("POST", "/models/{name}/doctor", "models")["models"]
     gateway.change("PUT", "/models/other", entries["models"])
     measured = {"quality": 0.5, "output_tokens": 9}
     fit = {"features_version": FEATURES_VERSION, "created_at": "2026-01-01T00:00:00Z"}

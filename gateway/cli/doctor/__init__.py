@@ -1,7 +1,6 @@
 """`tallygate doctor`: makes small calls to each model, and finds the config that mends a failure.
 
-`checks` says what to send and what is right, `remedies` which changes may mend a fault, and
-`examination` tries them. Those do no I/O and print nothing. `running` sends, and `report` prints.
+`gateway.doctor` decides what to send. `running` sends it, and `report` prints.
 """
 
 from decimal import Decimal
@@ -29,10 +28,11 @@ def doctor(
     """Try each model with a few small calls, and say which config would mend what fails."""
     from gateway.cli.budgeted import EXIT_CODES, account
     from gateway.cli.doctor import report, running
+    from gateway.doctor import findings
 
     admin = Admin(url)
     setups = running.read_setups(admin, models or [])
-    plan = report.plan(setups, budget)
+    plan = findings.plan(setups, budget)
     print_note(report.describe(plan))
     if dry_run:
         return print_json(plan) if as_json else None
@@ -42,7 +42,7 @@ def doctor(
     with account(admin, "doctor", budget) as payer:
         run = running.Run(admin, payer, setups)
         run.execute(PROVIDERS_AT_ONCE)
-        found = report.findings(run.examinations, run.ledger(), payer.user, run.stopped)
+        found = findings.findings(run.examinations, run.ledger(), payer.user, run.stopped)
     if as_json:
         print_json(plan | found)
     else:

@@ -7,17 +7,17 @@ from urllib.parse import urlencode
 
 import httpx
 
-from gateway.cli.budgeted import Account, BudgetedRun, capped_by_budget
-from gateway.cli.doctor.checks import checks_for
-from gateway.cli.doctor.examination import Examination
-from gateway.cli.doctor.replies import Reply, read_reply
-from gateway.cli.doctor.setups import Setup, as_patch, setups_of
+from gateway.cli.budgeted import Account, BudgetedRun
 from gateway.cli.output import escape
 from gateway.cli.remote import Admin, Failure, admin_key, segment
 from gateway.config.problems import suggest
 from gateway.core import codec
 from gateway.core.conversation import Json
 from gateway.core.errors import SetupError, quoted
+from gateway.doctor.checks import checks_for
+from gateway.doctor.examination import Examination
+from gateway.doctor.replies import Reply, read_reply
+from gateway.doctor.setups import Setup, as_patch, setups_of
 
 MAX_WAIT_SECONDS = 60
 
@@ -103,7 +103,7 @@ class Run(BudgetedRun):
         if response is None:
             raise _Stopped
         reply = read_reply(response)
-        if capped_by_budget(response) and reply.finish == "length":
+        if reply.is_capped_by_limit and reply.finish == "length":
             self._stop_for_budget()
             raise _Stopped
         return reply

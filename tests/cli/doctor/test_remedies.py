@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from gateway.cli.doctor.setups import as_toml
+from gateway.doctor.setups import as_toml
 from tests.cli.doctor.servers import (
     Server,
     Truncating,

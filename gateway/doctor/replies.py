@@ -72,6 +72,11 @@ class Reply(Struct, kw_only=True):
         return "refused" if 400 <= self.status < 500 else "broken"
 
     @property
+    def is_capped_by_limit(self) -> bool:
+        """The warning `output_capped` is also given when the cap is the model's own maximum."""
+        return "tokens for the limit" in self.warnings.get("output_capped", "")
+
+    @property
     def has_answer(self) -> bool:
         return bool(self.message.text.strip() or self.message.calls)
 

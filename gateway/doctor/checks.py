@@ -16,11 +16,11 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from gateway.cli.doctor.replies import Fault, Reply
 from gateway.config.models import Model
 from gateway.core import codec
 from gateway.core.conversation import Json
 from gateway.core.usage import Usage
+from gateway.doctor.replies import Fault, Reply
 
 SMALL_CAP = 16  # the least that OpenAI's Responses API takes
 LONG_PROMPT = 5_000  # words: more than Ollama's default window, and any cache's least prefix

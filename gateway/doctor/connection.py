@@ -5,10 +5,10 @@ from difflib import get_close_matches
 
 from msgspec import Struct
 
-from gateway.cli.doctor.replies import Fault
-from gateway.cli.doctor.setups import Change, Setup
 from gateway.config.providers import likelier_url
 from gateway.core.conversation import Json
+from gateway.doctor.replies import Fault
+from gateway.doctor.setups import Change, Setup
 
 _NO_ANSWER = re.compile("no connection|no answer|cannot be used")
 

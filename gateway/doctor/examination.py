@@ -11,12 +11,12 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from gateway.cli.doctor import remedies
-from gateway.cli.doctor.checks import Check, checks_for
-from gateway.cli.doctor.connection import diagnose
-from gateway.cli.doctor.replies import Fault, Reply
-from gateway.cli.doctor.setups import Change, Setup
 from gateway.core.conversation import Json
+from gateway.doctor import remedies
+from gateway.doctor.checks import Check, checks_for
+from gateway.doctor.connection import diagnose
+from gateway.doctor.replies import Fault, Reply
+from gateway.doctor.setups import Change, Setup
 
 MAX_TRIALS = 8  # of changes, for one check
 ANSWER_CAP = 128  # a weak model rambles up to any cap, which takes minutes on a CPU

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
-from gateway.cli.doctor.checks import SAMPLING, Check
-from gateway.cli.doctor.replies import Fault
-from gateway.cli.doctor.setups import Change
 from gateway.config.models import Model
+from gateway.doctor.checks import SAMPLING, Check
+from gateway.doctor.replies import Fault
+from gateway.doctor.setups import Change
 
 _GEMINI_PLACEHOLDER = "skip_thought_signature_validator"
 
