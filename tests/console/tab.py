@@ -49,7 +49,7 @@ class Tab:
     def _on_request(self, request):
         if not request.url.startswith(self.gateway.url):
             self.complaints.append(f"asked for {request.url}")
-        if request.method in ("PUT", "PATCH"):
+        if request.method in ("PUT", "PATCH") and "dry_run" not in request.url:
             self.writes.append(request.post_data_json)
 
     def close(self):

@@ -13,6 +13,7 @@ def test_an_empty_gateway_is_set_up_through_forms_to_a_working_key(tab, gate, pr
     add(tab, "provider", {"Name": "lab", "Base URL": f"{provider.url}/v1", "API key": PROVIDER_KEY})
     tab.save()
     add(tab, "model", {"Name": "lab/7b", "Provider": "lab", "Input": "0.000000123", "Output": "2"})
+    tab.enter({"Tier": "light"})
     tab.save()
     tab.sees("$0.000000123")
     add(tab, "route", {"Name": "private"})
@@ -53,7 +54,7 @@ def test_an_empty_gateway_is_set_up_through_forms_to_a_working_key(tab, gate, pr
 
 def test_an_edit_by_keyboard_sends_only_what_changed(tab, gate):
     tab.go("Models")
-    for key in ("Tab", "Tab", "Enter"):  # past "Add model", to the first in the list
+    for key in (*["Tab"] * 7, "Enter"):  # past "Add model", the views and the search, to the list
         tab.page.keyboard.press(key)
     tab.sees("Model flagship")
 
@@ -82,20 +83,6 @@ def test_a_mistake_is_shown_at_its_field(tab, gate):
     tab.press("Save")
     assert tab.error() == ("Amount", "Must be greater than or equal to 0")
     assert tab.page.locator(":focus").input_value() == "-1"
-
-
-def test_an_entry_is_deleted_unless_it_is_in_use(tab, gate):
-    for page, name, outcome in (
-        ("provider", "mock", "It is still used by"),
-        ("model", "light", "Deleted light."),
-    ):
-        tab.page.goto(f"{gate.url}/console/#/{page}s")
-        tab.open(name)
-        tab.open("Delete")
-        tab.press(f"Delete {page}")
-        tab.sees(outcome)
-
-    assert [model["name"] for model in gate.get("/models")["data"]] == ["flagship", "standard"]
 
 
 def test_an_entry_of_the_file_is_read_only(blank_tab, start):

@@ -18,8 +18,10 @@ import { brand } from "./pages/sign-in.js";
 import { spendingPage } from "./pages/spending.js";
 import { taskPage, tasksPage } from "./pages/tasks.js";
 import { playgroundPage } from "./playground/page.js";
+import { doctorPage } from "./setup/doctor.js";
+import { firstStartPage } from "./setup/first-start.js";
 import { keysPage } from "./setup/keys.js";
-import { modelsPage } from "./setup/models.js";
+import { modelsPage } from "./setup/model-views.js";
 import { plansPage } from "./setup/plans.js";
 import { providersPage } from "./setup/providers.js";
 import { routesPage } from "./setup/routes.js";
@@ -41,6 +43,7 @@ const MENU = {
     models: ["Models", modelsPage],
     routes: ["Routes", routesPage, routePage],
     health: ["Health", healthPage],
+    doctor: ["Doctor", doctorPage],
   },
   Access: {
     plans: ["Plans", plansPage],
@@ -50,6 +53,7 @@ const MENU = {
 };
 const PAGES = new Map(Object.values(MENU).flatMap(Object.entries));
 PAGES.set("search", ["Search", searchPage]);
+PAGES.set("start", ["Get started", firstStartPage]);
 
 // The route that a page is of no use without, where some role lacks it.
 const NEEDS = { playground: "POST /chat/completions", admins: "GET /admin-keys" };

@@ -3,84 +3,109 @@
 import { openDialog } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
 import { button, guarded, notice } from "../lib/widgets.js";
-import { field } from "./field.js";
-import { changes, setAt, valueAt } from "./patch.js";
-import { controlAt, loadSchemas } from "./schema.js";
+import { fieldsOf } from "./fields.js";
+import { loadSchemas } from "./schema.js";
+import { showStale } from "./stale.js";
+
+export { fieldError } from "./fields.js";
 
 /**
- * `sections` is { title: { key: [label, hint, control] } }, with dotted keys of `shape`. A control
- * is a function of the value; without one, the schema chooses. Sections past `unfolded` are folded.
- * `save` is given the changes, and a form without it is read-only. `keyOf` turns the `param` of an
- * API error into a field's key.
+ * - `sections` is { title: { key: [label, hint, control] } }, with dotted keys of `shape`. A member
+ *   may also be an element. Sections past `unfolded` are folded.
+ * - `save` is given the changes, and a form without it is read-only. If it throws an error with
+ *   `newer` values, the form is stale, and takes those in.
+ * - `check` is given the changes first, and gives warnings as { key, message }. One that is not
+ *   among the `warnings` that the form opened with stops the first attempt to save.
+ * - `keyOf` turns the `param` of an API error into a field's key. `error` is one to open with.
+ * - `after` is given what `save` gave, once the form has closed.
  */
 export async function openForm(options) {
   await loadSchemas();
-  const { title, shape, sections, values = {}, unfolded = 1, note, save, keyOf, extra } = options;
-  const fields = new Map();
+  const { title, shape, sections, unfolded = 1, note, save, check, extra, onClose } = options;
+  const { keyOf = (key) => key, warnings: known = [] } = options;
+  let { values = {} } = options;
+  const fields = fieldsOf(shape, values);
   const problem = h("div.problem");
+  const saveButton = h("button.button.primary", "Save");
+  let shown = []; // the elements of warnings
+  let accepted = null; // the changes that were warned of
 
-  function fieldOf([key, [label, hint, control]]) {
-    const value = valueAt(values, key) ?? undefined;
-    fields.set(key, field(label, control?.(value) ?? controlAt(`${shape}.${key}`, value), hint));
-    return fields.get(key).element;
-  }
-
+  const member = ([key, each]) => (Array.isArray(each) ? fields.add(key, each) : each);
   const groups = Object.entries(sections).map(([name, members], index) =>
     h(
       "details",
       { open: index < unfolded },
       h("summary", name),
-      h("fieldset", { disabled: !save, "aria-label": name }, Object.entries(members).map(fieldOf)),
+      h("fieldset", { disabled: !save, "aria-label": name }, Object.entries(members).map(member)),
     ),
   );
-  const before = read(fields);
+
+  /** Each goes beside its field. Gives those that have none. */
+  function showWarnings(warnings) {
+    for (const element of shown) element.remove();
+    shown = [];
+    return warnings.filter(({ key, message }) => {
+      const [field, within] = fields.find(key);
+      if (field) shown.push(field.showWarning(message, within));
+      return !field;
+    });
+  }
+
+  function showError(error) {
+    const { param, message, newer } = error;
+    const [field, within] = fields.find(param && keyOf(param));
+    if (field) return field.showError(message.replace(`${param}: `, ""), within);
+    if (!newer) return fill(problem, notice("bad", message));
+    fill(problem, showStale(fields, values, newer));
+    values = newer;
+  }
+
+  async function isHeldBack(patch) {
+    if (!check || accepted === JSON.stringify(patch)) return false;
+    const warnings = await check(patch);
+    const elsewhere = showWarnings(warnings);
+    const isNew = ({ key, message }) => !known.some((k) => k.key === key && k.message === message);
+    if (!warnings.some(isNew)) return false;
+    accepted = JSON.stringify(patch);
+    saveButton.textContent = "Save anyway";
+    const lead = h("p", "Not saved yet, since this may not do what you mean.");
+    const items = elsewhere.map(({ message }) => h("li", message));
+    fill(problem, notice("warn", lead, items.length > 0 && h("ul", items)));
+    shown[0]?.scrollIntoView({ block: "center" });
+    return true;
+  }
 
   async function submit(close) {
     fill(problem);
-    for (const each of fields.values()) each.clear();
+    fields.clear();
     try {
-      await save(changes(before, read(fields)));
+      const patch = fields.patch();
+      if (await isHeldBack(patch)) return;
+      const saved = await save(patch);
       close();
+      options.after?.(saved);
     } catch (error) {
-      if (!showError(fields, error, keyOf)) fill(problem, notice("bad", error.message));
+      showError(error);
     }
   }
 
-  openDialog("drawer", title, (close) =>
+  function oninput() {
+    accepted = null;
+    saveButton.textContent = "Save";
+  }
+
+  const build = (close, leave) =>
     h(
       "form",
-      { onsubmit: guarded(() => submit(close)) },
+      { onsubmit: guarded(() => submit(close)), oninput },
       h("div.body", note && notice("plain", note), groups),
       problem,
-      h(
-        "footer",
-        extra?.(close),
-        save && [button("Cancel", close), h("button.button.primary", "Save")],
-      ),
-    ),
+      h("footer", extra?.(close), save && [button("Cancel", leave), saveButton]),
+    );
+  openDialog("drawer", title, build, { isUnsaved: fields.isTouched, onClose });
+  fill(
+    problem,
+    showWarnings(known).map(({ message }) => notice("warn", message)),
   );
-}
-
-export const fieldError = (param, message) => Object.assign(new Error(message), { param });
-
-function read(fields) {
-  const values = {};
-  for (const [key, each] of fields) {
-    try {
-      setAt(values, key, each.read());
-    } catch (error) {
-      throw fieldError(key, error.message);
-    }
-  }
-  return values;
-}
-
-/** Shows an error at the field that it is about, if there is one. */
-function showError(fields, { param, message }, keyOf = (key) => key) {
-  const at = param && keyOf(param);
-  if (!at) return false;
-  const contains = (outer, inner) => `${inner}.`.replace("[", ".").startsWith(`${outer}.`);
-  const key = [...fields.keys()].find((known) => contains(known, at) || contains(at, known));
-  fields.get(key)?.showError(message.replace(`${param}: `, ""), at.slice(key.length));
-  return key !== undefined;
+  if (options.error) showError(options.error);
 }

@@ -12,14 +12,20 @@ export function list(values, noun, rowOf) {
   const controls = new WeakMap();
   const addButton = button([icon("add"), `Add ${noun}`], () => {
     add().querySelector("input, select").focus();
+    touched();
   });
+  const touched = () => rows.dispatchEvent(new Event("input", { bubbles: true }));
 
   function add(value) {
     const control = rowOf(value);
-    const raise = () => row.previousSibling && row.after(row.previousSibling);
+    const raise = () => {
+      if (row.previousSibling) row.after(row.previousSibling);
+      touched();
+    };
     const remove = () => {
       row.remove();
       addButton.focus();
+      touched();
     };
     const tools = [
       iconButton("up", "Move up", raise),
@@ -36,7 +42,7 @@ export function list(values, noun, rowOf) {
   }
 
   function locate(within) {
-    const [, index, key] = within.match(/^\[(\d+)\]\.?(\w*)/) ?? [];
+    const [, index, key] = within.match(/^\[(\d+)\].*?(\w*)$/) ?? [];
     const row = rows.children[index];
     return row && (row.querySelector(`[name="${key}"]`) ?? row.querySelector("input, select"));
   }
@@ -45,8 +51,11 @@ export function list(values, noun, rowOf) {
   return { element: h("div.list", { role: "group" }, rows, addButton), read, locate };
 }
 
-/** Labelled controls side by side, as { key: [label, control] }. It reads an object. */
-export function record(parts) {
+/**
+ * Labelled controls side by side, as { key: [label, control] }. It reads an object, which keeps
+ * the keys of `old` that have no control.
+ */
+export function record(parts, old = {}) {
   const entries = Object.entries(parts);
   for (const [key, [, control]] of entries) control.element.name = key;
   return {
@@ -54,7 +63,10 @@ export function record(parts) {
       "div.record",
       entries.map(([, part]) => field(...part).element),
     ),
-    read: () => Object.fromEntries(entries.map(([key, [, control]]) => [key, control.read()])),
+    read: () => ({
+      ...Object.fromEntries(Object.entries(old).filter(([, value]) => value != null)),
+      ...Object.fromEntries(entries.map(([key, [, control]]) => [key, control.read()])),
+    }),
   };
 }
 
@@ -68,6 +80,12 @@ export const nameList = (values, noun, names) =>
 /** An object, edited as rows. `partsOf` gives the `key` and `value` parts of one. */
 export function mapping(object, noun, partsOf) {
   const rows = list(Object.entries(object ?? {}), noun, (pair = []) => record(partsOf(...pair)));
-  const read = () => rows.read() && Object.fromEntries(rows.read().map((r) => [r.key, r.value]));
+
+  function read() {
+    const pairs = rows.read()?.map(({ key, value }) => [key, value]);
+    const twice = pairs?.find(([key], at) => pairs.findIndex(([other]) => other === key) < at);
+    if (twice) throw new Error(`${twice[0] || "A blank name"} is there twice. Remove one.`);
+    return pairs && Object.fromEntries(pairs);
+  }
   return { ...rows, read };
 }

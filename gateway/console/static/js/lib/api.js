@@ -11,9 +11,9 @@ const GUARD = { "x-requested-with": "tallygate" };
 const ENDED = "Your session has ended. Sign in again in another tab, then try this once more.";
 
 class ApiError extends Error {
-  constructor(status, { message, param, code } = {}) {
+  constructor(status, { message, param, code, ...details } = {}) {
     super(message ?? `The gateway answered ${status}.`);
-    Object.assign(this, { status, param, code });
+    Object.assign(this, { status, param, code, details });
   }
 }
 

@@ -7,6 +7,7 @@ const PATHS = {
   overview: "M3 3v14h14M7 13v-3M11 13V5M15 13V8",
   spending: `${ring(10, 10, 7)}M10 3v7l5 5`,
   health: "M2 10h4l2-6 4 12 2-6h4",
+  doctor: "M8 3h4v5h5v4h-5v5H8v-5H3V8h5z",
   search: `${ring(8.5, 8.5, 5.5)}M12.5 12.5L17 17`,
   requests: "M3 7h13l-3-3M17 13H4l3 3",
   tasks: "M3 5h7M7 10h7M12 15h5",

@@ -96,7 +96,7 @@ async function firstSteps() {
       "providers",
       "Nothing to route to yet",
       emptyText,
-      ui.linkButton("Add a provider", "providers"),
+      ui.linkButton("Get started", "start"),
     );
   }
   const base = h("code", new URL("../v1", location).href);

@@ -1,7 +1,10 @@
 // Fields and cells that several kinds of entry have.
 
 import { commaList } from "../forms/inputs.js";
+import { nameList } from "../forms/lists.js";
+import { get, namesOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { usd } from "../lib/format.js";
 import { badge } from "../lib/widgets.js";
 
 export const TIMEOUTS = {
@@ -36,6 +39,27 @@ export const SERVICE = {
   cache_seconds: ["Cache answers for", "Seconds. 0 is off."],
   capture: ["Capture requests and answers", "Kept encrypted, until they expire."],
 };
+
+/** Gives the control for the models and routes that a plan or a key is limited to. */
+export async function modelList() {
+  const [routes, models] = await Promise.all(["routes", "models"].map(namesOf));
+  const names = [...new Set(["auto", ...routes, ...models])];
+  return (value) => nameList(value, "model or route", names);
+}
+
+export const currencies = async () => (await get("/exchange-rates")).data.map((each) => each.currency);
+
+export const inCurrency = (amount, currency) =>
+  currency && currency !== "USD" ? `${usd(amount).replace("$", "")} ${currency}` : usd(amount);
+
+/** Every page of a list. */
+export async function everyOf(path) {
+  const found = [];
+  for (let page; page?.next !== null; found.push(...page.data)) {
+    page = await get(path, { limit: 1000, after: page?.next });
+  }
+  return found;
+}
 
 export const badges = (texts) =>
   h(

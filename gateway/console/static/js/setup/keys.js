@@ -1,7 +1,7 @@
 import { fieldError, openForm } from "../forms/form.js";
-import { localTime, suggesting } from "../forms/inputs.js";
-import { nameList } from "../forms/lists.js";
-import { at, call, namesOf } from "../lib/api.js";
+import { localTime } from "../forms/inputs.js";
+import { at, call, get, may } from "../lib/api.js";
+import { now, zone } from "../lib/clock.js";
 import { confirmThen, openDialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { date } from "../lib/format.js";
@@ -9,85 +9,120 @@ import { icon } from "../lib/icons.js";
 import { refresh } from "../lib/navigation.js";
 import { pagedTable } from "../lib/table.js";
 import { badge, button, empty, heading, link, notice, status, toast } from "../lib/widgets.js";
-import { badges } from "./common.js";
+import { badges, modelList } from "./common.js";
+import { searchedTable, userName } from "./searching.js";
+import { forForm, withCode } from "./warnings.js";
 
-function stateOf(key) {
-  if (key.revoked_at) return "revoked";
-  return key.expires_at && new Date(key.expires_at) < new Date() ? "expired" : "active";
+const UNCOPIED = ["Close without the key?", "It cannot be shown again.", "Close anyway", "Go back"];
+
+function stateOf({ revoked_at, expires_at, warnings }) {
+  if (revoked_at) return status("revoked");
+  if (expires_at && Date.parse(expires_at) <= now()) return status("expired");
+  const isUseless = warnings.some((each) => each.key === "models");
+  return isUseless ? status("unusable", "warn") : status("active");
 }
 
-const COLUMNS = [
-  ["Key", (key) => h("div.named", h("code", key.id), key.service && badge("service"))],
-  ["Label", (key) => key.label, "wide"],
-  ["User", (key) => link(key.user, "users", key.user)],
-  ["Models", (key) => (key.models ? badges(key.models) : "all")],
-  ["Made", (key) => date(key.created_at)],
-  ["Expires", (key) => (key.expires_at ? date(key.expires_at) : "never")],
-  ["State", (key) => status(stateOf(key))],
-  ["Action", (key) => !key.revoked_at && button("Revoke", () => revoke(key), "small"), "number"],
+const modelsOf = ({ models, warnings }) => [
+  models ? badges(models) : "all",
+  warnings.map(({ key, message }) => key !== "expires_at" && h("div.warning", withCode(message))),
 ];
 
-export const keysTable = (user) => pagedTable("Keys", COLUMNS, "/keys", { user });
+const marksOf = (key) => [key.service && badge("service"), key.confined_to && badge("confined")];
+
+const revokeButton = (key) =>
+  !key.revoked_at && may("DELETE /keys/{}") && button("Revoke", () => revoke(key), "small");
+
+const COLUMNS = [
+  ["Key", (key) => h("div.named", h("code", key.id), marksOf(key))],
+  ["Label", (key) => key.label, "wide"],
+  ["User", (key) => link(key.user, "users", key.user)],
+  ["Models", modelsOf],
+  ["Made", (key) => date(key.created_at)],
+  ["Expires", (key) => (key.expires_at ? date(key.expires_at) : "never")],
+  ["State", stateOf],
+  ["Action", revokeButton, "number"],
+];
+
+export function keysTable(user) {
+  const columns = COLUMNS.filter(([title]) => title !== "User");
+  return pagedTable("Keys", columns, "/keys", { user });
+}
 
 export const newKeyButton = (user) =>
-  button([icon("add"), "Make a key"], () => make(user), "primary");
+  may("POST /users/{}/keys") && button([icon("add"), "Make a key"], () => make(user), "primary");
 
 export async function keysPage() {
+  const none = empty("keys", "No keys yet", "Add a user, then make them a key.");
   return [
     heading("Keys", "What clients send as their API key. Each bills one user.", newKeyButton()),
-    (await keysTable()) ?? empty("keys", "No keys yet", "Add a user, then make them a key."),
+    await searchedTable("Keys", COLUMNS, (query) => get("/keys", query), none),
   ];
 }
 
 async function make(owner) {
-  const [users, routes, models] = await Promise.all(["users", "routes", "models"].map(namesOf));
-  const allowed = (value) => nameList(value, "model or route", [...routes, ...models]);
-  const whose = owner ? {} : { user: ["User", "Who is billed.", () => suggesting(null, users)] };
+  const whose = owner ? {} : { user: ["User", "Who is billed.", userName] };
 
-  async function save({ user = owner, ...body }) {
+  function post({ user = owner, ...body }, query) {
     if (!user) throw fieldError("user", "Choose a user.");
-    const made = await call("POST", at`/users/${user}/keys`, { body }).catch((error) => {
+    return call("POST", at`/users/${user}/keys`, { body, query }).catch((error) => {
       throw error.status === 404 ? fieldError("user", error.message) : error;
     });
-    if (made.key) setTimeout(reveal, 0, made.key); // once the form has closed
-    else toast(`Imported as ${made.id}.`);
+  }
+
+  function after(made) {
     refresh();
+    if (made.key) reveal(made.key);
+    else toast(`Imported as ${made.id}.`);
   }
 
   const fields = {
     ...whose,
     label: ["Label", "To tell it from the user's other keys."],
-    expires_at: ["Expires", "In your time zone. Blank is never.", localTime],
-    models: ["Only for", "With none, whatever the plan allows.", allowed],
+    expires_at: ["Expires", `In ${zone()}. Blank is never.`, localTime],
+    models: ["Only for", "With none, whatever the plan allows.", await modelList()],
     service: ["Service key", "A backend that bills its own end users."],
   };
   const held = {
     key: ["Existing secret", "16 characters or more. Blank makes a new one."],
     sha256: ["Or its SHA-256", "In hexadecimal, as LiteLLM stores it."],
   };
-  const sections = { Key: fields, "Import one that clients already hold": held };
-  await openForm({ title: "New key", shape: "NewKeyRequest", sections, save });
+  await openForm({
+    title: "New key",
+    shape: "NewKeyRequest",
+    sections: { Key: fields, "Import one that clients already hold": held },
+    check: async (body) => forForm(await post(body, { dry_run: true }), "keys"),
+    save: post,
+    after,
+  });
 }
 
-function reveal(key) {
-  const shown = h("input.code", { value: key, readonly: true, "aria-label": "The new key" });
+export function reveal(key) {
+  let isCopied = false;
+  const oncopy = () => (isCopied = true);
+  const shown = h("input.code", { value: key, readonly: true, "aria-label": "The new key", oncopy });
 
   async function copy() {
     shown.select();
     // There is no clipboard API over plain HTTP, except on loopback.
     if (navigator.clipboard) await navigator.clipboard.writeText(key);
     else document.execCommand("copy");
+    oncopy();
     toast("Copied.");
   }
 
-  openDialog("small", "Save this key now", (close) => [
+  const build = (close) => [
     h("div.body", notice("warn", "It is shown this once. The gateway keeps only a digest."), shown),
     h("footer", button("Copy", copy), button("Done", close, "primary")),
-  ]);
+  ];
+  openDialog("small", "Save this key now", build, { isUnsaved: () => !isCopied, question: UNCOPIED });
 }
 
-function revoke({ id }) {
-  confirmThen(`Revoke ${id}?`, "It stops working at once, for good.", "Revoke key", async () => {
+function revoke({ id, user, label, service }) {
+  const consequence = [
+    `This key of ${user}${label ? `, labelled ${label},` : ""} stops working at once, for good.`,
+    service ? "The end users that it serves are cut off with it." : "",
+  ];
+  confirmThen(`Revoke ${id}?`, consequence.join(" "), "Revoke key", async () => {
     await call("DELETE", at`/keys/${id}`);
     refresh();
   });

@@ -1,37 +1,61 @@
-import { decimal, json, number, select, text } from "../forms/inputs.js";
+import { json, number, select, text } from "../forms/inputs.js";
 import { list, nameList, record } from "../forms/lists.js";
-import { namesOf } from "../lib/api.js";
-import { compact, usd } from "../lib/format.js";
-import { ADVANCED, ALIASES, badges, SAFEGUARDS, tier, TIMEOUTS } from "./common.js";
-import { entriesPage } from "./entries.js";
-import { catalogNotices } from "./notices.js";
+import { at, call, namesOf } from "../lib/api.js";
+import { closeDialogs, confirmThen } from "../lib/dialog.js";
+import { h } from "../lib/dom.js";
+import { compact } from "../lib/format.js";
+import { refresh } from "../lib/navigation.js";
+import { button } from "../lib/widgets.js";
+import { ADVANCED, ALIASES, badges, currencies, SAFEGUARDS, tier, TIMEOUTS } from "./common.js";
+import { deploymentRates, mainRates, OTHER_RATES, pricePatch, rateCell, SCHEDULE } from "./prices.js";
 
 const abilities = ({ features, input, output }) =>
   [...features, ...input, ...output.map((kind) => `${kind} out`)].filter((a) => !/^text/.test(a));
 
 /** A row edits a deployment's usual keys, and keeps its others. */
 const deployments = (providers) => (values) =>
-  list(values, "deployment", (old = {}) => {
-    const row = record({
+  list(values, "deployment", ({ pricing, ...old } = {}) => {
+    const { parts, priceOf } = deploymentRates(pricing);
+    const place = {
       provider: ["Provider", select(old.provider, providers, "Choose…")],
       upstream: ["Its id there", text(old.upstream)],
       weight: ["Weight", number(old.weight, { placeholder: "1" })],
-      input: ["Input price", decimal(old.price?.input)],
-      output: ["Output price", decimal(old.price?.output)],
-    });
+    };
+    const row = record({ ...place, ...parts });
     function read() {
-      const { input, output, ...place } = row.read();
-      const price = { ...old.price, input, output };
-      const isPriced = Object.values(price).some((rate) => rate !== undefined);
-      return { ...old, ...place, price: isPriced ? price : undefined };
+      const { provider, upstream, weight, ...rates } = row.read();
+      const hasMoved = provider !== old.provider || upstream !== (old.upstream ?? undefined);
+      return { ...old, provider, upstream, weight, price: priceOf(rates, hasMoved) };
     }
     return { ...row, read };
   });
 
+/** The form shows the price that is in force today. */
+function valuesOf({ pricing, resolved_deployments, exchange_rate, ...model }) {
+  const places = model.deployments.map((each, at) => ({ ...each, pricing: pricing.deployments[at] }));
+  return { ...model, price: pricing.in_force, deployments: places };
+}
+
+const bodyOf = (patch, { pricing }) =>
+  patch.price ? { ...patch, price: pricePatch(pricing, patch.price) } : patch;
+
+function resetButton({ name, pricing }) {
+  const consequence = "Your own rates and schedule are removed, and it follows the catalog again.";
+  async function reset() {
+    await call("PATCH", at`/models/${name}`, { body: { price: null } });
+    closeDialogs();
+    refresh();
+  }
+  const ask = () => confirmThen(`Reset the price of ${name}?`, consequence, "Reset price", reset);
+  const isOwn = pricing.in_catalog && Object.keys(pricing.own).length > 0;
+  return isOwn && h("div.whole-row", button("Use the catalog's price", ask, "small"));
+}
+
 const providersOf = (model) => [...new Set([model, ...model.deployments].map((m) => m.provider))];
 
 async function sections(model) {
-  const [providers, models] = await Promise.all(["providers", "models"].map(namesOf));
+  const lists = [namesOf("providers"), namesOf("models"), currencies()];
+  const [providers, models, codes] = await Promise.all(lists);
   const others = models.filter((name) => name !== model?.name);
   return {
     Model: {
@@ -40,13 +64,10 @@ async function sections(model) {
       aliases: ALIASES,
       tier: ["Tier"],
       speed: ["Speed"],
-      scores: ["Scores", 'Quality from 0 to 1, as {"default": 0.72, "code": 0.64}.', json],
     },
-    "Price, in USD per million tokens": {
-      "price.input": ["Input", "Write 0 for a free model."],
-      "price.output": ["Output"],
-      "price.cached_input": ["Cached input", "As input, if blank."],
-      "price.cache_write": ["Cache write", "As input, if blank."],
+    "Price per million tokens": {
+      ...mainRates(model?.pricing, codes),
+      reset: model && resetButton(model),
     },
     Abilities: {
       context_window: ["Context window", "Tokens."],
@@ -54,18 +75,10 @@ async function sections(model) {
       input: ["Takes"],
       output: ["Gives"],
       features: ["Features"],
+      scores: ["Scores", 'Quality from 0 to 1, as {"default": 0.72, "code": 0.64}.', json],
     },
-    "Other prices": {
-      "price.reasoning": ["Reasoning", "As output, if blank."],
-      "price.cache_write_1h": ["Cache write for an hour"],
-      "price.audio_input": ["Audio input"],
-      "price.audio_output": ["Audio output"],
-      "price.image": ["Each image drawn", "USD."],
-      "price.image_input": ["Image to edit", "As input, if blank."],
-      "price.search": ["Each hosted search or rerank", "USD."],
-      "price.minute": ["Each minute transcribed", "USD."],
-      "price.character": ["Characters spoken", "USD per million."],
-    },
+    "Price schedule": SCHEDULE,
+    "Other prices": OTHER_RATES,
     Deployments: {
       deployments: [
         "Also served by",
@@ -82,11 +95,16 @@ async function sections(model) {
   };
 }
 
-const MODELS = {
+export const FACTS = [
+  ["Abilities", (model) => badges(abilities(model)), "wide"],
+  ["Window", (model) => (model.context_window ? compact(model.context_window) : "–"), "number"],
+];
+
+export const MODELS = {
   kind: "models",
   noun: "model",
   shape: "ModelSpec",
-  subtitle: "What clients can ask for, and what each costs per million tokens.",
+  subtitle: "What clients can ask for, and what each costs per million tokens right now.",
   emptyText:
     "Add a provider first. For a model that the catalog knows, its id is all that you need.",
   nameHint: "What clients ask for.",
@@ -94,15 +112,11 @@ const MODELS = {
   columns: [
     ["Tier", (model) => tier(model.tier)],
     ["Provider", (model) => providersOf(model).join(", ")],
-    ["Abilities", (model) => badges(abilities(model)), "wide"],
-    ["Window", (model) => (model.context_window ? compact(model.context_window) : "–"), "number"],
-    ["Input", (model) => usd(model.price.input), "number"],
-    ["Output", (model) => usd(model.price.output), "number"],
+    ...FACTS,
+    ["Input", (model) => rateCell(model.pricing, "input"), "number"],
+    ["Output", (model) => rateCell(model.pricing, "output"), "number"],
   ],
   sections,
+  valuesOf,
+  bodyOf,
 };
-
-export async function modelsPage() {
-  const [[heading, table], notices] = await Promise.all([entriesPage(MODELS), catalogNotices()]);
-  return [heading, notices, table];
-}

@@ -3,6 +3,7 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { notice } from "../lib/widgets.js";
+import { withCode } from "./warnings.js";
 
 const TONES = {
   retired: "bad",
@@ -19,6 +20,6 @@ export const isWarning = ({ code }) => TONES[code] !== "plain";
 
 export async function catalogNotices(wanted = () => true) {
   const listed = (await get("/catalog/notices")).data.filter(wanted);
-  const shown = listed.map(({ code, message }) => notice(TONES[code], message));
+  const shown = listed.map(({ code, message }) => notice(TONES[code], withCode(message)));
   return shown.length > 0 && h("div.stack.tight", shown);
 }

@@ -1,23 +1,15 @@
 import { secret, text } from "../forms/inputs.js";
 import { list, mapping } from "../forms/lists.js";
-import { at, call } from "../lib/api.js";
-import { openDialog } from "../lib/dialog.js";
+import { may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
-import { button, facts, notice } from "../lib/widgets.js";
-import { ADVANCED, badges, TIMEOUTS } from "./common.js";
+import { button } from "../lib/widgets.js";
+import { ADVANCED, TIMEOUTS } from "./common.js";
 import { entriesPage } from "./entries.js";
+import { testProvider } from "./provider-test.js";
 
-async function test({ name }) {
-  const { keys, models, not_listed } = await call("POST", at`/providers/${name}/test`);
-  const keyResult = ({ ok, error }, index) =>
-    notice(ok ? "good" : "bad", keys.length > 1 && `Key ${index + 1}: `, error ?? "It answers.");
-  const found = {
-    Offers: models.length > 0 && badges(models),
-    "Set up here, but not offered": not_listed.length > 0 && badges(not_listed),
-  };
-  openDialog("small", `Test of ${name}`, () => h("div.body", keys.map(keyResult), facts(found)));
-}
+const testButton = (provider) =>
+  may("POST /providers/{}/test") && button("Test", () => testProvider(PROVIDERS, provider), "small");
 
 const keyPool = () =>
   list([], "key", () => {
@@ -37,7 +29,7 @@ const headers = (names = []) =>
     };
   });
 
-const PROVIDERS = {
+export const PROVIDERS = {
   kind: "providers",
   noun: "provider",
   shape: "ProviderSpec",
@@ -47,8 +39,9 @@ const PROVIDERS = {
     ["Preset", (provider) => provider.preset],
     ["Base URL", (provider) => h("code", provider.base_url), "wide"],
     ["Keys", (provider) => count(provider.keys), "number"],
-    ["Check", (provider) => button("Test", () => test(provider), "small"), "number"],
+    ["Check", testButton, "number"],
   ],
+  valuesOf: ({ header_names, ...provider }) => ({ ...provider, headers: header_names }),
   sections: async (provider) => ({
     Connection: {
       preset: ["Preset", "Gives the address, the quirks and the catalog."],
@@ -82,7 +75,7 @@ const PROVIDERS = {
       headers: [
         "Sent on each call",
         "Values are stored encrypted, and never shown again.",
-        () => headers(provider?.header_names),
+        headers,
       ],
     },
     "Timeouts, in seconds": TIMEOUTS,

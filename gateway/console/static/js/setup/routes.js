@@ -1,8 +1,9 @@
 import { commaList, number, paragraph, select, text } from "../forms/inputs.js";
 import { list, mapping, nameList, record } from "../forms/lists.js";
 import { choicesAt } from "../forms/schema.js";
-import { namesOf } from "../lib/api.js";
+import { get, namesOf } from "../lib/api.js";
 import { count } from "../lib/format.js";
+import { link } from "../lib/widgets.js";
 import { ALIASES, badges, SAFEGUARDS, SERVICE, TIMEOUTS } from "./common.js";
 import { entriesPage } from "./entries.js";
 
@@ -67,16 +68,17 @@ export const ROUTES = {
   kind: "routes",
   noun: "route",
   shape: "RouteSpec",
-  subtitle:
-    "Names that stand for several models. The route auto exists already, and spans them all.",
-  emptyText:
-    "Clients can already ask for auto. Add a route for a fallback chain or a private pool.",
-  nameHint: "What clients ask for. Name it auto to change that route.",
+  subtitle: "Names that stand for several models, such as a fallback chain or a private pool.",
+  nameHint: "What clients ask for.",
+  hasPage: true,
+  builtIn: async () => [await get("/routes/auto")],
+  lossOf: (name) => name === "auto" && "It returns to its defaults, and spans every model again.",
   columns: [
     ["Models", (route) => (route.models ? badges(route.models) : "every model"), "wide"],
     ["Strategy", (route) => route.strategy ?? "default"],
     ["Options", (route) => badges(optionsOf(route))],
     ["Rules", (route) => count(route.rules.length), "number"],
+    ["Curve", ({ name }) => link("Quality and cost", "routes", name), "number"],
   ],
   sections,
 };

@@ -1,12 +1,11 @@
-import { select, text } from "../forms/inputs.js";
-import { at, call, get, namesOf } from "../lib/api.js";
+import { select } from "../forms/inputs.js";
+import { at, call, get, may, namesOf } from "../lib/api.js";
 import { confirmThen } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
-import { href } from "../lib/navigation.js";
 import * as ui from "../lib/widgets.js";
-import { creditButton, creditsCard } from "./credits.js";
-import { edit, entriesPage, isFromFile } from "./entries.js";
+import { creditButton, creditsCard, creditsOf } from "./credits.js";
+import { edit, entriesPage, mayEdit } from "./entries.js";
 import { newKeyButton, keysTable } from "./keys.js";
 import { limitMeter } from "./quota.js";
 
@@ -24,13 +23,13 @@ async function sections() {
   };
 }
 
-const USERS = {
+export const USERS = {
   kind: "users",
   noun: "user",
   shape: "UserSpec",
   subtitle: "Who is billed. Open one for their quota, credit and keys.",
   emptyText: "A user has a plan and any number of keys. Add a plan first.",
-  loss: "Their keys and credit go for good. Their ledger rows stay.",
+  lossOf: () => "Their captures and stored responses go for good. Their ledger rows stay.",
   named: ({ name }) => ui.link(name, "users", name),
   columns: [
     ["Plan", (user) => user.plan],
@@ -40,27 +39,18 @@ const USERS = {
   sections,
 };
 
-export const usersPage = () => entriesPage(USERS, searchForm());
-
-/** End users can be too many to page through. */
-function searchForm() {
-  const name = text(null, {
-    type: "search",
-    placeholder: "Open by name",
-    "aria-label": "Open a user by name",
-  });
-  const open = () => location.assign(href("users", name.read()));
-  return h("form", { role: "search", onsubmit: ui.guarded(open) }, name.element);
-}
+export const usersPage = () => entriesPage(USERS);
 
 export async function userPage({ name }) {
   const [user, quota, keys, credits] = await Promise.all([
     get(at`/users/${name}`),
     get(at`/users/${name}/quota`),
     keysTable(name),
-    creditsCard(name),
+    creditsOf(name),
   ]);
-  const limits = quota.limits.map((limit) => limitMeter(`${words(limit.then)} limit`, limit));
+  const whose = ({ account = name }) => (account === name ? "" : ` of ${account}`);
+  const meterOf = (limit) => limitMeter(`${words(limit.then)} limit${whose(limit)}`, limit);
+  const limits = quota.limits.map(meterOf);
   const spend = Object.entries(SPEND).map(([span, label]) => [
     label,
     ui.money(quota.spend_usd[span]),
@@ -70,16 +60,16 @@ export async function userPage({ name }) {
       name,
       `On the plan ${user.plan}, with models up to the ${quota.max_tier} tier.`,
       ui.linkButton("Requests", "requests", null, { user: name }),
-      ui.button("Erase captures", () => eraseCaptures(name)),
-      ui.button(isFromFile(user) ? "View settings" : "Edit", () => edit(USERS, user)),
+      may("DELETE /users/{}/captures") && ui.button("Erase captures", () => eraseCaptures(name)),
+      ui.button(mayEdit(USERS, user) ? "Edit" : "View settings", () => edit(USERS, user)),
       creditButton(name),
       newKeyButton(name),
     ),
     ui.stats(...spend),
     h(
       "div.grid.even",
-      ui.card("Limits", limits.length ? h("div.stack", limits) : ui.quiet("Their plan has none.")),
-      credits,
+      ui.card("Limits", limits.length ? h("div.stack", limits) : ui.quiet("None applies.")),
+      creditsCard(credits, quota),
     ),
     keys ?? ui.card("Keys", ui.quiet("They have no key yet.")),
   ];
