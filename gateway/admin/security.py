@@ -2,7 +2,7 @@
 
 from functools import partial
 from operator import itemgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import Query
 from pydantic import BaseModel, Field
@@ -20,8 +20,15 @@ from gateway.store.keyring import VARIABLE, MasterKey
 router = admin_router()
 
 
+class AuditQuery(IdPageQuery):
+    """Whose events to list, and in which order."""
+
+    actor: str | None = Field(None, max_length=300, description="Any part of it, such as an id")
+    order: Literal["asc", "desc"] = "asc"
+
+
 class AuditEvent(BaseModel):
-    """One change to the configuration or the master key."""
+    """One change to the configuration or the master key, or a sign-in."""
 
     id: int
     created_at: str
@@ -53,8 +60,14 @@ class Retired(BaseModel):
 
 
 @router.get("/audit", summary="Who changed what")
-async def list_audit(admin: Admin, query: Annotated[IdPageQuery, Query()]) -> Page[AuditEvent]:
-    read = partial(audit.read, after=query.after, limit=query.limit + 1)
+async def list_audit(admin: Admin, query: Annotated[AuditQuery, Query()]) -> Page[AuditEvent]:
+    read = partial(
+        audit.read,
+        after=query.after,
+        limit=query.limit + 1,
+        newest_first=query.order == "desc",
+        actor=query.actor,
+    )
     found = await admin.services.database.read(read)
     rows, cursor = split_page(found, query.limit, itemgetter("id"))
     events = [row | {"created_at": timestamp(row["created_at"] / 1e6)} for row in rows]

@@ -52,9 +52,15 @@ def record(connection: Connection, actor: str, *events: Event) -> None:
     connection.execute(insert(AuditRecord), [each.model_dump(exclude={"id"}) for each in records])
 
 
-def read(connection: Connection, after: int, limit: int) -> list[Json]:
-    newer = select(AuditRecord).where(col(AuditRecord.id) > after)
-    found = fetch(connection, newer.order_by(col(AuditRecord.id)).limit(limit))
+def read(
+    connection: Connection, after: int, limit: int, newest_first: bool, actor: str | None
+) -> list[Json]:
+    number, chosen = col(AuditRecord.id), select(AuditRecord).limit(limit)
+    if after:
+        chosen = chosen.where(number < after if newest_first else number > after)
+    if actor:
+        chosen = chosen.where(col(AuditRecord.actor).icontains(actor, autoescape=True))
+    found = fetch(connection, chosen.order_by(number.desc() if newest_first else number))
     # Not `model_dump`, which gives a loaded record's fields in no fixed order.
     rows = [{name: getattr(each, name) for name in AuditRecord.model_fields} for each in found]
     return [row | {"change": codec.decode(row["change"])} for row in rows]

@@ -129,3 +129,17 @@ def test_the_audit_log_names_the_key(gate, user, keys):
     gate.http.patch(url, json=body, headers=bearer(billing["key"])).raise_for_status()
 
     assert gate.audit()[-1]["actor"] == f"billing ({billing['id']}) at 127.0.0.1"
+
+
+def test_the_audit_log_lists_one_keys_changes_newest_first(gate, user):
+    made = gate.change("POST", "/admin-keys", {"name": "100% Bo", "role": "billing"})
+    for most in (1, 2, 3):
+        url, body = f"{PREFIX}/users/{user.name}", {"max_end_users": most}
+        gate.http.patch(url, json=body, headers=bearer(made["key"])).raise_for_status()
+
+    first = gate.get("/audit", actor=made["id"], order="desc", limit=2)
+    rest = gate.get("/audit", actor="100% bo", order="desc", after=first["next"])
+
+    events = first["data"] + rest["data"]
+    assert [event["change"]["max_end_users"][1] for event in events] == [3, 2, 1]
+    assert gate.get("/audit", actor="1%Bo")["data"] == []
