@@ -1,12 +1,14 @@
 """Signing in against a real OpenID provider. The browser's own part is in tests/console."""
 
 import json
+import sys
 import time
 
 import httpx
 import pytest
 
 from gateway.admin.oidc.people import SignInFailed, person_of
+from gateway.admin.oidc.routes import Oidc
 from gateway.config.oidc import OidcSettings
 from gateway.core.errors import SetupError
 from tests.harness.clock import Clock
@@ -307,6 +309,14 @@ def test_the_claim_may_be_nested_a_url_or_a_verified_address(monkeypatch, name, 
         person_of({"sub": "1", "email": "platform", "realm_access": "platform"}, settings)
 
 
+def test_without_the_extra_the_message_names_it(monkeypatch):
+    settings_of(monkeypatch)
+    monkeypatch.setitem(sys.modules, "authlib", None)
+
+    with pytest.raises(SetupError, match=r"tallygate\[oidc\]"):
+        Oidc.configured(services=None)
+
+
 @pytest.mark.slow
 def test_incomplete_variables_stop_the_start(tmp_path):
     ended = run("serve", "--port", 0, cwd=tmp_path, TALLYGATE_OIDC_ISSUER="https://id.example")
@@ -331,14 +341,16 @@ def test_a_session_outlasts_a_restart_with_the_role_that_the_variables_now_give(
 
 
 @pytest.mark.slow
-def test_sessions_and_admin_keys_hold_on_every_node(
+def test_sessions_and_admin_keys_hold_on_every_node_and_worker(
     tmp_path, provider, environment, identity, browser
 ):
     variables = environment | identity.variables(PUBLIC_URL)
-    nodes = first, second = start_together(tmp_path, provider, variables, variables)
+    workers = variables | {"arguments": ("--workers", "2")}
+    nodes = first, second = start_together(tmp_path, provider, variables, workers)
+    second.http.headers["connection"] = "close"
     try:
         browser.finish(second, browser.consent(browser.begin(first), sub="ann"))
-        assert [browser.role(node) for node in nodes] == ["admin", "admin"]
+        assert [browser.role(node) for node in nodes * 8] == ["admin"] * 16
 
         body = {"name": "Bo", "role": "viewer"}
         made = browser.send(first, "POST", "/admin/v1/admin-keys", body=body).json()

@@ -58,6 +58,9 @@ def test_while_a_store_is_down_calls_are_refused_and_streams_finish(
     cluster, provider, postgres, redis
 ):
     node, _ = cluster
+    named = {
+        "x-api-key": node.change("POST", "/admin-keys", {"name": "Bo", "role": "admin"})["key"]
+    }
     for store, name in ((redis, "Redis"), (postgres, "Postgres")):
         user, go_on = node.user({"window": "total", "usd": 1, "then": "block"}), threading.Event()
         provider.next(events(chunk("one"), go_on, chunk("two", "stop", usage()), DONE))
@@ -69,6 +72,8 @@ def test_while_a_store_is_down_calls_are_refused_and_streams_finish(
             assert streamed_text(response) == "onetwo"
             if store is postgres:  # it could not hear of a revocation
                 eventually(lambda u=user: u.request("GET", "/v1/models").status_code == 503)
+                assert error_of(node.http.get("/admin/v1/plans", headers=named)) == UNAVAILABLE
+                assert node.admin("GET", "/plans").status_code == 200
 
         eventually(lambda: all(map(is_ready, cluster)))
         [row] = user.rows()
