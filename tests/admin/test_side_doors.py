@@ -90,6 +90,18 @@ def test_a_further_key_from_billing_cannot_reach_stored_responses(user, billing)
     assert other.request("GET", f"/v1/responses/{own}").status_code == 404
 
 
+def test_nor_can_a_key_that_is_made_with_it(gate, billing):
+    user = gate.user(self_service=True)
+    path = f"/v1/responses/{store(user).json()['id']}"
+    other, _ = billing.key_for(user.name)
+
+    made = other.request("POST", "/v1/me/keys", {}).raise_for_status().json()
+
+    assert User(gate, user.name, made).request("GET", path).status_code == 404
+    assert billing.ask("PATCH", f"/keys/{made['id']}", {"confined_to": None}).status_code == 400
+    assert billing.ask("PATCH", f"/keys/{made['id']}", {"label": "a"}).json()["confined_to"]
+
+
 def test_nor_cached_answers(gate, billing):
     user = gate.user(cache_seconds=60)
     other, _ = billing.key_for(user.name)

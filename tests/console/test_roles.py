@@ -10,6 +10,8 @@ pytestmark = pytest.mark.slow
 
 def test_an_admin_key_is_made_used_found_in_the_audit_log_and_revoked(tab, gate, user):
     tab.go("Admin keys")
+    box = tab.page.get_by_role("button", name="Sign out").bounding_box()
+    assert box["y"] + box["height"] <= tab.page.viewport_size["height"]
     tab.open("Make an admin key")
     tab.enter({"Name": MARKUP})
     tab.press("Save")
@@ -48,8 +50,7 @@ def test_a_role_is_offered_nothing_that_it_would_be_refused(blank_tab, gate, rol
         tab.go(title)
         offered.update(tab.page.locator("main").locator("button, a.button").all_inner_texts())
     for place in (f"users/{user.name}", "routes/auto", f"requests/{request_id}"):
-        tab.page.goto(f"{gate.url}/console/#/{place}")
-        tab.page.get_by_role("heading", name=place.partition("/")[2], level=1).wait_for()
+        tab.show(place)
         offered.update(tab.page.locator("main").locator("button, a.button").all_inner_texts())
     tab.page.remove_listener("response", note)
 

@@ -8,6 +8,8 @@ import { icon } from "./lib/icons.js";
 import { currentLocation, href } from "./lib/navigation.js";
 import { changePlace, restorePlace } from "./lib/place.js";
 import { badge, button, empty, iconButton, linkButton, slot, toasts } from "./lib/widgets.js";
+import { adminKeysPage } from "./pages/admin-keys.js";
+import { auditPage } from "./pages/audit.js";
 import { healthPage } from "./pages/health.js";
 import { overviewPage } from "./pages/overview.js";
 import { requestPage } from "./pages/request.js";
@@ -50,13 +52,21 @@ const MENU = {
     users: ["Users", usersPage, userPage],
     keys: ["Keys", keysPage],
   },
+  Team: {
+    admins: ["Admin keys", adminKeysPage],
+    audit: ["Audit log", auditPage],
+  },
 };
 const PAGES = new Map(Object.values(MENU).flatMap(Object.entries));
 PAGES.set("search", ["Search", searchPage]);
 PAGES.set("start", ["Get started", firstStartPage]);
 
 // The route that a page is of no use without, where some role lacks it.
-const NEEDS = { playground: "POST /chat/completions", admins: "GET /admin-keys" };
+const NEEDS = {
+  playground: "POST /chat/completions",
+  admins: "GET /admin-keys",
+  audit: "GET /audit",
+};
 const isOpen = ([page]) => !Object.hasOwn(NEEDS, page) || may(NEEDS[page]);
 
 const closedPage = async () =>
@@ -101,7 +111,10 @@ export function showShell() {
 
 function sidebarOf() {
   const item = ([page, [title]]) => h("a", { href: href(page) }, icon(page), title);
-  const group = ([name, pages]) => [h("p", name), Object.entries(pages).filter(isOpen).map(item)];
+  const group = ([name, pages]) => {
+    const items = Object.entries(pages).filter(isOpen).map(item);
+    return items.length > 0 && [h("p", name), items];
+  };
   return h(
     "header.sidebar",
     brand(),

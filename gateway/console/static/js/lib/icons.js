@@ -24,6 +24,8 @@ const PATHS = {
   close: "M5 5l10 10M15 5L5 15",
   up: "M10 16V4M5 9l5-5 5 5",
   refresh: "M16.5 11a6.5 6.5 0 1 1-1.5-5.5L17 7.5M17 3v4.5h-4.5",
+  admins: "M10 2l6 2v6c0 4-3 6.5-6 8-3-1.5-6-4-6-8V4zM7.5 10l2 2 3-4",
+  audit: "M5 2h10v16H5zM8 6h4M8 10h4M8 14h2",
   lock: "M4 9h12v8H4zM7 9V6a3 3 0 0 1 6 0v3",
   alert: "M10 3l8 14H2zM10 8v4M10 14.5h.1",
 };
