@@ -50,7 +50,7 @@ def _each(redact: Callable[[Json], Json]) -> Callable[[Json], Json]:
     return lambda page: page | {"data": list(map(redact, page["data"]))}
 
 
-_REDACTIONS: dict[str, Callable[[Json], Json]] = {
+REDACTIONS: dict[str, Callable[[Json], Json]] = {
     "GET /requests": _each(_request),
     "GET /requests/{}": _request_in_full,
     "GET /health/deployments": _each(_deployment),
@@ -64,5 +64,5 @@ _REDACTIONS: dict[str, Callable[[Json], Json]] = {
 
 def redacted(operation: str, response: Response) -> Response:
     """Without its ETag, which could confirm a guess at what is hidden, and serves only writes."""
-    redact = _REDACTIONS.get(operation)
+    redact = REDACTIONS.get(operation)
     return reply(redact(codec.decode(bytes(response.body)))) if redact else response

@@ -5,9 +5,9 @@ from decimal import Decimal
 from fractions import Fraction
 
 import pytest
+from gateway.cli.doctor.setups import setups_of
 
 from catalog.schema import Price
-from gateway.cli.doctor.setups import setups_of
 from gateway.cli.replay.estimate import rate_card_of
 from gateway.core.money import NANO, Currency
 from gateway.core.prices import PriceSchedule, charge, charge_in

@@ -6,6 +6,7 @@ import pytest
 
 from gateway.admin import routes as admin
 from gateway.admin.oidc import routes as oidc
+from gateway.admin.redaction import REDACTIONS
 from gateway.admin.roles import RULES, least_role, operation
 from gateway.api import app as api
 from gateway.api.endpoints import ENDPOINTS
@@ -42,6 +43,11 @@ def routes(shared_gateway):
 
 def test_every_route_has_a_stated_rule(routes):
     assert {operation(*route) for route in routes} - RULES.keys() == set()
+    assert RULES.keys() - {operation(*route) for route in routes} == set()
+
+
+def test_every_redaction_is_of_a_route(routes):
+    assert REDACTIONS.keys() - {operation(*route) for route in routes} == set()
 
 
 def test_a_route_without_a_rule_is_for_admins_alone():

@@ -44,9 +44,8 @@ export async function adminKeysPage() {
 }
 
 async function make() {
-  async function save(body) {
-    const made = await call("POST", "/admin-keys", { body });
-    setTimeout(reveal, 0, made.key); // once the form has closed
+  function after(made) {
+    reveal(made.key);
     refresh();
   }
 
@@ -58,7 +57,8 @@ async function make() {
     title: "New admin key",
     shape: "AdminKeyRequest",
     sections: { "Admin key": fields },
-    save,
+    save: (body) => call("POST", "/admin-keys", { body }),
+    after,
   });
 }
 
