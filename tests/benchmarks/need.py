@@ -13,6 +13,8 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from msgspec import structs
+
 from gateway.core.conversation import Message, Text
 from gateway.routing.classification import classify
 from gateway.routing.classifier import Classifier
@@ -89,7 +91,9 @@ def sources(folder, words):
             totals[f"own {name[:2] if '-' in name else 'other'}"] += counts
         for row, line, at in zip(public, lines, folds, strict=True):
             if at == fold and reported(row):
-                counts = count([row], classifier)
+                by_source = structs.replace(row, need=corpus.SOURCE_NEEDS.get(row.source))
+                counts = count([by_source], classifier)
+                totals[f"source {row.source}"] += counts
                 totals[f"public {line['lang']}"] += counts
                 if "made" not in line:
                     totals[f"public {line['lang']}, unwrapped"] += counts

@@ -7,7 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import compress
-from math import log
+from math import log, sqrt
 
 import numpy as np
 from msgspec import structs
@@ -237,13 +237,36 @@ def _need_targets(
     """The rows whose need is known, with the target and the sample weight of each."""
     known: list[Labelled | Outcome] = [*outcomes]
     pairs = [_NEED_TARGETS["light" if outcome.weak else "strong"] for outcome in outcomes]
-    for row, share in zip(rows, sample_weights.tolist(), strict=True):
+    for row, share in zip(rows, (sample_weights * _need_balance(rows)).tolist(), strict=True):
         if level := row.need or (corpus.SOURCE_NEEDS.get(row.source) if by_source else None):
             target, weight = _NEED_TARGETS[level]
             known.append(row)
             pairs.append((target, weight * share * (1 if row.need else _BY_SOURCE_WEIGHT)))
     targets, shares = np.array(pairs, dtype=np.float32).T
     return known, targets, shares
+
+
+def _need_balance(rows: Sequence[Labelled]) -> Floats:
+    """Factors that give our own Chinese prompts the English ones' odds of a strong need.
+
+    Fewer strong ones were written in Chinese, and the language alone would be learnt as easy.
+    """
+    groups = [
+        (corpus.language(row.text), need.KIND_OF[TASKS.index(row.task)], row.need)
+        if row.source.startswith(corpus.SOURCE)
+        else None
+        for row in rows
+    ]
+    sizes = Counter(groups)
+    factors: dict[object, float] = {}
+    for kind in range(len(need.KINDS)):
+        english, chinese = (
+            (sizes[code, kind, "strong"] + 1) / (sizes[code, kind, "light"] + 1)
+            for code in ("en", "zh")
+        )
+        factors["zh", kind, "strong"] = sqrt(english / chinese)
+        factors["zh", kind, "light"] = sqrt(chinese / english)
+    return np.array([factors.get(group, 1) for group in groups], dtype=np.float32)
 
 
 def _problem_gains(
