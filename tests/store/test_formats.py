@@ -85,7 +85,7 @@ def gateway(request, dump, start, tmp_path):
     return start(None, folder="node", **environment)
 
 
-def test_a_released_user_has_an_anchor_and_new_limits_count_their_earlier_spend(gateway):
+def check_anchor_and_that_new_limits_count_earlier_spend(gateway):
     [made] = (e for e in gateway.audit() if (e["name"], e["action"]) == ("alice", "create"))
     limits = [{"window": "total", "requests": 9} | scope for scope in ({"tier": "light"}, {})]
     gateway.change("PATCH", "/users/alice", {"limits": limits})
@@ -130,3 +130,5 @@ def test_a_released_database_keeps_its_books_keys_secrets_and_blobs(gateway, dum
     assert alice.request("POST", "/v1/responses", body).status_code == 200
     sent = [message["content"] for message in provider.last["messages"]]
     assert sent == ["Who wrote Emma?", "Jane Austen.", "When?"]
+
+    check_anchor_and_that_new_limits_count_earlier_spend(gateway)

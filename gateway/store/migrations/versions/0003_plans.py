@@ -1,6 +1,7 @@
 """What selling plans needs. No ledger row is rewritten: a new column has a constant default."""
 
 import json
+from collections import defaultdict
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -109,13 +110,16 @@ def _date_users(connection: sa.Connection) -> None:
             "WHERE kind = 'users' AND action = 'create' GROUP BY name"
         )
     )
-    days = [
-        {"name": name, "day": datetime.fromtimestamp(moment // 10**6, zone).date().isoformat()}
-        for name, moment in made
-    ]
-    if days:
-        dated = "UPDATE entries SET created_on = :day WHERE kind = 'users' AND name = :name"
-        connection.execute(sa.text(dated), days)
+    by_day = defaultdict(list)
+    for name, moment in made.all():
+        by_day[datetime.fromtimestamp(moment // 10**6, zone).date().isoformat()].append(name)
+    # Many to a statement, since running nodes wait for the commit.
+    dated = sa.text(
+        "UPDATE entries SET created_on = :day WHERE kind = 'users' AND name IN :names"
+    ).bindparams(sa.bindparam("names", expanding=True))
+    for day, names in by_day.items():
+        for at in range(0, len(names), 500):
+            connection.execute(dated, {"day": day, "names": names[at : at + 500]})
 
 
 def _packs() -> None:
