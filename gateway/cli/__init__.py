@@ -25,6 +25,7 @@ from gateway.cli import (
     keys,
     litellm,
     local,
+    packs,
     replay,
     route,
     statements,
@@ -63,6 +64,7 @@ app.command("eval", rich_help_panel="Tune routing")(evaluate.evaluate)
 for group in (
     *entries.GROUPS.values(),
     keys.keys,
+    packs.packs,
     admin_keys.admin_keys,
     keys.master_key,
     catalog.catalog,

@@ -70,3 +70,21 @@ def test_a_teams_usage_and_statement_are_shown(gate, cli):
     assert "0.00002 USD" in head and head.endswith("Still open.")
     assert [column(table) for table in tables] == [[member.name], ["light"], ["web"]]
     assert f",member,{member.name},1," in cli("statements", team.name, start, "--csv")
+
+
+def test_a_pack_of_tokens_pays_and_is_counted(gate, cli):
+    user = gate.user({"window": "total", "tokens": 0})
+    assert user.chat().status_code == 429
+    cli("packs", "add", user.name, "--id", "p#1", "--tokens", "9000", "--expires-at", "2999-01-01")
+    assert user.chat(model="light").status_code == 200
+
+    assert "8985" in cli("packs", "list", user.name).split()
+    assert "8985" in cli("users", "quota", user.name).split()
+    assert json.loads(cli("packs", "void", user.name, "p#1", "--json"))["forfeited"] == "8985"
+    assert gate.metric("tallygate_pack_tokens_total", plan=user.name) == 15
+    assert gate.metric("tallygate_refusals_total", plan=user.name, code="insufficient_quota") == 1
+
+
+def test_a_pack_that_can_pay_for_nothing_gets_a_warning(gate, tallygate, user):
+    done = tallygate("packs", "add", user.name, "--id", "p", "--usd", "5", TALLYGATE_URL=gate.url)
+    assert (done.returncode, "has no dollar limit" in done.stderr) == (0, True)

@@ -1,13 +1,124 @@
 """The worked example that sells plans, and the pages on self-service and currencies."""
 
+import base64
+import csv
+import doctest
 import json
+import shlex
+import signal
 import subprocess
+from datetime import UTC, datetime
+
+import pytest
 
 from tests.docs.pages import example
+from tests.harness.clock import Clock
 from tests.harness.command import tallygate  # noqa: F401
-from tests.harness.gateway import User, clean_environment
+from tests.harness.gateway import MODELS, User, clean_environment, error_of, eventually
+from tests.harness.provider import Provider, answer, status, usage
 
 DOCUMENTED_URL = "http://127.0.0.1:4000"
+SECRET = "whsec_" + base64.b64encode(b"the shop's signing key").decode()
+
+
+class Shop:
+    """The page's backend, and its customers."""
+
+    def __init__(self, gateway):
+        self.gateway, self.names = gateway, {}
+
+    def define(self, code):
+        exec(code.replace(DOCUMENTED_URL, self.gateway.url), self.names)
+
+    def check(self, transcript):
+        test = doctest.DocTestParser().get_doctest(transcript, self.names, "selling", None, 0)
+        result = doctest.DocTestRunner(verbose=False).run(test, clear_globs=False)
+        assert (result.failed, result.attempted) == (0, transcript.count(">>>"))
+        self.names |= test.globs
+
+    def customer(self, name):
+        return User(self.gateway, name, {"key": self.names[name], "id": None})
+
+    def spend(self, name, usd, model="flagship", written=9_900):
+        """In calls of a dollar each."""
+        self.gateway.provider.always(answer(counts=usage(1_000, written)))
+        for _ in range(usd):
+            assert self.customer(name).chat(model=model).json()["usage"]["cost"] == 1
+
+
+@pytest.fixture
+def receiver():
+    server = Provider()
+    server.always(status(200, {}))
+    yield server
+    server.close()
+
+
+def test_free_pro_and_team_plans_are_sold(start, receiver, tmp_path, monkeypatch):
+    clock = Clock(tmp_path / "clock")
+
+    def on(day):
+        clock.set(datetime.fromisoformat(day).replace(hour=9, tzinfo=UTC).timestamp())
+
+    on("2031-01-31")
+    plans = example("docs/selling.md", "selling-plans")
+    config = MODELS + plans.replace("https://billing.example.com", receiver.url)
+    gateway = start(config, BILLING_WEBHOOK_SECRET=SECRET, **clock.environment)
+    key = gateway.change("POST", "/admin-keys", {"name": "shop", "role": "billing"})["key"]
+    monkeypatch.setattr("os.environ", {"BILLING_KEY": key, "BILLING_WEBHOOK_SECRET": SECRET})
+    shop = Shop(gateway)
+    shop.define(example("docs/selling.md", "selling-backend"))
+
+    shop.check(example("docs/selling.md", "selling-sign-up"))
+    shop.spend("ann", 1, "light", 499_500)
+    refused = shop.customer("ann").chat()
+    assert error_of(refused) == (429, "insufficient_quota")
+    assert "$1 " in refused.text and "2031-02-28" in refused.text
+
+    on("2031-02-10")
+    shop.check(example("docs/selling.md", "selling-upgrade"))
+    shop.check(example("docs/selling.md", "selling-top-up"))
+    shop.spend("ann", 23)
+    shop.check(example("docs/selling.md", "selling-refund"))
+    assert error_of(shop.customer("ann").chat()) == (429, "insufficient_quota")
+
+    shop.check(example("docs/selling.md", "selling-team"))
+    shop.spend("bo", 30)
+    shop.spend("cy", 12)
+    shop.check(example("docs/selling.md", "selling-seat"))
+    assert error_of(shop.customer("cy").chat()) == (403, "user_disabled")
+
+    gateway.stop(signal.SIGKILL)
+    receiver.seen.clear()  # the messages about limits, whose signatures will be old
+    on("2031-03-10")
+    gateway.start()
+    shop.define(example("docs/selling.md", "selling-invoice"))
+    monkeypatch.setattr("standardwebhooks.webhooks.datetime", _Now)
+
+    def invoiced():
+        for message in list(receiver.seen):
+            shop.names["on_gateway_message"](message.raw, dict(message.headers))
+        return len(shop.names["invoices"]) == 2
+
+    eventually(invoiced)
+    shop.check(example("docs/selling.md", "selling-invoices"))
+    monkeypatch.undo()
+    printed = gateway.cli(*shlex.split(example("docs/selling.md", "selling-statement"))[1:]).stdout
+    lines = [line for line in csv.DictReader(printed.splitlines()) if line["section"] == "member"]
+    assert [(line["name"], line["cost_usd"]) for line in lines] == [("bo", "30"), ("cy", "12")]
+    assert gateway.metric("tallygate_statements_overdue") == 0
+
+    gateway.change("PATCH", "/users/ann", {"anchor": "2031-03-10"})
+    newest, earlier, *_ = gateway.get("/users/ann/statements")["data"]
+    assert (newest["start"], newest["end"], earlier["closed"]) == ("2031-03-10", "2031-04-10", True)
+
+
+class _Now(datetime):
+    """The verifier refuses a message whose time is not near its own."""
+
+    @classmethod
+    def now(cls, tz=None):
+        return datetime(2031, 3, 10, 9, tzinfo=UTC)
 
 
 def curl(script, user):
