@@ -313,7 +313,7 @@ def as_toml(value):
 
 def test_every_marked_example_is_run():
     marks = {mark for page in PAGES for mark in re.findall(r"<!-- test: (\S+) -->", read(page))}
-    tests = "".join(map(read, Path(__file__).parent.glob("test_*.py")))
+    tests = "".join(map(read, (ROOT / "tests").rglob("test_*.py")))
     assert marks == set(re.findall(r'example\([^,()]+, "([\w-]+)"\)', tests))
 
 
