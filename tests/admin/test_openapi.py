@@ -57,8 +57,10 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     document = gateway.http.get(f"{PREFIX}/openapi.json").json()
     schemas, called = response_schemas(document), set()
 
-    def ask(method, path, name="", body=None, **query):
-        response = gateway.admin(method, path.format(name=name, route=name, id=name), body, **query)
+    def ask(method, path, name="", body=None, start="", **query):
+        response = gateway.admin(
+            method, path.format(name=name, route=name, id=name, start=start), body, **query
+        )
         assert response.status_code == 200, response.text
         check(document, schemas[method, path], response.json())
         called.add((method, path))
@@ -100,6 +102,8 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     assert ask("GET", "/health/deployments")["data"]
     ask("GET", "/clock")
     ask("GET", "/users/{name}/quota", "users")
+    [period] = ask("GET", "/users/{name}/statements", "users")["data"]
+    ask("GET", "/users/{name}/statements/{start}", "users", start=period["start"])
     ask("POST", "/users/{name}/credits", "users", {"id": "pay_1", "usd": 1})
     assert ask("GET", "/users/{name}/credits", "users")["data"]
     ask("POST", "/users/{name}/packs", "users", {"id": "users", "usd": 1})
