@@ -84,7 +84,10 @@ def test_an_ended_session_says_so_and_keeps_a_filled_form(tab, node):
 
     tab.sees("Sign in again in another tab")
     assert tab.field("Name").input_value() == "unsaved"
-    tab.page.evaluate("document.querySelector('dialog').remove(); location.hash = '#/models'")
+    tab.open("Cancel")
+    tab.press("Discard")
+    tab.page.locator("dialog form").wait_for(state="detached")
+    tab.press("Models", role="link")
     tab.sees("Your session has ended, or your key was revoked")
 
 
