@@ -1,5 +1,6 @@
 """Providers, models, routes, plans, users and webhooks: the same five routes for each."""
 
+import asyncio
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Annotated, Any
@@ -157,7 +158,8 @@ def _add_routes(kind: Kind) -> None:
             return await (_rehearse_removal if query.dry_run else _delete)(admin, edit)
         except ConfigError as error:
             entries = admin.snapshot.entries
-            raise still_used(entries, find(entries, kind, name), error) from None
+            target = find(entries, kind, name)  # a plan's dependants are among all the users
+            raise await asyncio.to_thread(still_used, entries, target, error) from None
 
     one, noun = f"/{kind}/{{name:path}}", kind.removesuffix("s")
     for method, path, handler, response, name in (

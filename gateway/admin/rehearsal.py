@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from catalog.schema import Strict
-from gateway.config.dead_settings import SettingWarning, all_dead_settings
+from gateway.config.dead_settings import SettingWarning, dead_settings_near
 from gateway.config.entries import Entry
 from gateway.config.snapshot import Snapshot
 from gateway.store.config_store import Edit
@@ -35,8 +35,8 @@ async def side_effects(before: Snapshot, after: Snapshot, of: Entry) -> list[Set
     """The settings of other entries that the change would leave without effect."""
 
     def compare() -> list[SettingWarning]:
-        known = {(each.kind, each.name, each.key) for each in all_dead_settings(before)}
-        new = (w for w in all_dead_settings(after) if (w.kind, w.name, w.key) not in known)
+        known = {(each.kind, each.name, each.key) for each in dead_settings_near(of, before)}
+        new = (w for w in dead_settings_near(of, after) if (w.kind, w.name, w.key) not in known)
         others = (each for each in new if (each.kind, each.name) != (of.kind, of.name))
         if of.name not in before.entries[of.kind]:
             # A gateway's first model shows what its plans lack, but only a name takes anything.

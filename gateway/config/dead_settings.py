@@ -45,6 +45,15 @@ def all_dead_settings(snapshot: Snapshot) -> Iterator[SettingWarning]:
                 yield from dead_settings(entry, snapshot)
 
 
+def dead_settings_near(changed: Entry, snapshot: Snapshot) -> Iterator[SettingWarning]:
+    """Those that a change to this entry could cause. A user bears only on their own keys."""
+    if changed.kind != "users":
+        yield from all_dead_settings(snapshot)
+        return
+    for key in snapshot.key_holders.get(changed.name, ()):
+        yield from dead_settings(key, snapshot)
+
+
 def _of_provider(entry: Entry, snapshot: Snapshot) -> Findings:
     spec, provider = entry.spec, snapshot.providers[entry.name]
     if spec.expose == "catalog" and not provider.preset.models:

@@ -184,6 +184,14 @@ def test_what_a_deletion_leaves_dead_is_said_before_and_after(gate):
     assert gate.get("/warnings")["count"] >= 2
 
 
+def test_a_change_of_plan_warns_of_the_keys_that_it_leaves_without_a_model(gate):
+    user, light = gate.user(key={"models": ["flagship"]}), gate.user(max_tier="light")
+
+    found = warned(gate, "PATCH", f"/users/{user.name}", {"plan": light.name})
+
+    assert list(found) == [(user.key_id, "models")]
+
+
 def test_the_commands_print_warnings(gate, user):
     key = gate.cli("keys", "create", user.name, "--expires-at", "2020-01-01")
     plan = gate.cli("plans", "set", "unsaved", "own_keys=false", "own_base_urls=true", "--dry-run")

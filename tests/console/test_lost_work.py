@@ -24,7 +24,7 @@ def test_a_stale_form_is_refused_with_what_changed_and_keeps_both_edits(tab, gat
 
     tab.press("Save")
 
-    tab.sees("Context window was 1000, and is now 2000.")
+    tab.sees("Context window changed from “1000” to “2000”.")
     tab.sees(f"They set this to: a, {MARKUP}")
     assert gate.get("/models/light")["max_output"] == 4_000
     assert tab.field("Context window").input_value() == "2000"
@@ -159,7 +159,7 @@ def test_a_downgrade_that_cannot_happen_is_flagged_at_its_row(tab, gate):
     tab.sees("Added dead.")
 
 
-def test_a_limit_keeps_what_it_counts_when_another_is_edited(tab, gate):
+def test_limits_can_be_saved_over_anothers_and_keep_what_they_count(tab, gate):
     scoped = {"window": "day", "requests": 50, "tier": "flagship", "then": "downgrade"}
     user = gate.user(scoped, limit(5))
     before = gate.get(f"/plans/{user.name}")["limits"]
@@ -167,6 +167,9 @@ def test_a_limit_keeps_what_it_counts_when_another_is_edited(tab, gate):
     tab.page.get_by_role("dialog").wait_for()
 
     tab.enter({"Amount": "7"})
+    gate.change("PATCH", f"/plans/{user.name}", {"limits": [limit(6)]})
+    tab.press("Save")
+    tab.sees("They set this to: $6.00 per month, then block")
     tab.save()
 
     assert gate.get(f"/plans/{user.name}")["limits"] == [before[0], before[1] | {"usd": 7}]

@@ -47,5 +47,12 @@ export function field(label, control, hint) {
   }
 
   whole.addEventListener("input", clear);
-  return { element: whole, read: control.read, showError, showWarning, clear };
+  return {
+    element: whole,
+    read: control.read,
+    inWords: control.inWords,
+    showError,
+    showWarning,
+    clear,
+  };
 }

@@ -59,7 +59,7 @@ export function fieldsOf(shape, values) {
         each.shown = fresh;
       };
       if (!isClash) take();
-      return { key: each.key, label: each.label, was, now, isClash, take };
+      return { key: each.key, label: each.label, was, now, isClash, take, inWords: fresh.inWords };
     });
   }
 

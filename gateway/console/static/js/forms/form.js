@@ -58,6 +58,7 @@ export async function openForm(options) {
     if (!newer) return fill(problem, notice("bad", message));
     fill(problem, showStale(fields, values, newer));
     values = newer;
+    problem.parentNode.querySelector(".clash")?.scrollIntoView({ block: "center" });
   }
 
   async function isHeldBack(patch) {
@@ -78,15 +79,16 @@ export async function openForm(options) {
   async function submit(close) {
     fill(problem);
     fields.clear();
+    let saved;
     try {
       const patch = fields.patch();
       if (await isHeldBack(patch)) return;
-      const saved = await save(patch);
-      close();
-      options.after?.(saved);
+      saved = await save(patch);
     } catch (error) {
-      showError(error);
+      return showError(error);
     }
+    close();
+    await options.after?.(saved);
   }
 
   function oninput() {

@@ -27,7 +27,11 @@ export const SAFEGUARDS = {
   "safeguards.loops": ["When an agent loops"],
 };
 
-export const ALIASES = ["Aliases", "Other names for it, with commas. * matches any text.", commaList];
+export const ALIASES = [
+  "Aliases",
+  "Other names for it, with commas. * matches any text.",
+  commaList,
+];
 
 export const ADVANCED = {
   dialect: ["Dialect", "The API that it speaks."],
@@ -47,7 +51,8 @@ export async function modelList() {
   return (value) => nameList(value, "model or route", names);
 }
 
-export const currencies = async () => (await get("/exchange-rates")).data.map((each) => each.currency);
+export const currencies = async () =>
+  (await get("/exchange-rates")).data.map((each) => each.currency);
 
 export const inCurrency = (amount, currency) =>
   currency && currency !== "USD" ? `${usd(amount).replace("$", "")} ${currency}` : usd(amount);

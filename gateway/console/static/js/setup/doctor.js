@@ -2,7 +2,7 @@
 
 import { field } from "../forms/field.js";
 import { decimal, select } from "../forms/inputs.js";
-import { at, call, get, may } from "../lib/api.js";
+import { at, call, get, may, send } from "../lib/api.js";
 import { openDialog } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
 import { count, plural, roundedUsd, sumUsd } from "../lib/format.js";
@@ -11,10 +11,13 @@ import { table } from "../lib/table.js";
 import * as ui from "../lib/widgets.js";
 import { everyOf } from "./common.js";
 import { catalogNotices } from "./notices.js";
-import { warningNotice, withCode } from "./warnings.js";
+import { warningNotice } from "./warnings.js";
 
 const TONES = { ok: "good", repaired: "good", failed: "bad", undeclared: "warn" };
-const STOPS = { budget: "The budget ran out", unreachable: "The gateway could not take more calls" };
+const STOPS = {
+  budget: "The budget ran out",
+  unreachable: "The gateway could not take more calls",
+};
 
 // A run costs money, so its reports outlast a visit to another page.
 const reports = h("div.stack");
@@ -32,7 +35,10 @@ export async function doctorPage({ query }) {
     ui.heading("Doctor", "What may be wrong with the configuration, and what would mend it."),
     may("POST /models/{}/doctor") && names.length > 0 && checkCard(names, query.model),
     reports,
-    ui.card("Catalog and local servers", notices || ui.quiet("Nothing is retired, old or assumed.")),
+    ui.card(
+      "Catalog and local servers",
+      notices || ui.quiet("Nothing is retired, old or assumed."),
+    ),
     ui.card("Settings without effect", settings || ui.quiet("None was found.")),
   ];
 }
@@ -47,7 +53,8 @@ function checkCard(names, chosen) {
     const wanted = model.read() ? [model.read()] : names;
     const costs = [];
     try {
-      for (const name of wanted) costs.push((await examine(name, budget.read(), true)).likely_cost_usd);
+      for (const name of wanted)
+        costs.push((await examine(name, budget.read(), true)).likely_cost_usd);
     } catch (error) {
       if (error.param !== "budget_usd") throw error;
       return budget.showError(error.message.replace("budget_usd: ", ""));
@@ -96,7 +103,8 @@ async function run(names, budget) {
     fill(progress, ui.notice("plain", doing, done + 1 < names.length && halt));
     try {
       const found = await examine(name, left);
-      reports.append(...found.models.map(reportCard));
+      const versions = new Map();
+      reports.append(...found.models.map((each) => reportCard(each, versions)));
       spent.push(found.spent_usd, found.unbilled_usd);
       failed += found.failed;
       stop ??= STOPS[found.stopped];
@@ -105,7 +113,7 @@ async function run(names, budget) {
     }
   }
   const stopped = stop && `${stop}, so some checks may not have been made. `;
-  const outcome = `${plural(failed, "check")} failed. They cost up to ${roundedUsd(sumUsd(spent))}.`;
+  const outcome = `${plural(failed, "check")} failed. The run cost up to ${roundedUsd(sumUsd(spent))}.`;
   fill(progress, ui.notice(failed || stop ? "warn" : "good", stopped, outcome));
   running = null;
 }
@@ -114,8 +122,9 @@ function findingOf({ detail, change, verified, warnings }) {
   const pairs = Object.entries(change).map(([key, value]) => `${key} = ${JSON.stringify(value)}`);
   const codes = Object.keys(warnings);
   return [
-    withCode(detail),
-    pairs.length > 0 && h("div", verified ? "Passes with " : "Suggested: ", h("code", pairs.join(", "))),
+    ui.withCode(detail),
+    pairs.length > 0 &&
+      h("div", verified ? "Passes with " : "Suggested: ", h("code", pairs.join(", "))),
     codes.length > 0 && h("div", h("small.muted", `Warnings: ${codes.join(", ")}`)),
   ];
 }
@@ -126,19 +135,23 @@ const COLUMNS = [
   ["What was seen", findingOf, "wide"],
 ];
 
-function reportCard({ model, provider, checks, fixes, skipped, cost_usd }) {
+function reportCard({ model, provider, checks, fixes, skipped, cost_usd }, versions) {
   const title = `${model} at ${provider}`;
   const found = checks.length
     ? table(`Checks of ${title}`, COLUMNS, checks)
     : ui.quiet(`Not checked: ${skipped ?? "the run stopped"}.`);
-  return ui.card(title, h("div.stack.tight", found, fixes.map(fixOf)), ui.money(cost_usd));
+  const suggested = fixes.map((fix) => fixOf(fix, versions));
+  return ui.card(title, h("div.stack.tight", found, suggested), ui.money(cost_usd));
 }
 
-function fixOf({ kind, name, origin, version, patch, toml, command }) {
+/** `versions` are of the entries that were saved, since each deployment has a fix of its own. */
+function fixOf({ kind, name, origin, version, patch, toml, command }, versions) {
   const action = h("div.actions");
 
   async function apply() {
-    await call("PATCH", at`/${kind}/${name}`, { body: patch, headers: { "if-match": version } });
+    const path = at`/${kind}/${name}`;
+    const headers = { "if-match": versions.get(path) ?? version };
+    versions.set(path, (await send("PATCH", path, { body: patch, headers })).headers.get("etag"));
     fill(action, ui.notice("good", `Saved ${name}. Check it again to be sure.`));
   }
 

@@ -92,7 +92,11 @@ function keyStep(plan, user, key) {
     : plan
       ? ["Add user", addUser]
       : ["Add plan", () => create(PLANS)];
-  const whose = user && ["The user ", ui.link(user, "users", user), key ? " has a key. " : " has none. "];
+  const whose = user && [
+    "The user ",
+    ui.link(user, "users", user),
+    key ? " has a key. " : " has none. ",
+  ];
   return {
     title: "Give a user a key",
     isDone: Boolean(key),
@@ -124,7 +128,10 @@ function answerStep(user) {
   return {
     title: "Ask auto",
     body: [
-      h("p", "Any OpenAI client works with this address and a key. The button makes the same call."),
+      h(
+        "p",
+        "Any OpenAI client works with this address and a key. The button makes the same call.",
+      ),
       h("div.passage", h("pre", { tabindex: 0 }, command.join(" \\\n  "))),
       result.element,
     ],

@@ -8,10 +8,20 @@ import { date } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { refresh } from "../lib/navigation.js";
 import { pagedTable } from "../lib/table.js";
-import { badge, button, empty, heading, link, notice, status, toast } from "../lib/widgets.js";
+import {
+  badge,
+  button,
+  empty,
+  heading,
+  link,
+  notice,
+  status,
+  toast,
+  withCode,
+} from "../lib/widgets.js";
 import { badges, modelList } from "./common.js";
 import { searchedTable, userName } from "./searching.js";
-import { forForm, withCode } from "./warnings.js";
+import { forForm } from "./warnings.js";
 
 const UNCOPIED = ["Close without the key?", "It cannot be shown again.", "Close anyway", "Go back"];
 
@@ -99,7 +109,12 @@ async function make(owner) {
 export function reveal(key) {
   let isCopied = false;
   const oncopy = () => (isCopied = true);
-  const shown = h("input.code", { value: key, readonly: true, "aria-label": "The new key", oncopy });
+  const shown = h("input.code", {
+    value: key,
+    readonly: true,
+    "aria-label": "The new key",
+    oncopy,
+  });
 
   async function copy() {
     shown.select();
@@ -114,7 +129,10 @@ export function reveal(key) {
     h("div.body", notice("warn", "It is shown this once. The gateway keeps only a digest."), shown),
     h("footer", button("Copy", copy), button("Done", close, "primary")),
   ];
-  openDialog("small", "Save this key now", build, { isUnsaved: () => !isCopied, question: UNCOPIED });
+  openDialog("small", "Save this key now", build, {
+    isUnsaved: () => !isCopied,
+    question: UNCOPIED,
+  });
 }
 
 function revoke({ id, user, label, service }) {

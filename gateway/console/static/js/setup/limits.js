@@ -53,17 +53,23 @@ function limitRow(units, limit = { window: "month" }) {
   return { ...row, read };
 }
 
-export const limitList = (limits) => list(limits, "limit", (limit) => limitRow(UNITS, limit));
+function inWords(limit, currency = "of its currency") {
+  const unit = unitOf(limit);
+  const size = unit === "amount" ? inCurrency(limit.amount, currency) : amount(limit[unit], unit);
+  return `${size}${scopeOf(limit)} ${periodOf(limit.window)}, then ${outcomeOf(limit)}`;
+}
 
-export const planLimitList = (limits) =>
-  list(limits, "limit", (limit) => limitRow([...UNITS, IN_CURRENCY], limit));
+const listOf = (units) => (limits) => ({
+  ...list(limits, "limit", (limit) => limitRow(units, limit)),
+  inWords: (read) => read?.map((limit) => inWords(limit)).join("; ") ?? "none",
+});
+
+export const limitList = listOf(UNITS);
+
+export const planLimitList = listOf([...UNITS, IN_CURRENCY]);
 
 /** Of a plan, a user or a key. */
 export function limitBadges({ limits, currency }) {
-  function inWords(limit) {
-    const unit = unitOf(limit);
-    const size = unit === "amount" ? inCurrency(limit.amount, currency) : amount(limit[unit], unit);
-    return badge(`${size}${scopeOf(limit)} ${periodOf(limit.window)}, then ${outcomeOf(limit)}`);
-  }
-  return limits.length ? h("div.badges", limits.map(inWords)) : "none";
+  const badges = limits.map((limit) => badge(inWords(limit, currency)));
+  return limits.length ? h("div.badges", badges) : "none";
 }

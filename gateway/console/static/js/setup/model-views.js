@@ -32,7 +32,11 @@ export async function modelsPage({ name, query }) {
   };
   return [
     ui.heading("Models", MODELS.subtitle, addButton(MODELS)),
-    h("div.tabs", { role: "group", "aria-label": "Views of models" }, Object.entries(VIEWS).map(tab)),
+    h(
+      "div.tabs",
+      { role: "group", "aria-label": "Views of models" },
+      Object.entries(VIEWS).map(tab),
+    ),
     await VIEWS[chosen][1](),
   ];
 }
@@ -141,8 +145,14 @@ async function discovered() {
     ["Action", keepButton, "number"],
   ];
   const about = "A local server's models are served for as long as it holds them. ";
-  const how = "Add Ollama, vLLM, llama.cpp or LM Studio as a provider that serves what is discovered.";
-  const none = ui.empty("models", "Nothing discovered", how, ui.linkButton("Providers", "providers"));
+  const how =
+    "Add Ollama, vLLM, llama.cpp or LM Studio as a provider that serves what is discovered.";
+  const none = ui.empty(
+    "models",
+    "Nothing discovered",
+    how,
+    ui.linkButton("Providers", "providers"),
+  );
   const kept = h("p.muted", about, "Keep or edit one to store it, as a model of your own.");
   return [notices, found.length ? [kept, listed("Discovered models", columns, found)] : none];
 }

@@ -7,7 +7,14 @@ import { compact } from "../lib/format.js";
 import { refresh } from "../lib/navigation.js";
 import { button } from "../lib/widgets.js";
 import { ADVANCED, ALIASES, badges, currencies, SAFEGUARDS, tier, TIMEOUTS } from "./common.js";
-import { deploymentRates, mainRates, OTHER_RATES, pricePatch, rateCell, SCHEDULE } from "./prices.js";
+import {
+  deploymentRates,
+  mainRates,
+  OTHER_RATES,
+  pricePatch,
+  rateCell,
+  SCHEDULE,
+} from "./prices.js";
 
 const abilities = ({ features, input, output }) =>
   [...features, ...input, ...output.map((kind) => `${kind} out`)].filter((a) => !/^text/.test(a));
@@ -32,12 +39,18 @@ const deployments = (providers) => (values) =>
 
 /** The form shows the price that is in force today. */
 function valuesOf({ pricing, resolved_deployments, exchange_rate, ...model }) {
-  const places = model.deployments.map((each, at) => ({ ...each, pricing: pricing.deployments[at] }));
+  const places = model.deployments.map((each, at) => ({
+    ...each,
+    pricing: pricing.deployments[at],
+  }));
   return { ...model, price: pricing.in_force, deployments: places };
 }
 
-const bodyOf = (patch, { pricing }) =>
-  patch.price ? { ...patch, price: pricePatch(pricing, patch.price) } : patch;
+function bodyOf(patch, { pricing }) {
+  // The catalog's price that was shown is of the old id, so none of it goes to a new one.
+  const isOutdated = pricing.follows_catalog && ("provider" in patch || "upstream" in patch);
+  return patch.price && !isOutdated ? { ...patch, price: pricePatch(pricing, patch.price) } : patch;
+}
 
 function resetButton({ name, pricing }) {
   const consequence = "Your own rates and schedule are removed, and it follows the catalog again.";

@@ -2,8 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { notice } from "../lib/widgets.js";
-import { withCode } from "./warnings.js";
+import { notice, withCode } from "../lib/widgets.js";
 
 const TONES = {
   retired: "bad",

@@ -11,7 +11,12 @@ import { inCurrency } from "./common.js";
 const WEEK = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 const SCHEDULES = ["off_peak", "long", "changes"];
 const UNPINNABLE = [...SCHEDULES, "service_tiers", "currency"];
-const PER_UNIT = { minute: "a minute", search: "a search", image: "an image", character: "per million characters" };
+const PER_UNIT = {
+  minute: "a minute",
+  search: "a search",
+  image: "an image",
+  character: "per million characters",
+};
 
 const isWhole = (price) => price.input != null && price.output != null;
 
@@ -26,22 +31,25 @@ export function priceAfter({ own, in_force: shown }, patch) {
   if (isWhole(own)) return whole;
   const varies = SCHEDULES.some((key) => shown[key]);
   const isFirstRate = !Object.keys(own).length && Object.keys(partial).length > 0;
-  const needsAll = isWhole(partial) || UNPINNABLE.some((key) => key in patch) || (varies && isFirstRate);
+  const needsAll =
+    isWhole(partial) || UNPINNABLE.some((key) => key in patch) || (varies && isFirstRate);
   return needsAll ? { input: shown.input, output: shown.output, ...whole } : partial;
 }
 
 export const pricePatch = (pricing, patch) => changes(pricing.own, priceAfter(pricing, patch));
 
 /** One rate as it is charged now, over the other that it has at times. */
-export function rateCell({ now, in_force: price }, rate) {
+export function rateCell({ now, in_force: price, own, follows_catalog }, rate) {
   const money = (value) => inCurrency(value, price.currency);
-  const { off_peak, long = [], changes: later = [] } = price;
+  const { long = [], changes: later = [] } = price;
+  const isPinned = follows_catalog && own[rate] != null; // it then holds at every hour
+  const off_peak = !isPinned && price.off_peak;
   const next = later.find((change) => change[rate] != null);
   const longer = long.find((step) => step[rate] != null);
   const unit = rate === "output" && Object.keys(PER_UNIT).find((key) => +now[key] && !+now.output);
   const notes = [
     off_peak && +now[rate] !== +price[rate] && `${money(price[rate])} at peak`,
-    off_peak && +now[rate] === +price[rate] && "peak rate",
+    off_peak && +now[rate] === +price[rate] && `× ${off_peak.factor} off-peak`,
     longer && `${money(longer[rate])} over ${compact(longer.above)}`,
     next && `${money(next[rate])} from ${date(next.starts)}`,
     unit && `${money(now[unit])} ${PER_UNIT[unit]}`,
@@ -56,7 +64,7 @@ function summary({ now, in_force: price, own, follows_catalog, in_catalog }) {
   const source = follows_catalog
     ? `It follows the catalog${pinned && `, but for your ${pinned}`}. Once you set both input and output, or change a price that has a schedule, all that you see here becomes your own price.`
     : "This is your own price, which the catalog does not change.";
-  const charged = `A call now costs ${input} in and ${output} out${isOffPeak ? ", off-peak" : ""}. `;
+  const charged = `A million tokens now cost ${input} in and ${output} out${isOffPeak ? ", off-peak" : ""}. `;
   const next = price.changes?.[0];
   const later = next && `It changes on ${date(next.starts)}: see the schedule below. `;
   return notice("plain", charged, later, in_catalog && source);

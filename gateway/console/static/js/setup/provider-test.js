@@ -30,12 +30,14 @@ export async function testProvider(spec, provider) {
     h(
       "div.body",
       keys.map(keyResult),
-      facts({ "Set up here, but not offered": not_listed.length > 0 && badges(not_listed) }),
-      offered.length > 0 && offers(name, offered),
+      not_listed.length > 0 && facts({ "Set up here, but not offered": badges(not_listed) }),
+      offered.length > 0 && offers(name, offered.toSorted(pricedFirst)),
     ),
     h("footer", !found.ok && mayEdit(spec, provider) && remedies(spec, provider, found, close)),
   ]);
 }
+
+const pricedFirst = (one, other) => !one.price - !other.price;
 
 function remedies(spec, provider, { keys, likelier_base_url: base_url }, close) {
   const { error, advice } = keys.find((key) => !key.ok);
@@ -60,10 +62,18 @@ function remedies(spec, provider, { keys, likelier_base_url: base_url }, close) 
 
 function offers(provider, offered) {
   const rows = h("div");
-  const filter = text(null, { type: "search", "aria-label": "Search its models", placeholder: "Search" });
+  const filter = text(null, {
+    type: "search",
+    "aria-label": "Search its models",
+    placeholder: "Search",
+  });
   const columns = [
     ["It offers", ({ id }) => h("code", id), "wide"],
-    ["In and out", ({ price }) => price && `${usd(price.input)} and ${usd(price.output)}`, "number"],
+    [
+      "In and out",
+      ({ price }) => price && `${usd(price.input)} and ${usd(price.output)}`,
+      "number",
+    ],
     ["Action", (offer) => addCell(provider, offer), "number"],
   ];
 
@@ -87,7 +97,8 @@ function addCell(provider, offer) {
   const name = offer.id.replace(/[^\p{L}\p{N}_.:@/-]/gu, "-").slice(-128);
   const body = { provider, upstream: offer.id };
   const cell = h("div", { tabindex: -1 });
-  const served = () => status(offer.model === offer.id ? "added" : `added as ${offer.model}`, "good");
+  const served = () =>
+    status(offer.model === offer.id ? "added" : `added as ${offer.model}`, "good");
 
   function after(model) {
     offer.model = model.name;

@@ -9,7 +9,8 @@ import { entriesPage } from "./entries.js";
 import { testProvider } from "./provider-test.js";
 
 const testButton = (provider) =>
-  may("POST /providers/{}/test") && button("Test", () => testProvider(PROVIDERS, provider), "small");
+  may("POST /providers/{}/test") &&
+  button("Test", () => testProvider(PROVIDERS, provider), "small");
 
 const keyPool = () =>
   list([], "key", () => {

@@ -24,7 +24,8 @@ export async function remove({ kind, noun, lossOf }, name, headers, closeForm) {
   const rest = warnings.length - MOST_WARNINGS;
   const consequence = [
     h("p", lossOf?.(name) || "It leaves service at once. Its ledger rows stay."),
-    also.length > 0 && notice("bad", h("p", "These are deleted too:"), h("ul", also.map(groupItem))),
+    also.length > 0 &&
+      notice("bad", h("p", "These are deleted too:"), h("ul", also.map(groupItem))),
     warnings.slice(0, MOST_WARNINGS).map(warningNotice),
     rest > 0 && h("p", `At least ${plural(rest, "more setting")} would have no effect.`),
   ];

@@ -45,7 +45,10 @@ async function sections() {
     Choosing: {
       weights: ["Weights", "", (value) => mapping(value, "weight", weight)],
       tasks: ["Tasks", "", (value) => mapping(value, "task", assignment)],
-      explore: ["Exploration", "On a fitted route, the share of first turns that try another model."],
+      explore: [
+        "Exploration",
+        "On a fitted route, the share of first turns that try another model.",
+      ],
       judge: ["Judge", "Asked when the task is unclear.", (value) => select(value, models, "none")],
     },
     Rules: { rules: ["Rules", "The first whose conditions all hold wins.", rules] },

@@ -9,8 +9,8 @@ import { guarded, quiet, slot } from "../lib/widgets.js";
 
 const PAUSE_MS = 200;
 const PLACEHOLDERS = {
-  Users: "Any part of a name or of metadata",
-  Keys: "Any part of a label, an id or a user's name",
+  Users: "Search by name or metadata",
+  Keys: "Search by label, id or user",
 };
 
 /** `read` is given { q, limit, after }. `none` stands in for all of it while the list is empty. */
@@ -24,10 +24,11 @@ export async function searchedTable(label, columns, read, none) {
   const box = text(query.q, {
     type: "search",
     maxlength: 500,
-    placeholder: PLACEHOLDERS[label] ?? "Any part of a name",
+    placeholder: PLACEHOLDERS[label] ?? "Search by name",
     "aria-label": `Search ${label.toLowerCase()}`,
   });
-  const orNothing = (found) => found ?? h("div.card", { role: "status" }, quiet("Nothing matches."));
+  const orNothing = (found) =>
+    found ?? h("div.card", { role: "status" }, quiet("Nothing matches."));
   let timer;
 
   function search() {
@@ -44,7 +45,10 @@ export async function searchedTable(label, columns, read, none) {
   }
 
   results.element.append(orNothing(first));
-  return [h("form", { role: "search", oninput, onsubmit: guarded(search) }, box.element), results.element];
+  return [
+    h("form", { role: "search", oninput, onsubmit: guarded(search) }, box.element),
+    results.element,
+  ];
 }
 
 /** A control for the name of one of any number of users. */

@@ -1,13 +1,8 @@
 // The API's warnings of settings that can have no effect. Each is { kind, name, key, message }.
 
-import { h } from "../lib/dom.js";
-import { words } from "../lib/format.js";
+import { plural, words } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { badge, link, notice } from "../lib/widgets.js";
-
-/** The API puts names in backticks. */
-export const withCode = (message) =>
-  message.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
+import { badge, link, notice, withCode } from "../lib/widgets.js";
 
 const plain = (message) => message.replaceAll("`", "");
 
@@ -29,6 +24,6 @@ export const warningNotice = ({ kind, name, message }) =>
 
 export const warningBadge = ({ warnings }) =>
   warnings?.length > 0 &&
-  Object.assign(badge([icon("alert"), "no effect"], "warn"), {
+  Object.assign(badge([icon("alert"), plural(warnings.length, "warning")], "warn"), {
     title: warnings.map((each) => `${each.key}: ${plain(each.message)}`).join("\n"),
   });
