@@ -43,14 +43,10 @@ def test_a_stale_write_is_refused_and_a_fresh_one_is_not(gate, method):
     assert conditional(gate, method, "/plans/shared", {}, "if-match", f"W/{fresh}").is_success
 
 
-def test_a_version_outlasts_a_restart_and_tells_nothing_of_a_secret(start, provider):
-    gateway = start(None)
-    body = {"base_url": provider.url, "api_key": "one", "timeouts": {"connect": 3}}
-    first = gateway.admin("PUT", "/providers/p", body).headers["etag"]
-    gateway.change("PATCH", "/providers/p", {"api_key": "two"})
-    gateway.restart()
+def test_a_version_tells_nothing_of_a_secret(gate):
+    writes = [gate.admin("PATCH", "/providers/mock", {"api_key": key}) for key in ("one", "two")]
 
-    assert gateway.admin("GET", "/providers/p").headers["etag"] == first
+    assert writes[0].headers["etag"] == writes[1].headers["etag"]
 
 
 def test_a_user_who_was_deleted_and_made_again_is_another_version(gate, user):

@@ -70,7 +70,7 @@ class Tab:
         return self
 
     def go(self, title):
-        self.page.get_by_role("navigation").get_by_role("link", name=title).click()
+        self.page.get_by_role("navigation").get_by_role("link", name=title, exact=True).click()
         self.page.get_by_role("heading", name=title, level=1).wait_for()
 
     def show(self, address):

@@ -1,6 +1,10 @@
 """No edit is lost or hidden, and none that can do nothing is saved without a word."""
 
+import pytest
+
 from tests.console.tab import MARKUP
+
+pytestmark = pytest.mark.slow
 
 
 def limit(size, window="month", **more):

@@ -10,6 +10,8 @@ from tests.harness.gateway import PROVIDER_KEY, eventually
 from tests.harness.provider import answer, status
 from tests.harness.strict import serve
 
+pytestmark = pytest.mark.slow
+
 
 def listing(*ids):
     """Only below /v1, as a real server has it."""
@@ -120,7 +122,6 @@ def test_a_discovered_model_is_listed_and_can_be_kept(tab, gate, provider):
     assert gate.get("/models/tiny-1b")["origin"] == "api"
 
 
-@pytest.mark.slow
 def test_the_doctor_finds_a_fault_and_its_fix_is_applied(tab, gate, provider):
     gate.configure(CONFIG)
     gate.change("PATCH", "/models/m", {"features": ["json"], "aliases": ["light"]})
