@@ -52,9 +52,9 @@ export async function overviewPage({ query }) {
 async function report(overview, span, split) {
   const { since, until, totals } = overview;
   if (!totals.requests && !+totals.cost_usd) return firstSteps();
+  const health = await get("/health/deployments", { limit: 1000 });
   // It reads a row for each user, so the rest of the page does not wait for it.
   const spending = get("/spending", { since, until, limit: cards.MOST_LINES });
-  const health = await get("/health/deployments", { limit: 1000 });
   return [
     headlines(overview, spending),
     h("div.grid", spendCard(overview, split), cards.spendersCard(spending, span)),

@@ -10,6 +10,7 @@ import { rangeOf, spanControl, spanIn } from "./spans.js";
 
 const TYPING_MS = 250;
 const STATUSES = ["ok", "error", "refused", "cancelled", "interrupted"];
+const PREVIEW = /\/(route|count_tokens|input_tokens)$/; // these call no model
 const KINDS = ["downgraded", "captured"];
 
 function modelOf({ requested_model: asked, model }) {
@@ -17,13 +18,14 @@ function modelOf({ requested_model: asked, model }) {
   return ui.clamped(model, [asked !== model && h("span.muted", `${asked} → `), model]);
 }
 
-function notesOf({ downgraded_from, error, warnings, limit, task }) {
+function notesOf({ downgraded_from, error, warnings, limit, task, path }) {
   const codes = Object.keys(warnings).map((code) => ui.badge(code));
   const downgrade = downgraded_from && ui.badge("downgraded", "warn");
   return [
     h(
       "div.badges",
       task && h("span.muted", task),
+      PREVIEW.test(path) && ui.badge("preview"),
       error && ui.badge(error, "bad"),
       downgrade,
       codes,

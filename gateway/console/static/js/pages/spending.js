@@ -8,6 +8,7 @@ import { tableOfPages } from "../lib/table.js";
 import * as ui from "../lib/widgets.js";
 import { describe, rangeOf, spanControl, spanIn } from "./spans.js";
 
+const MOST_ROWS = 100; // in one page, since the API names the models of no more users
 const GROUPS = {
   user: "User",
   model: "Model",
@@ -57,8 +58,8 @@ export async function spendingPage({ query }) {
 /** Fixes `asked.until` at the first answer's, so that later pages and the export agree with it. */
 async function ranking(asked, span, only) {
   let first;
-  async function read(paging) {
-    const page = await get("/spending", { ...asked, ...paging });
+  async function read({ limit, after }) {
+    const page = await get("/spending", { ...asked, after, limit: Math.min(limit, MOST_ROWS) });
     asked.until = page.until;
     first ??= page;
     return page;
