@@ -27,7 +27,7 @@ def limit_report(refusal: Refusal, then: Literal["block", "downgrade"]) -> Limit
         account=bound.account.name,
         key_id=bound.account.key,
         text=bound.limit.describe(bound.ceiling),
-        used=bound.limit.words(refusal.spent),
+        used=bound.limit.words(bound.covered(refusal.spent)),
         window=bound.limit.window,
         then=then,
         held=refusal.retryable and bound.limit.window != "minute",

@@ -133,9 +133,20 @@ def test_a_tap_on_a_chart_shows_that_column(tab):
 def test_nothing_is_off_screen_with_long_names(tab, busy, width):
     [request] = busy.get("/requests", user=LONG_USER, status="error", limit=1)["data"]
     tab.page.set_viewport_size({"width": width, "height": 800})
+    others = (
+        "overview",
+        "spending",
+        "health",
+        "routes/auto",
+        "search?q=a",
+        "users",
+        "keys",
+        "models",
+    )
     task = f"tasks/{'a-long-task-' * 8}"
-    for address in ("requests", f"requests/{request['request_id']}", "tasks", task, "overview"):
+    for address in ("requests", f"requests/{request['request_id']}", "tasks", task, *others):
         tab.show(address)
+        assert tab.page.locator("main .notice.bad").all_inner_texts() == [], address
         assert tab.page.evaluate(OFF_SCREEN) == [], address
 
 
@@ -190,7 +201,7 @@ def test_a_request_names_the_limit_that_stopped_it_and_when_that_ends(tab, busy,
     [request] = busy.get("/requests", user=user, limit=1, **only)["data"]
     day = datetime.fromisoformat(request["started_at"]).astimezone(ZoneInfo(ZONE)) + timedelta(1)
 
-    for address in (f"requests/{request['request_id']}",):
+    for address in (f"requests/{request['request_id']}", f"users/{user}"):
         tab.show(address)
         text = tab.page.locator("main").inner_text()
         assert re.search(rf"limit of {re.escape(limit)}.* {day:%b} {day.day}, 00:00", text), address
@@ -216,6 +227,7 @@ def test_an_unhealthy_deployment_is_named_with_its_cause(tab):
 @pytest.mark.parametrize(
     ("typed", "group", "name"),
     [
+        ("FEATHERSTONE", "Users", LONG_USER),
         ("maverick", "Models", LONG_MODEL),
         ("suppo", "Routes", "support"),
         ("of-blocked", "Agent tasks", "task-of-blocked"),

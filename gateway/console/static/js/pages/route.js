@@ -2,14 +2,15 @@
 
 import { curveChart } from "../charts/curve.js";
 import { seriesClassAt } from "../charts/parts.js";
-import { at, call, find, get, may } from "../lib/api.js";
+import { at, call, find, get, send } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count, date, percent, plural, roundedUsd } from "../lib/format.js";
 import { refresh, remember } from "../lib/navigation.js";
 import { table } from "../lib/table.js";
 import * as ui from "../lib/widgets.js";
-import { edit, isFromFile } from "../setup/entries.js";
+import { edit, isFromFile, mayEdit } from "../setup/entries.js";
 import { ROUTES } from "../setup/routes.js";
+import { warningNotice } from "../setup/warnings.js";
 
 const PROMPTS = 1000; // costs are shown for so many
 const COST_TITLE = `Cost of ${count(PROMPTS)} prompts`;
@@ -17,12 +18,16 @@ const COST_TITLE = `Cost of ${count(PROMPTS)} prompts`;
 const pointOf = ({ quality, cost_usd }) => ({ quality, cost: cost_usd * PROMPTS });
 
 export async function routePage({ name, query }) {
-  const [entry, fit] = await Promise.all([find(at`/routes/${name}`), find(at`/fits/${name}`)]);
+  const read = send("GET", at`/routes/${name}`).catch(
+    (error) => error.status !== 404 && Promise.reject(error),
+  );
+  const [response, fit] = await Promise.all([read, find(at`/fits/${name}`)]);
   const back = ui.linkButton("All routes", "routes");
-  if (!entry && name !== "auto") {
+  if (!response) {
     return [ui.heading(name, "", back), ui.empty("routes", "No such route", "It may be deleted.")];
   }
-  const isWritable = may("PATCH /routes/{}") && !(entry && isFromFile(entry));
+  const [entry, version] = [await response.json(), response.headers.get("etag")];
+  const isWritable = mayEdit(ROUTES, entry);
   const body = ui.slot();
   const attributes = { value: query.prompt, maxlength: 2000, "aria-label": "A prompt of your own" };
   const prompt = h("input", {
@@ -39,7 +44,13 @@ export async function routePage({ name, query }) {
   async function curve() {
     try {
       const found = await get(at`/fits/${name}/curve`, { prompt: prompt.value.trim() });
-      return curveCards(found, { entry, fit, isWritable, isTyped: prompt.value.trim() !== "" });
+      return curveCards(found, {
+        entry,
+        version,
+        fit,
+        isWritable,
+        isTyped: prompt.value.trim() !== "",
+      });
     } catch (error) {
       if (error.status !== 409) throw error;
       form.hidden = true;
@@ -54,7 +65,7 @@ export async function routePage({ name, query }) {
   }
 
   await body.show(curve);
-  const members = entry?.models ? plural(entry.models.length, "model") : "every model";
+  const members = entry.models ? plural(entry.models.length, "model") : "every model";
   return [
     ui.heading(
       name,
@@ -63,6 +74,7 @@ export async function routePage({ name, query }) {
       ui.button(isWritable ? "Edit" : "View settings", () => edit(ROUTES, { name })),
     ),
     fit?.reason && ui.notice("warn", `Its fit is not in force: ${fit.reason}.`),
+    entry.warnings?.map(warningNotice),
     form,
     body.element,
   ];
@@ -96,10 +108,10 @@ function curveCards(curve, route) {
 }
 
 function basisOf({ route, source, prompts }, { entry, fit, isTyped }) {
-  const rules = entry?.rules?.length > 0 && " Its rules come first, and are left out here.";
+  const rules = entry.rules.length > 0 && " Its rules come first, and are left out here.";
   if (source === "measured") {
     const when = date(fit.created_at);
-    const hasTable = Object.keys(entry?.tasks ?? {}).length > 0;
+    const hasTable = Object.keys(entry.tasks ?? {}).length > 0;
     return [
       `Measured on ${plural(prompts, "prompt")} at the prices of ${when}, `,
       "each routed by a fit that had not seen it.",
@@ -116,7 +128,7 @@ function basisOf({ route, source, prompts }, { entry, fit, isTyped }) {
   return [`Predicted for ${what}, from ${by} and today's prices.`, aim, rules, advice];
 }
 
-function dialCard({ route, quality, steps }, { entry, isWritable }, mark) {
+function dialCard({ route, quality, steps }, { entry, version, isWritable }, mark) {
   const last = steps.length - 1;
   const range = { type: "range", min: 0, max: 1, step: 1 / last, "aria-label": "Quality dial" };
   const dial = h("input.dial", { ...range, value: quality, oninput: show });
@@ -145,16 +157,16 @@ function dialCard({ route, quality, steps }, { entry, isWritable }, mark) {
   }
 
   async function save() {
-    await call(entry ? "PATCH" : "PUT", at`/routes/${route}`, { body: { quality: +dial.value } });
-    refresh();
+    const change = { body: { quality: +dial.value }, headers: { "if-match": version } };
+    // If another has changed the route, the page then shows it as it now is.
+    await call("PATCH", at`/routes/${route}`, change).finally(refresh);
     ui.toast(`The dial of ${route} is at ${dial.value}.`);
   }
 
   show();
-  const isInFile = entry && isFromFile(entry);
   const notes = [
-    entry?.quality == null && "Until the route sets it, a plan's own quality applies. ",
-    isInFile && `To keep a setting, write quality in ${entry.origin}.`,
+    entry.quality == null && "Until the route sets it, a plan's own quality applies. ",
+    isFromFile(entry) && `To keep a setting, write quality in ${entry.origin}.`,
   ];
   const ends = h("div.line.muted", h("span", "Cheapest"), h("span", "Best"));
   const body = h("div.stack.tight", h("div", dial, ends), figures, isWritable && saver);

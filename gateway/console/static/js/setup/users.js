@@ -4,6 +4,7 @@ import { confirmThen } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import * as ui from "../lib/widgets.js";
+import { recentRefusals } from "../pages/refusals.js";
 import { creditButton, creditsCard, creditsOf } from "./credits.js";
 import { edit, entriesPage, mayEdit } from "./entries.js";
 import { newKeyButton, keysTable } from "./keys.js";
@@ -42,11 +43,12 @@ export const USERS = {
 export const usersPage = () => entriesPage(USERS);
 
 export async function userPage({ name }) {
-  const [user, quota, keys, credits] = await Promise.all([
+  const [user, quota, keys, credits, refusals] = await Promise.all([
     get(at`/users/${name}`),
     get(at`/users/${name}/quota`),
     keysTable(name),
     creditsOf(name),
+    recentRefusals(name),
   ]);
   const whose = ({ account = name }) => (account === name ? "" : ` of ${account}`);
   const meterOf = (limit) => limitMeter(`${words(limit.then)} limit${whose(limit)}`, limit);
@@ -60,11 +62,13 @@ export async function userPage({ name }) {
       name,
       `On the plan ${user.plan}, with models up to the ${quota.max_tier} tier.`,
       ui.linkButton("Requests", "requests", null, { user: name }),
+      ui.linkButton("Spending", "spending", null, { user: name }),
       may("DELETE /users/{}/captures") && ui.button("Erase captures", () => eraseCaptures(name)),
       ui.button(mayEdit(USERS, user) ? "Edit" : "View settings", () => edit(USERS, user)),
       creditButton(name),
       newKeyButton(name),
     ),
+    refusals,
     ui.stats(...spend),
     h(
       "div.grid.even",
