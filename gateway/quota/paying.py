@@ -35,55 +35,55 @@ def known_of(text: str) -> dict[str, int]:
 class Payer:
     """An account within one batch. Its purse does not change until the batch is committed."""
 
-    __slots__ = ("_covered", "_packs", "_purse", "_taken", "account", "margins")
+    __slots__ = ("_covered", "_packs", "_taken", "margins", "purse")
 
-    def __init__(self, account: str, purse: Purse, packs: Packs) -> None:
-        self.account, self._purse, self._packs = account, purse, packs
+    def __init__(self, purse: Purse, packs: Packs) -> None:
+        self.purse, self._packs = purse, packs
         # By unit, how much more it could have spent before the batch, with the same outcome.
         self.margins = {"usd": UNBOUNDED, "tokens": UNBOUNDED}
         self._covered: dict[Tally, int] = {}  # by the plan, in the batch so far
         self._taken: dict[str, int] = {}  # likewise, from each pack
 
-    def pay(self, row: LedgerRow, unit: str, amount: int, changes: int, below: int) -> list[Draw]:
-        """`below` is what the packs of accounts under this one have paid of the amount."""
-        room = self._room(row, unit)
-        due, draws, margin = amount - room - below, list[Draw](), max(room + below - amount, 0)
-        if due > 0:
+    def pay(self, row: LedgerRow, unit: str, unpaid: int, changes: int, draws: list[Draw]) -> int:
+        """Add its packs' draws for what no pack has paid yet, and give what is unpaid then."""
+        room, purse = self._room(row, unit), self.purse
+        margin = room - unpaid
+        if margin < 0:
             margin = 0 if room else UNBOUNDED
             for pack in self._payable(unit, changes, row.started_at / 1e6):
-                left = pack.amount - self._purse.used[pack.id] - self._taken.get(pack.id, 0)
-                if (part := min(left, due)) > 0:
+                left = pack.amount - purse.used[pack.id] - self._taken.get(pack.id, 0)
+                if (part := min(left, unpaid - room)) > 0:
                     usd = part if unit == "usd" else 0
-                    draws.append(Draw(self.account, pack.id, usd, part - usd))
-                    due, margin = due - part, min(margin, left - part)
-                    if not due:
+                    draws.append(Draw(purse.account, pack.id, usd, part - usd))
+                    unpaid, margin = unpaid - part, min(margin, left - part)
+                    if unpaid == room:
                         break
         if margin < self.margins[unit]:
             self.margins[unit] = margin
-        return draws
+        return unpaid
 
     def note(self, row: LedgerRow, draws: list[Draw]) -> None:
         """Take a row into account for those after it."""
         usd, tokens = row.cost, row.counted_tokens
         for draw in draws:
-            if draw.account == self.account:
+            if draw.account == self.purse.account:
                 self._taken[draw.pack] = self._taken.get(draw.pack, 0) + draw.amount
                 usd, tokens = usd - draw.usd, tokens - draw.tokens
-        for tally in self._purse.tallies.values():
+        for tally in self.purse.tallies.values():
             if is_in_scope(tally.scope, row):
                 covered = usd if tally.is_usd else tokens
                 self._covered[tally] = self._covered.get(tally, 0) + covered
 
     def _room(self, row: LedgerRow, unit: str) -> int:
         """In the tightest of the limits that could have stopped the call."""
-        room, rank = UNBOUNDED, _RANKS[row.tier]
-        for bound, tally in self._purse.limits:
+        room = UNBOUNDED
+        for bound, tally in self.purse.limits[unit]:
             limit = bound.limit
             if limit.scope:
                 applies = is_in_scope(limit.scope, row)
             else:
-                applies = limit.to_rank is None or rank > limit.to_rank
-            if applies and limit.unit == unit:
+                applies = limit.to_rank is None or _RANKS[row.tier] > limit.to_rank
+            if applies:
                 covered = tally.spent - tally.paid + self._covered.get(tally, 0)
                 room = min(room, bound.ceiling - covered)
         return max(room, 0)
@@ -92,7 +92,7 @@ class Payer:
         if self._taken and min(self._taken.values()) < 0:  # a used-up pack may have some again
             packs = self._packs.by_id.values()
             return (pack for pack in packs if pack.unit == unit and pack.is_live(changes, began))
-        return self._purse.payable(self._packs, unit, changes, began)
+        return self.purse.payable(self._packs, unit, changes, began)
 
 
 def decide(rows: list[LedgerRow], payers: Mapping[str, Payer]) -> None:
@@ -102,21 +102,13 @@ def decide(rows: list[LedgerRow], payers: Mapping[str, Payer]) -> None:
         if row.packs_known:
             if row.is_correction:
                 draws = [draw for draw in draws_of(row.packs) if draw.amount < 0]
-            draws += _draws(row, known_of(row.packs_known), payers)
+            known = known_of(row.packs_known).items()
+            for unit, unpaid in (("usd", row.cost), ("tokens", row.counted_tokens)):
+                for account, changes in known:
+                    if unpaid > 0 and (payer := payers.get(account)) and unit in payer.purse.limits:
+                        unpaid = payer.pay(row, unit, unpaid, changes, draws)
             row.packs = packs_text(draws)
         if row is not rows[-1]:
             for account in row.payers:
                 if payer := payers.get(account):
                     payer.note(row, draws)
-
-
-def _draws(row: LedgerRow, known: dict[str, int], payers: Mapping[str, Payer]) -> list[Draw]:
-    draws = []
-    for unit, amount in (("usd", row.cost), ("tokens", row.counted_tokens)):
-        below = 0
-        for account, changes in known.items():
-            if below < amount and (payer := payers.get(account)):
-                for draw in payer.pay(row, unit, amount, changes, below):
-                    draws.append(draw)
-                    below += draw.amount
-    return draws

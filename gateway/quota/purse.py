@@ -16,7 +16,7 @@ from msgspec import structs
 
 from gateway.config.packs import PACK_UNITS, Pack, Packs
 from gateway.config.snapshot import Snapshot, account_entry
-from gateway.core.draws import Draw
+from gateway.core.draws import Draw, draws_of
 from gateway.core.periods import Period, Window
 from gateway.core.records import LedgerRow
 from gateway.quota.allowance import AccountLimit, Prepaid, user_limits
@@ -85,11 +85,17 @@ class Purse:
     """It is loaded from the ledger, and then given each later row of its account."""
 
     def __init__(
-        self, used: Counter[str], tallies: dict[TallyKey, Tally], last_id: int, horizon: float
+        self,
+        account: str,
+        used: Counter[str],
+        tallies: dict[TallyKey, Tally],
+        last_id: int,
+        horizon: float,
     ) -> None:
+        self.account = account
         self.used = used  # by pack
         self.tallies = tallies
-        self.limits: list[tuple[AccountLimit, Tally]] = []
+        self.limits: dict[str, list[tuple[AccountLimit, Tally]]] = {}  # by unit
         self._last_id = last_id
         self._horizon = horizon  # no row counts after this second
         self._unspent: _Unspent | None = None
@@ -104,17 +110,19 @@ class Purse:
                 tallies[key] = Tally(key, period)
             else:
                 return False
-        self.tallies, self.limits = tallies, [(each, tallies[key_of(each)]) for each in bounds]
+        self.tallies, self.limits = tallies, {}
+        for bound in bounds:
+            self.limits.setdefault(bound.limit.unit, []).append((bound, tallies[key_of(bound)]))
         return True
 
-    def count(self, row: LedgerRow, draws: list[Draw]) -> None:
-        """`draws` are those of this account's packs."""
+    def count(self, row: LedgerRow) -> None:
         if row.id <= self._last_id:
             return
         usd = tokens = 0
-        for draw in draws:
-            usd, tokens = usd + draw.usd, tokens + draw.tokens
-            self._take(draw)
+        for draw in draws_of(row.packs):
+            if draw.account == self.account:
+                usd, tokens = usd + draw.usd, tokens + draw.tokens
+                self._take(draw)
         second = row.counted_at
         self._last_id, self._horizon = row.id, max(self._horizon, second)
         for tally in self.tallies.values():

@@ -28,8 +28,10 @@ class PayingWriter:
 
     async def commit(self, batch: Batch, calendar: Calendar) -> None:
         while True:
-            if known := {row.packs_known for row in batch.rows if row.packs_known}:
-                await self._decide(batch, known)
+            for row in batch.rows:
+                if row.packs_known:
+                    await self._decide(batch)
+                    break
             try:
                 await self._writer.commit(batch, calendar)
                 return self._purses.count(batch.rows)
@@ -43,14 +45,19 @@ class PayingWriter:
     def close(self) -> None:
         self._writer.close()
 
-    async def _decide(self, batch: Batch, known: set[str]) -> None:
+    async def _decide(self, batch: Batch) -> None:
         snapshot = self._snapshot()
-        packs = snapshot.packs  # a user who has been deleted has none
-        accounts = {account for text in known for account in known_of(text) if account in packs}
-        purses = await self._purses.of(accounts, snapshot, time.time())
-        payers = {name: Payer(name, purse, packs[name]) for name, purse in purses.items()}
+        accounts: set[str] = set()
+        for row in batch.rows:
+            if row.packs_known:
+                accounts.update(known_of(row.packs_known))
+        packs, payers, margins = snapshot.packs, {}, []  # a user who has been deleted has no packs
+        purses = await self._purses.of(accounts & packs.keys(), snapshot, time.time())
+        for account, purse in purses.items():
+            payers[account] = Payer(purse, packs[account])
         decide(batch.rows, payers)
-        margins = [Margin(name, **payer.margins) for name, payer in payers.items()]
+        for account, payer in payers.items():
+            margins.append(Margin(account, payer.margins["usd"], payer.margins["tokens"]))
         batch.premise = Premise(self._purses.last_id, margins)
 
     async def _new_among(self, rows: list[LedgerRow]) -> list[LedgerRow]:

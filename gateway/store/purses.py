@@ -15,7 +15,6 @@ from msgspec import Struct
 from sqlalchemy import Connection
 
 from gateway.config.snapshot import Snapshot
-from gateway.core.draws import draws_of
 from gateway.core.periods import Calendar, Period
 from gateway.core.records import LedgerRow
 from gateway.quota.allowance import AccountLimit
@@ -149,7 +148,7 @@ class Purses:
     def _count(self, row: LedgerRow) -> None:
         for account in row.payers:
             if kept := self._kept.get(account):
-                _count_in(kept.purse, account, row)
+                kept.purse.count(row)
 
     def _ready(
         self, accounts: Collection[str], snapshot: Snapshot, now: float, turning: bool
@@ -179,17 +178,13 @@ class Purses:
             self._meanwhile = None
         for row in meanwhile:
             if account in row.payers:
-                _count_in(purse, account, row)
+                purse.count(row)
         if not self._kept:
             self.last_id = max(self.last_id, newest)
         self._kept[account] = _Kept(purse)
         self._kept.move_to_end(account)
         while len(self._kept) > max(MAX_PURSES, wanted):
             self._kept.popitem(last=False)
-
-
-def _count_in(purse: Purse, account: str, row: LedgerRow) -> None:
-    purse.count(row, [draw for draw in draws_of(row.packs) if draw.account == account])
 
 
 def _read(
@@ -215,7 +210,7 @@ def _read(
         tallies[key] = Tally(key, period, spent, _paid_in(key, period, paid, calendar))
     newest = last_id(connection)
     horizon = max((each.horizon for each in totals.values()), default=math.inf)
-    return Purse(used, tallies, newest, horizon), newest
+    return Purse(account, used, tallies, newest, horizon), newest
 
 
 def _paid_in(

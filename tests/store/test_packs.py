@@ -34,6 +34,10 @@ LIMITS = {
     "team": [("month", "usd", 900, None, None), ("total", "usd", 1_200, None, None)],
 }
 
+ON_BOTH = pytest.mark.parametrize(
+    "stores", ["embedded", pytest.param("shared", marks=pytest.mark.slow)], indirect=True
+)
+
 
 def dollars(nano):
     return Decimal(nano).scaleb(-9)
@@ -149,6 +153,7 @@ def expected_draws(made, earlier, packs):
 
 
 @pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
+@ON_BOTH
 async def test_each_row_is_paid_as_the_rows_before_it_require(books, seed, monkeypatch):
     chance, running, ledger = random.Random(seed), [], []
     monkeypatch.setattr(purses_module, "MAX_PURSES", 20 if seed % 2 else 2)
@@ -188,6 +193,7 @@ async def test_each_row_is_paid_as_the_rows_before_it_require(books, seed, monke
     ("cost", "used"),
     [(0, {}), (12, {"p0": 2}), (18, {"p0": 5, "p1": 3}), (27, {"p0": 5, "p1": 12})],
 )
+@ON_BOTH
 async def test_a_correction_gives_back_to_packs_or_takes_more(books, cost, used):
     await books.open({"ann": [("day", "usd", 10, None, None)]})
     await books.buy("ann", 5)
@@ -206,6 +212,7 @@ async def test_a_correction_gives_back_to_packs_or_takes_more(books, cost, used)
     assert await books.used("ann") == {"p0": 5, "p1": cost + 15}
 
 
+@ON_BOTH
 async def test_a_batch_that_is_tried_again_after_its_commit_is_paid_once(books):
     await books.open({"ann": [("day", "usd", 0, None, None)]})
     await books.buy("ann", 10)
@@ -225,6 +232,7 @@ async def test_a_batch_that_is_tried_again_after_its_commit_is_paid_once(books):
     assert [draws_of(made.packs)[0].usd for made in await books.rows()] == [6, 4]
 
 
+@ON_BOTH
 async def test_a_limit_has_what_thousands_of_packs_hold_after_retention(books):
     await books.open({"ann": [("total", "usd", 7, None, None)]})
     made = {"account": "ann", "created_at": datetime.now(UTC), "usd": dollars(3)}
@@ -240,3 +248,43 @@ async def test_a_limit_has_what_thousands_of_packs_hold_after_retention(books):
     for purses in (books.first.purses, purses_module.Purses(books.first.database)):
         [bound] = await purses.current(allowance.bounds, snapshot, now)
         assert (bound.most, bound.prepaid.covered, bound.prepaid.left) == (6_007, 7, 2_007)
+
+
+@pytest.mark.slow
+async def test_a_dead_nodes_call_is_paid_by_its_pack_and_holds_up_no_polling(nodes):
+    (dying, other), books = nodes, Books(nodes)
+    await books.open({"ann": [("day", "usd", 3, None, None)]})
+    await books.buy("ann", 10)
+    await dying.commit(checkpoints=[books.begin(["ann"], 7, status="interrupted")])
+
+    async with other.purses._loading:  # as when the database is busy with reports
+        dying.polling.cancel()
+        while other.node._settling is None:
+            await asyncio.sleep(0.02)
+        await other.record(await other.reserve(10), 4)
+        await other.reaches(4, 0)
+
+    while len(await books.rows()) < 2:
+        await asyncio.sleep(0.02)
+    assert await books.used("ann") == {"p0": 4}
+
+
+async def test_a_node_that_is_behind_grants_no_more_than_is_left(nodes):
+    books, now = Books(nodes), time.time()
+    await books.open({"ann": [("total", "usd", 10, None, None)]})
+    await books.buy("ann", 20)
+    behind, snapshot = nodes[0], nodes[0].config_store.snapshot
+    bounds = allowance_of([("ann", snapshot.plans["ann"])], "", snapshot, now).bounds
+    await behind.purses.lift(bounds, ["ann"], snapshot, now)
+    behind.purses.follow = lambda newest: asyncio.sleep(0)
+
+    await books.commit(1, books.begin(["ann"], 25))
+    while (await behind.used(account=("ann",)))[0] < 25:
+        await asyncio.sleep(0.02)
+
+    [bound] = await behind.purses.lift(bounds, ["ann"], snapshot, now)
+    assert bound.prepaid.left == 20
+    assert not await behind.reserve(6, bound.most, account=("ann",))
+    assert await behind.reserve(5, bound.most, account=("ann",))
+    await books.commit(0, books.begin(["ann"], 8))
+    assert [draws_of(made.packs)[0].usd for made in await books.rows()] == [15, 5]

@@ -53,6 +53,7 @@ class Node:
         self._unavailable: str | None = None
         self._distrust: asyncio.TimerHandle | None = None
         self._refresh: asyncio.Task[None] | None = None
+        self._settling: asyncio.Task[None] | None = None
         self._last_poll = self._steady_since = self._last_open = self._heard = float("-inf")
 
     def unavailable_reason(self) -> str | None:
@@ -84,8 +85,8 @@ class Node:
         """With calls unsettled it stays a member, so that the others settle them."""
         if self._distrust:
             self._distrust.cancel()
-        if self._refresh:
-            self._refresh.cancel()
+        for task in filter(None, (self._refresh, self._settling)):
+            task.cancel()
         if self._counters.has_reservations or self.unavailable_reason() == _NO_POSTGRES:
             return
         try:
@@ -156,15 +157,28 @@ class Node:
         if now - self._last_poll > self._lease / 2:
             self._steady_since = now
         self._last_poll = now
-        for node, silent in cluster.silent.items():
-            if min(silent, now - self._steady_since) > self._lease and node not in alive:
-                batch = Batch.settling(await self._writer.checkpoints_of(node, PAGE))
-                await self._paying.commit(batch, self._config_store.snapshot.calendar)
-                self._notify_observers(batch.rows)
-                if batch.rows or cluster.counting[node]:
-                    log.warning("Node %s is gone. Settled %d of its calls.", node, len(batch.rows))
-                # A node that has only stalled will correct its estimates, and needs the room.
-                await self._members.remove(node, self._lease, self._lease * STALL_LEASES)
+        dead = {
+            node: cluster.counting[node]
+            for node, silent in cluster.silent.items()
+            if min(silent, now - self._steady_since) > self._lease and node not in alive
+        }
+        # Their rows may need many purses loaded, and the lease must not wait for that.
+        if dead and self._settling is None:
+            self._settling = asyncio.create_task(self._settle(dead))
+        if self._settling:
+            for task in (await asyncio.wait([self._settling], timeout=POLL_SECONDS))[0]:
+                self._settling = None
+                task.result()
+
+    async def _settle(self, dead: dict[str, bool]) -> None:
+        for node, counting in dead.items():
+            batch = Batch.settling(await self._writer.checkpoints_of(node, PAGE))
+            await self._paying.commit(batch, self._config_store.snapshot.calendar)
+            self._notify_observers(batch.rows)
+            if batch.rows or counting:
+                log.warning("Node %s is gone. Settled %d of its calls.", node, len(batch.rows))
+            # A node that has only stalled will correct its estimates, and needs the room.
+            await self._members.remove(node, self._lease, self._lease * STALL_LEASES)
 
     async def _wait_for_nodes(self, revision: int) -> None:
         """Wait until every other node has a revision in force, or has stopped accepting keys."""
