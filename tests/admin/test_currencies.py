@@ -5,13 +5,13 @@ from decimal import Decimal
 from fractions import Fraction
 
 import pytest
-from gateway.cli.doctor.setups import setups_of
 
 from catalog.schema import Price
 from gateway.cli.replay.estimate import rate_card_of
 from gateway.core.money import NANO, Currency
 from gateway.core.prices import PriceSchedule, charge, charge_in
 from gateway.core.usage import Usage
+from gateway.doctor.setups import setups_of
 from tests.harness.gateway import MODELS, error_of, run
 
 YUAN = {"provider": "mock", "price": {"currency": "CNY", "input": 8, "output": 24}}
