@@ -11,7 +11,7 @@ from datetime import date
 from typing import NoReturn
 
 from sqlalchemy import Connection
-from sqlmodel import col, select
+from sqlmodel import col
 
 from gateway.config.entries import SECRET_KINDS, SHAPES, Entry
 from gateway.config.inventory import Inventory
@@ -24,8 +24,8 @@ from gateway.store.generations import assign_generations
 from gateway.store.keyring import Keyring, MasterKey, retire_old_masters
 from gateway.store.partial import Unresolved, apply_what_resolves, without
 from gateway.store.properties import get_number, set_property
-from gateway.store.sql import fetch, upsert
-from gateway.store.tables import EntryRecord
+from gateway.store.sql import upsert
+from gateway.store.tables import EntryRecord, table_of
 
 Edit = Callable[[Entries], list[Entry]]
 
@@ -157,9 +157,10 @@ class ConfigStore:
 
     def _load(self, connection: Connection) -> list[Entry]:
         self._keyring.load(connection)
-        newer = select(EntryRecord).where(EntryRecord.revision > self.revision)
+        # Plain rows: making records of 200,000 would take much of the transaction's deadline.
+        newer = table_of(EntryRecord).select().where(col(EntryRecord.revision) > self.revision)
         loaded = []
-        for record in fetch(connection, newer.order_by(col(EntryRecord.revision))):
+        for record in connection.execute(newer.order_by(col(EntryRecord.revision))).all():
             kind, name, body = record.kind, record.name, record.body
             try:
                 shape = SHAPES[kind]
