@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from gateway.admin import (
+    accounts,
     acting,
     admin_keys,
     billing,
@@ -42,7 +43,7 @@ _MODULES = (
     *(keys, usage, requests, overview, billing, providers, catalog, security, acting, trials),
     admin_keys,
     exchange_rates,
-    *(fits, curves, health, spending),
+    *(accounts, fits, curves, health, spending),
     statements,
     doctor,
     names,

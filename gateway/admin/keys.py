@@ -22,10 +22,12 @@ from gateway.api.me import quota_report
 from gateway.config.account_specs import KeyRequest, Limits, LimitSpec, Unit
 from gateway.config.dead_settings import SettingWarning, dead_settings
 from gateway.config.entries import Entry
+from gateway.config.plans import resolve_limits
 from gateway.config.schema import Moment, Names, Secret
 from gateway.config.snapshot import Entries, Snapshot
-from gateway.core.errors import ConfigError, RequestError
+from gateway.core.errors import ConfigError, RequestError, invalid
 from gateway.core.periods import Window
+from gateway.quota.allowance import KeyLimits
 
 SHORTEST_KEY = 16
 
@@ -75,6 +77,12 @@ class KeyQuery(SearchQuery):
     """Whose keys to list."""
 
     user: str | None = None
+
+
+class QuotaQuery(Strict):
+    """Whose view to take."""
+
+    key_id: str | None = Field(None, description="One of the user's keys, to add its own limits")
 
 
 class Key(BaseModel):
@@ -175,9 +183,15 @@ def _imported_before(entries: Entries, user: str, sha256: str) -> Entry | None:
 
 
 @router.get("/users/{name:path}/quota", summary="A user's limits and spend")
-async def get_quota(admin: Admin, name: str) -> Quota:
-    find(admin.snapshot.entries, "users", name)
-    return Quota(**await quota_report(admin.services, on_behalf_of(admin.snapshot, name)))
+async def get_quota(admin: Admin, name: str, query: Annotated[QuotaQuery, Query()]) -> Quota:
+    entries = admin.snapshot.entries
+    user, principal = find(entries, "users", name), on_behalf_of(admin.snapshot, name)
+    if query.key_id is not None:
+        key = find(entries, "keys", query.key_id).spec
+        if key.user != name:
+            raise invalid("key_id", f"is a key of `{key.user}`")
+        principal.key_limits = KeyLimits(query.key_id, user.account_id, resolve_limits(key.limits))
+    return Quota(**await quota_report(admin.services, principal))
 
 
 @router.get("/keys", summary="List keys, without their secrets")
@@ -191,7 +205,9 @@ async def list_keys(admin: Admin, query: Annotated[KeyQuery, Query()]) -> Page[K
 
 
 @router.patch("/keys/{name}", summary="Change a key, and keep its secret")
-async def update_key(admin: Admin, name: str, body: KeyPatch) -> Key:
+async def update_key(
+    admin: Admin, name: str, query: Annotated[WriteQuery, Query()], body: KeyPatch
+) -> Key:
     snapshot, fields = admin.snapshot, body.model_dump(exclude_unset=True)
     if body.models:
         user = find(snapshot.entries, "keys", name).spec.user
@@ -206,7 +222,10 @@ async def update_key(admin: Admin, name: str, body: KeyPatch) -> Key:
             raise RequestError(409, "conflict", f"{name} was revoked.")
         return [Entry("keys", name, spec.model_copy(update=fields))]
 
-    [changed] = await admin.change(edit)
+    if query.dry_run:
+        _, [changed] = await rehearse(snapshot, edit)
+    else:
+        [changed] = await admin.change(edit)
     return _key(changed, admin.snapshot)
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from gateway.admin.billing import id_of
 from gateway.admin.context import Admin, find
 from gateway.admin.paging import IdPageQuery, Page, split_page
+from gateway.admin.rehearsal import WriteQuery, rehearse
 from gateway.admin.router import admin_router
 from gateway.api.pack_views import pack_view
 from gateway.config.entries import Entry
@@ -61,7 +62,11 @@ class GivenPack(PackView):
 
 @router.post("/users/{name:path}/packs", summary="Give a pack, once for each id")
 async def give_pack(
-    admin: Admin, name: str, body: Purchase, idempotency_key: Annotated[str | None, Header()] = None
+    admin: Admin,
+    name: str,
+    query: Annotated[WriteQuery, Query()],
+    body: Purchase,
+    idempotency_key: Annotated[str | None, Header()] = None,
 ) -> GivenPack:
     pack_id = id_of(body.id, idempotency_key)
     if pack_id in (".", ".."):
@@ -83,10 +88,13 @@ async def give_pack(
         spec = PackSpec.model_validate(terms | made | {"id": pack_id, "account": account})
         return [Entry("packs", entry_name, spec)]
 
-    created = bool(await admin.change(edit))
-    pack = Pack.of(_stored(admin.snapshot.entries, name, pack_id))
+    if query.dry_run:
+        after, created = await rehearse(admin.snapshot, edit)
+    else:
+        created, after = await admin.change(edit), admin.snapshot
+    pack = Pack.of(_stored(after.entries, name, pack_id))
     [view] = await _views(admin, [pack])
-    return GivenPack(**dict(view), new=created, warnings=_warnings(admin, name, pack))
+    return GivenPack(**dict(view), new=bool(created), warnings=_warnings(admin, name, pack))
 
 
 @router.get("/users/{name:path}/packs", summary="A user's packs, in the order of their purchase")

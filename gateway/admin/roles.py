@@ -20,6 +20,7 @@ RULES: dict[str, Role] = {
     "GET /deliveries": "viewer",
     "DELETE /users/{}/captures": "admin",
     # Users, and what they hold
+    "GET /accounts": "viewer",
     "GET /users": "viewer",
     "GET /users/{}": "viewer",
     "PUT /users/{}": "billing",

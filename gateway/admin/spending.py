@@ -18,6 +18,7 @@ from gateway.admin.usage import Sums, converted
 from gateway.api.replies import timestamp
 from gateway.api.time_range import parse_range
 from gateway.core.conversation import Json
+from gateway.core.errors import invalid
 from gateway.core.money import format_usd
 from gateway.store.selection import Selection
 from gateway.store.tables import MEASURES
@@ -34,6 +35,7 @@ class SpendingQuery(IdPageQuery):
 
     by: Literal["user", "model", "provider", "plan", "key", "task", "tag"] = "user"
     user: str | None = None
+    members: bool = Field(False, description="With `user`, also those who were below them")
     model: str | None = None
     since: str | None = None
     until: str | None = Field(None, description="By default, now")
@@ -54,7 +56,7 @@ class _Named(BaseModel):
 class Spender(Sums, _Named):
     """The totals of one user, model or other group."""
 
-    models: list[ModelCost] = Field([], description="With `by=user`, the dearest three")
+    models: list[ModelCost] = Field([], description="With `by=user` alone, the dearest three")
 
 
 class Spending(Page[Spender]):
@@ -74,13 +76,15 @@ async def rank_spending(
     calendar, now = admin.snapshot.calendar, time.time()
     since, until = parse_range(query.since, query.until, calendar.zone)
     until = now if until is None else min(until, now)
-    selection = Selection(user=query.user, since=since, until=until)
+    if query.members and query.user is None:
+        raise invalid("members", "needs `user`")
+    selection = Selection(user=query.user, members=query.members, since=since, until=until)
     ranked = await _ranked(admin, selection, [query.by], query.model)
     if query.format == "csv":
         return csv_response("spending", ["name", *Sums.model_fields], _batches(ranked, query.by))
     end = query.after + query.limit
     page = [_spender(sums, query.by) for sums in ranked[query.after : end]]
-    if query.by == "user" and not query.model:
+    if query.by == "user" and not query.model and not query.members:
         for spender in page[:MAX_EXPLAINED]:
             spender.models = await _models(admin, structs.replace(selection, user=spender.name))
     # Not the sum of the ranking, in which a row counts under each of its tags.

@@ -51,6 +51,11 @@ class Tree:
         """Members and end users. The first call for a snapshot reads every user."""
         return self._children.get(user.name, [])
 
+    def tops(self) -> list[Entry]:
+        """Those who have someone below them, and no one above."""
+        heads = (self._users[name] for name in self._children if name in self._users)
+        return [user for user in heads if not self.ancestors(user)]
+
     def descendants(self, user: Entry) -> list[Entry]:
         """Those whose calls would count against this user now."""
         found, pending, linked = {user.name: user}, [user], {user.name}

@@ -98,6 +98,7 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     assert ask("GET", "/requests/{name}", request_id)["capture"]["calls"]
     assert ask("GET", "/overview")["near_limits"]
     ask("GET", "/traces/{name}", "job")
+    assert ask("GET", "/accounts")["next"] is None
     assert ask("GET", "/spending")["data"][0]["models"]
     assert ask("GET", "/health/deployments")["data"]
     ask("GET", "/clock")

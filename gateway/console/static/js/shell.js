@@ -1,5 +1,6 @@
 // The frame around every page: navigation, the theme, and which page is drawn.
 
+import { userPage } from "./accounts/user.js";
 import { may, operator, signOut } from "./lib/api.js";
 import { loadClock } from "./lib/clock.js";
 import { closeDialogs } from "./lib/dialog.js";
@@ -27,7 +28,7 @@ import { modelsPage } from "./setup/model-views.js";
 import { plansPage } from "./setup/plans.js";
 import { providersPage } from "./setup/providers.js";
 import { routesPage } from "./setup/routes.js";
-import { userPage, usersPage } from "./setup/users.js";
+import { usersPage } from "./setup/users.js";
 
 const THEME = "tallygate-theme";
 

@@ -55,6 +55,14 @@ export async function pagedTable(label, columns, path, query) {
   return tableOfPages(label, columns, (paging) => get(path, { ...query, ...paging }));
 }
 
+/** The same, of rows that are all at hand. */
+export function tableOfList(label, columns, rows) {
+  return tableOfPages(label, columns, ({ limit, after = 0 }) => {
+    const end = after + limit;
+    return { data: rows.slice(after, end), next: end < rows.length ? end : null };
+  });
+}
+
 /** The same, where `read` is given { limit, after }. On Back it shows as many rows as it did. */
 export async function tableOfPages(label, columns, read) {
   const counts = shownRows();

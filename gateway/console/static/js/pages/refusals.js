@@ -37,14 +37,18 @@ export function refusalNotice(request, when) {
   return notice("warn", h("strong", what, when, ". "), causeOf(request));
 }
 
-/** Notices of a user's latest refusal and latest downgrade, if they came in the last day. */
-export async function recentRefusals(user) {
+/** A user's latest refusal and latest downgrade, if they came in the last day. */
+export async function latestRefusals(user) {
   const query = { user, since: Math.floor(now() / 1000) - RECENT_SECONDS, limit: 1 };
   const kinds = [{ status: "refused" }, { downgraded: true }];
   const pages = await Promise.all(kinds.map((kind) => get("/requests", { ...query, ...kind })));
+  return pages.flatMap((page) => page.data);
+}
+
+export function refusalNotices(requests) {
   const when = ({ started_at, request_id }) => [
     " on ",
     link(moment(started_at), "requests", request_id),
   ];
-  return pages.flatMap((page) => page.data).map((each) => refusalNotice(each, when(each)));
+  return requests.map((each) => refusalNotice(each, when(each)));
 }

@@ -40,7 +40,7 @@ export const creditsOf = async (user) =>
   (await everyOf(at`/users/${user}/credits`)).sort(liveThenNewest);
 
 export function creditsCard(credits, { user, limits }) {
-  const own = limits.filter((limit) => limit.unit === "usd" && (limit.account ?? user) === user);
+  const own = limits.filter((limit) => limit.unit === "usd" && limit.account === user);
   const windows = own.map((limit) => limit.window);
   const none = quiet("Credit raises one user's limits, without a change of plan.");
   return card("Credit", credits.length ? table("Credit", columns(windows), credits) : none);

@@ -1,5 +1,6 @@
 import { fieldError, openForm } from "../forms/form.js";
 import { localTime } from "../forms/inputs.js";
+import { isSame } from "../forms/patch.js";
 import { at, call, get, may } from "../lib/api.js";
 import { now, zone } from "../lib/clock.js";
 import { confirmThen, openDialog } from "../lib/dialog.js";
@@ -20,37 +21,47 @@ import {
   withCode,
 } from "../lib/widgets.js";
 import { badges, modelList } from "./common.js";
+import { limitBadges, limitList } from "./limits.js";
 import { searchedTable, userName } from "./searching.js";
 import { forForm } from "./warnings.js";
 
 const UNCOPIED = ["Close without the key?", "It cannot be shown again.", "Close anyway", "Go back"];
 
-function stateOf({ revoked_at, expires_at, warnings }) {
-  if (revoked_at) return status("revoked");
-  if (expires_at && Date.parse(expires_at) <= now()) return status("expired");
+export const isLive = ({ revoked_at, expires_at }) =>
+  !revoked_at && !(expires_at && Date.parse(expires_at) <= now());
+
+export function stateOf({ warnings = [], ...key }) {
+  if (!isLive(key)) return status(key.revoked_at ? "revoked" : "expired");
   const isUseless = warnings.some((each) => each.key === "models");
   return isUseless ? status("unusable", "warn") : status("active");
 }
 
-const modelsOf = ({ models, warnings }) => [
-  models ? badges(models) : "all",
-  warnings.map(({ key, message }) => key !== "expires_at" && h("div.warning", withCode(message))),
+export const reachOf = (key) => [
+  key.models ? badges(key.models) : "all models",
+  key.limits.length > 0 && limitBadges(key),
 ];
+
+const warningsOf = ({ warnings }) =>
+  warnings.map(({ key, message }) => key !== "expires_at" && h("div.warning", withCode(message)));
 
 const marksOf = (key) => [key.service && badge("service"), key.confined_to && badge("confined")];
 
-const revokeButton = (key) =>
-  !key.revoked_at && may("DELETE /keys/{}") && button("Revoke", () => revoke(key), "small");
+const actionsOf = (key) =>
+  !key.revoked_at && [
+    may("PATCH /keys/{}") && button("Change", () => change(key), "small"),
+    " ",
+    may("DELETE /keys/{}") && button("Revoke", () => revoke(key), "small"),
+  ];
 
 const COLUMNS = [
   ["Key", (key) => h("div.named", h("code", key.id), marksOf(key))],
   ["Label", (key) => key.label, "wide"],
   ["User", (key) => link(key.user, "users", key.user)],
-  ["Models", modelsOf],
+  ["May use", (key) => [reachOf(key), warningsOf(key)]],
   ["Made", (key) => date(key.created_at)],
   ["Expires", (key) => (key.expires_at ? date(key.expires_at) : "never")],
   ["State", stateOf],
-  ["Action", revokeButton, "number"],
+  ["Action", actionsOf, "number"],
 ];
 
 export function keysTable(user) {
@@ -67,6 +78,42 @@ export async function keysPage() {
     heading("Keys", "What clients send as their API key. Each bills one user.", newKeyButton()),
     await searchedTable("Keys", COLUMNS, (query) => get("/keys", query), none),
   ];
+}
+
+const optionFields = async () => ({
+  label: ["Label", "To tell it from the user's other keys."],
+  expires_at: ["Expires", `In ${zone()}. Blank is never.`, localTime],
+  models: ["Only for", "With none, whatever the plan allows.", await modelList()],
+  limits: ["Limits", "On this key alone, beside those of its user.", limitList],
+});
+
+/** A key has no version for the API to compare, so it is read again before each write. */
+async function change({ id, user }) {
+  async function read() {
+    const found = (await get("/keys", { user, q: id })).data.find((each) => each.id === id);
+    if (!found) throw new Error(`${id} has been deleted.`);
+    const { warnings, ...values } = found;
+    return { warnings, values };
+  }
+  let { warnings, values } = await read();
+
+  async function write(body, query) {
+    const { values: newer } = await read();
+    if (isSame(newer, values)) return call("PATCH", at`/keys/${id}`, { body, query });
+    values = newer;
+    throw Object.assign(new Error("It has changed."), { newer });
+  }
+
+  await openForm({
+    title: `Key ${id}`,
+    shape: "KeyPatch",
+    values,
+    warnings: forForm({ id, warnings }, "keys"),
+    sections: { Key: await optionFields() },
+    check: async (body) => forForm(await write(body, { dry_run: true }), "keys"),
+    save: write,
+    after: refresh,
+  });
 }
 
 async function make(owner) {
@@ -87,9 +134,7 @@ async function make(owner) {
 
   const fields = {
     ...whose,
-    label: ["Label", "To tell it from the user's other keys."],
-    expires_at: ["Expires", `In ${zone()}. Blank is never.`, localTime],
-    models: ["Only for", "With none, whatever the plan allows.", await modelList()],
+    ...(await optionFields()),
     service: ["Service key", "A backend that bills its own end users."],
   };
   const held = {

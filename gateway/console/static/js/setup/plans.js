@@ -2,6 +2,7 @@ import { select } from "../forms/inputs.js";
 import { currencies, modelList, SERVICE, tier } from "./common.js";
 import { entriesPage } from "./entries.js";
 import { limitBadges, planLimitList } from "./limits.js";
+import { ratesCard } from "./rates.js";
 
 async function sections() {
   const [allowed, codes] = await Promise.all([modelList(), currencies()]);
@@ -42,4 +43,4 @@ export const PLANS = {
   sections,
 };
 
-export const plansPage = () => entriesPage(PLANS);
+export const plansPage = () => Promise.all([entriesPage(PLANS), ratesCard()]);

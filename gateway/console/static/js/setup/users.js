@@ -1,22 +1,42 @@
-import { select } from "../forms/inputs.js";
-import { at, call, get, may, namesOf } from "../lib/api.js";
-import { confirmThen } from "../lib/dialog.js";
+import { branch } from "../accounts/tree.js";
+import { day, select, text } from "../forms/inputs.js";
+import { mapping } from "../forms/lists.js";
+import { namesOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { words } from "../lib/format.js";
+import { href } from "../lib/navigation.js";
 import * as ui from "../lib/widgets.js";
-import { recentRefusals } from "../pages/refusals.js";
-import { creditButton, creditsCard, creditsOf } from "./credits.js";
-import { edit, entriesPage, mayEdit } from "./entries.js";
-import { newKeyButton, keysTable } from "./keys.js";
-import { limitMeter } from "./quota.js";
+import { addButton, entriesList } from "./entries.js";
+import { limitBadges, limitList } from "./limits.js";
+import { userName } from "./searching.js";
 
-const SPEND = { day: "Today", week: "This week", month: "This month", total: "In all" };
+const VIEWS = { list: "All users", tree: "Teams" };
+
+function pairOf(key, value) {
+  const orBlank = (control) => ({ ...control, read: () => control.read() ?? "" });
+  return { key: ["Field", orBlank(text(key))], value: ["Value", orBlank(text(value))] };
+}
 
 async function sections() {
   const plans = await namesOf("plans");
   const plan = (blank) => (value) => select(value, plans, blank);
+  const anchor =
+    "Periods begin on this day of each month. Blank is the parent's, or the day they were added.";
   return {
-    User: { plan: ["Plan", "", plan("Choose…")] },
+    User: {
+      plan: ["Plan", "", plan("Choose…")],
+      parent: ["Parent", "A team, whose limits apply to this user too.", userName],
+      anchor: ["Billing anchor", anchor, day],
+      limits: ["Limits", "Beside those of the plan.", limitList],
+      metadata: [
+        "Metadata",
+        "For your own use. Search finds it.",
+        (all) => mapping(all, "field", pairOf),
+      ],
+      disabled: [
+        "Disabled",
+        "Their requests, and their members', are refused. Nothing is deleted.",
+      ],
+    },
     "End users, for a backend with a service key": {
       end_user_plan: ["Plan of new end users", "", plan("the same")],
       max_end_users: ["Most end users"],
@@ -24,65 +44,47 @@ async function sections() {
   };
 }
 
+const userLink = (name) => name && ui.link(name, "users", name);
+
 export const USERS = {
   kind: "users",
   noun: "user",
   shape: "UserSpec",
-  subtitle: "Who is billed. Open one for their quota, credit and keys.",
+  subtitle: "Who is billed. Open one for their limits, packs, statements and keys.",
   emptyText: "A user has a plan and any number of keys. Add a plan first.",
   lossOf: () => "Their captures and stored responses go for good. Their ledger rows stay.",
-  named: ({ name }) => ui.link(name, "users", name),
+  named: ({ name, disabled }) => [userLink(name), disabled && ui.badge("disabled", "bad")],
   columns: [
     ["Plan", (user) => user.plan],
-    ["End user of", ({ owner }) => owner && ui.link(owner, "users", owner), "wide"],
+    [
+      "Under",
+      ({ parent, owner }) => [parent, owner].map((name) => name && h("div", userLink(name))),
+    ],
+    ["Own limits", (user) => user.limits.length > 0 && limitBadges(user), "wide"],
     ["Traffic", ({ name }) => ui.link("Requests", "requests", null, { user: name }), "number"],
   ],
   sections,
 };
 
-export const usersPage = () => entriesPage(USERS);
-
-export async function userPage({ name }) {
-  const [user, quota, keys, credits, refusals] = await Promise.all([
-    get(at`/users/${name}`),
-    get(at`/users/${name}/quota`),
-    keysTable(name),
-    creditsOf(name),
-    recentRefusals(name),
-  ]);
-  const whose = ({ account = name }) => (account === name ? "" : ` of ${account}`);
-  const meterOf = (limit) => limitMeter(`${words(limit.then)} limit${whose(limit)}`, limit);
-  const limits = quota.limits.map(meterOf);
-  const spend = Object.entries(SPEND).map(([span, label]) => [
-    label,
-    ui.money(quota.spend_usd[span]),
-  ]);
-  return [
-    ui.heading(
-      name,
-      `On the plan ${user.plan}, with models up to the ${quota.max_tier} tier.`,
-      ui.linkButton("Requests", "requests", null, { user: name }),
-      ui.linkButton("Spending", "spending", null, { user: name }),
-      may("DELETE /users/{}/captures") && ui.button("Erase captures", () => eraseCaptures(name)),
-      ui.button(mayEdit(USERS, user) ? "Edit" : "View settings", () => edit(USERS, user)),
-      creditButton(name),
-      newKeyButton(name),
-    ),
-    refusals,
-    ui.stats(...spend),
-    h(
-      "div.grid.even",
-      ui.card("Limits", limits.length ? h("div.stack", limits) : ui.quiet("None applies.")),
-      creditsCard(credits, quota),
-    ),
-    keys ?? ui.card("Keys", ui.quiet("They have no key yet.")),
-  ];
+async function teams() {
+  const tree = await branch();
+  const how = "Give a user a parent, and what they spend counts against the parent's limits too.";
+  return tree ? h("div.card", tree) : ui.empty("users", "No teams yet", how);
 }
 
-function eraseCaptures(name) {
-  const consequence = "The captured text of their requests goes for good. Their ledger rows stay.";
-  confirmThen(`Erase the captures of ${name}?`, consequence, "Erase", async () => {
-    const { erased } = await call("DELETE", at`/users/${name}/captures`);
-    ui.toast(`Erased ${erased}.`);
-  });
+export async function usersPage({ query }) {
+  const view = query.view === "tree" ? "tree" : "list";
+  const tab = ([name, title]) => {
+    const address = href("users", null, name === "list" ? {} : { view: name });
+    return h("a", { href: address, "aria-current": name === view && "page" }, title);
+  };
+  return [
+    ui.heading("Users", USERS.subtitle, addButton(USERS)),
+    h(
+      "div.tabs",
+      { role: "group", "aria-label": "Views of users" },
+      Object.entries(VIEWS).map(tab),
+    ),
+    await (view === "tree" ? teams() : entriesList(USERS)),
+  ];
 }
