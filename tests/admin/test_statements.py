@@ -105,3 +105,16 @@ def test_what_does_not_exist_is_not_found(gate, user):
     for start in ("2020-01-01", "soon"):
         response = gate.admin("GET", f"/users/{user.name}/statements/{start}")
         assert error_of(response) == (404, "not_found")
+
+
+def test_the_plan_and_a_pack_share_a_members_call(gate):
+    org = gate.user({"window": "period", "usd": 0.0004, "then": "block"})
+    member = gate.user(account={"parent": org.name})
+    gate.change("POST", f"/users/{org.name}/packs", {"id": "pay_1", "usd": 5})
+
+    member.chat(model="flagship").raise_for_status()
+
+    [statement], [row] = statements_of(gate, org.name), member.rows()
+    assert (statement["plan_usd"], statement["pack_usd"]) == ("0.0004", "0.0002")
+    assert statement["packs"] == [{"id": "pay_1", "pack_usd": "0.0002", "pack_tokens": 0}]
+    assert row["packs"] == [{"user": org.name, "id": "pay_1", "usd": "0.0002", "tokens": 0}]
