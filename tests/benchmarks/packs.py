@@ -7,6 +7,7 @@ spreads a busy machine's noise over all of them.
 import argparse
 import itertools
 import statistics
+import time
 from contextlib import ExitStack, closing
 from decimal import Decimal
 
@@ -43,12 +44,14 @@ def check_that_the_pack_paid(gateway):
     assert Decimal(pack["used"]) == Decimal(spent) > 0, (pack, spent)
 
 
-async def measure(gateways, connections, rounds, requests):
+async def measure(gateways, connections, seconds, requests):
     each, costs = requests // connections, {name: [] for name in gateways}
     orders = itertools.cycle(itertools.permutations(gateways))
     before = {name: gateway.cpu_seconds() for name, gateway in gateways.items()}
-    for order in itertools.islice(orders, rounds):
-        for name in order:
+    end, rounds = time.monotonic() + seconds, 0
+    while rounds < 2 or time.monotonic() < end:
+        rounds += 1
+        for name in next(orders):
             await load.send_checked(gateways[name], load.plain(), connections, each=each)
         for name, gateway in gateways.items():
             now = gateway.cpu_seconds()
@@ -75,7 +78,7 @@ async def main(arguments):
             make_accounts(gateway, *case)
             await load.send_checked(gateway, load.plain(), 8, each=40)
         for connections in arguments.connections:
-            await measure(gateways, connections, arguments.rounds, arguments.requests)
+            await measure(gateways, connections, arguments.seconds, arguments.requests)
         check_that_the_pack_paid(gateway)
 
 
@@ -83,6 +86,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", action="store_true", help="on Postgres and Redis")
     parser.add_argument("--connections", type=int, nargs="+", default=[1, 32])
-    parser.add_argument("--rounds", type=int, default=24)
+    parser.add_argument("--seconds", type=int, default=90, help="for each count of connections")
     parser.add_argument("--requests", type=int, default=480, help="in each round, for each case")
     uvloop.run(main(parser.parse_args()))

@@ -153,7 +153,8 @@ class Tallygate(Peer):
         config += "".join(f'[users.u{n}]\nplan = "paid"\n' for n in range(self.users))
         (self.folder / "config.toml").write_text(config)
         self.launch()
-        eventually(lambda: self.process.poll() or "Base URL" in (self.folder / "out").read_text())
+        banner = self.folder / "out"
+        eventually(lambda: self.process.poll() or "Base URL" in banner.read_text(), 90)
         assert self.process.poll() is None, (self.folder / "log").read_text()
         with self.admin() as admin:
             self.keys = [admin.post(f"/users/u{n}/keys").json()["key"] for n in range(self.users)]
