@@ -48,6 +48,14 @@ class LimitSpec(Strict):
     tier: Tier | None = None
     models: Annotated[Names, Field(min_length=1, max_length=100)] | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _next_best_by_default(cls, given: Any) -> Any:
+        """Other models are left at a limit on some, so it need not end in an error."""
+        if isinstance(given, dict) and (given.get("models") or given.get("tier") in TIERS[1:]):
+            return given | {"then": given.get("then", "downgrade")}
+        return given
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if sum(getattr(self, unit) is not None for unit in (*UNITS, "amount")) != 1:

@@ -81,17 +81,28 @@ class CandidateList(Struct, frozen=True):
         return lower._move(model for model in lower._line() if not model.is_same(self.model))
 
     def outside(self, scope: Scope, to_rank: int | None, reason: str) -> "CandidateList | None":
-        """The next best model that a limit is not on. With no tier, one of those asked for."""
+        """The next best model that a limit is not on; failing that, one of those asked for."""
         if not self.requirements.prompt.operation.interchangeable:
             return None
-        ceiling, rank = self.ceiling, self.model.rank
-        if to_rank is not None:
-            ceiling = min(to_rank, rank), ceiling[1] if ceiling else _ANY_COST
+        rank, cost = self.model.rank, self.ranking.likely_cost
+        most = self.ceiling[1] if self.ceiling else _ANY_COST
+        ceilings = [self.ceiling if to_rank is None else (min(to_rank, rank), most)]
+        if ceilings[0] and most == _ANY_COST:  # no limit on every model has lowered it
+            ceilings.append(None)
+
+        def is_step_up(model: Model) -> bool:
+            if model.rank == rank and to_rank is not None:
+                return cost(model) > cost(self.model)
+            return model.rank > rank
+
         first, barred = self.downgraded_from or self.model, (*self.barred, scope)
-        other = structs.replace(
-            self, reason=reason, downgraded_from=first, ceiling=ceiling, barred=barred
-        )
-        return other._move(sorted(other._line(), key=lambda model: model.rank > rank))
+        for ceiling in ceilings:
+            other = structs.replace(
+                self, reason=reason, downgraded_from=first, ceiling=ceiling, barred=barred
+            )
+            if moved := other._move(sorted(other._line(), key=is_step_up)):
+                return moved
+        return None
 
     def cheaper_deployment(self) -> "CandidateList | None":
         """The same model for less, which is no downgrade."""

@@ -125,6 +125,8 @@ def test_limits_on_one_model_leave_the_others_open(move):
 
     assert "the limits on gone" in notes and "the limits on light" in notes
     answers = [move.client("k").chat(model=name) for name in ("flagship", "standard", "light")]
+    # Or the shared gateway could not delete the model that it names.
+    move.gate.change("PATCH", f"/users/{move.name('ann')}", {"limits": None})
     assert [answer.status_code for answer in answers] == [429, 429, 200]
 
 

@@ -17,7 +17,7 @@ def served(user, *models):
 
 
 def test_a_limit_on_a_tier_counts_and_bounds_that_tier_alone(gate):
-    user = gate.user(daily(2, tier="flagship"))
+    user = gate.user(daily(2, tier="flagship", then="block"))
 
     asked = ("light", "standard", "flagship", "auto", "flagship", "standard")
     assert served(user, *asked) == ["light", "standard", "flagship", "flagship", None, "standard"]
@@ -43,8 +43,30 @@ def test_a_limit_on_a_tier_counts_and_bounds_that_tier_alone(gate):
     ],
 )
 def test_a_downgrade_gives_the_next_best_model_that_has_room(gate, limits, then):
-    user = gate.user(*(daily(1, then="downgrade") | limit for limit in limits))
+    user = gate.user(*(daily(1) | limit for limit in limits))
     assert served(user, "flagship", "flagship", "auto") == ["flagship", then, then]
+
+
+def test_a_client_is_told_of_the_next_best_model_and_can_rule_it_out(gate):
+    user = gate.user(daily(0, tier="flagship"))
+    [limit] = user.me()["limits"]
+    assert (limit["then"], limit["to"]) == ("downgrade", "standard")
+    assert user.chat(model="flagship").headers["x-tallygate-downgraded-from"] == "flagship"
+    refused = user.chat(model="flagship", headers={"x-tallygate-downgrade": "never"})
+    assert error_of(refused) == (429, "insufficient_quota")
+
+
+def test_a_dearer_model_of_the_same_tier_is_the_last_to_stand_in(gate):
+    dear = {"provider": "mock", "tier": "flagship", "price": {"input": 90, "output": 900}}
+    gate.change("PUT", "/models/dear", dear)
+    assert served(gate.user(daily(0, models=["flagship"])), "flagship") == ["standard"]
+    only_dear = gate.user(daily(0, models=["flagship", "standard", "light"]))
+    assert served(only_dear, "flagship") == ["dear"]
+
+
+def test_a_downgrade_refuses_nothing_that_a_block_would_serve(gate):
+    gate.change("PUT", "/routes/upper", {"models": ["standard", "flagship"]})
+    assert served(gate.user(daily(0, tier="standard")), "upper") == ["flagship"]
 
 
 def test_a_route_goes_to_a_higher_tier_only_when_no_other_is_left(gate):
@@ -55,7 +77,7 @@ def test_a_route_goes_to_a_higher_tier_only_when_no_other_is_left(gate):
 
 def test_a_dollar_limit_on_a_model_caps_that_model_and_takes_no_credit(gate, provider):
     provider.always(answer(counts=usage(0, 100)))
-    user = gate.user({"window": "day", "usd": 0.01, "models": ["flagship"]})
+    user = gate.user({"window": "day", "usd": 0.01, "models": ["flagship"], "then": "block"})
     credit = gate.admin("POST", f"/users/{user.name}/credits", {"id": "a", "usd": 1})
     assert credit.status_code == 400
 

@@ -78,7 +78,7 @@ def plan_name(plan: dict[str, Any]) -> str:
     parts = [
         f"{limit[unit]}{unit}-{limit['window']}"
         for limit in plan.get("limits", ())
-        for unit in limit.keys() - {"window", "models"}
+        for unit in limit.keys() - {"window", "models", "then"}
     ]
     parts += [f"{plan['max_concurrency']}parallel"] if "max_concurrency" in plan else []
     name = PLAN_PREFIX + ("-".join(parts) or "unlimited")

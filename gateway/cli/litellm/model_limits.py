@@ -31,7 +31,7 @@ def model_limits(
         elif len(limits) + len(found) > most:
             say(f"left out: the limits on {name}, as there is room for no more")
         else:
-            limits += [limit | {"models": listed} for limit in found]
+            limits += [limit | {"models": listed, "then": "block"} for limit in found]
     return limits
 
 
