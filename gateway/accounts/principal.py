@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gateway.config.account_specs import KeySpec, PlanSpec
 from gateway.config.entries import Entry
-from gateway.config.plans import Plan, resolve_limits, resolve_plan
+from gateway.config.plans import Plan, nearest_currency, resolve_limits, resolve_plan
 from gateway.config.snapshot import Entries, Snapshot, account_entry
 from gateway.core.account_ids import OPERATOR, UNSTORED, account_id, split_id
 from gateway.core.errors import RequestError, quoted
@@ -14,6 +14,7 @@ from gateway.core.money import Currency
 from gateway.core.shares import Consumer
 from gateway.quota.allowance import Allowance, KeyLimits, allowance_of
 from gateway.quota.paying import known_text
+from gateway.quota.purse import has_purse
 from gateway.routing.requirements import Access
 
 
@@ -34,6 +35,8 @@ class Principal(Struct):
     disabled: str | None = None  # the name of the user or ancestor who is
     has_rate_limit: bool = False
     packs_known: str | None = None  # as a ledger row has it
+    purses: tuple[str, ...] = ()  # the payers with packs, or with a limit in a currency
+    currency: Currency | None = None
     _allowance: Allowance | None = None
 
     @property
@@ -44,14 +47,6 @@ class Principal(Struct):
     @property
     def owner_id(self) -> str | None:
         return account_id(self.owner, self.owner_generation) if self.owner else None
-
-    @property
-    def currency(self) -> Currency | None:
-        """That of the user's plan, or else of the nearest plan above that has one."""
-        for _, plan in self.payers:
-            if plan.currency:
-                return plan.currency
-        return None
 
     def enabled(self) -> "Principal":
         """Raises if the user, or one above them, is disabled."""
@@ -135,6 +130,10 @@ def principal_for(snapshot: Snapshot, key_id: str, key: KeySpec, user: Entry) ->
     limits = [*resolve_limits(own), *(limit for _, each in payers for limit in each.limits)]
     principal.has_rate_limit = any(limit.is_rate_limit for limit in limits)
     principal.packs_known = known_text(snapshot.packs, [account for account, _ in payers])
+    principal.purses = tuple(
+        payer for payer, each in payers if has_purse(payer, each.limits, snapshot)
+    )
+    principal.currency = nearest_currency(each for _, each in payers)
     if key.limits:
         holder = service if service and key.user == service.name else user
         principal.key_limits = KeyLimits(key_id, holder.account_id, resolve_limits(key.limits))

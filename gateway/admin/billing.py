@@ -133,7 +133,7 @@ def _window(plan: Entry, user: Entry, asked: CreditWindow | None) -> CreditWindo
     on_all = (
         each for each in plan.spec.limits + user.spec.limits if not (each.tier or each.models)
     )
-    limited = {limit.window for limit in on_all if limit.usd is not None}
+    limited = {limit.window for limit in on_all if limit.unit == "usd"}
     windows: list[CreditWindow] = [
         window for window in get_args(CreditWindow) if window in limited and asked in (None, window)
     ]

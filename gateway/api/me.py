@@ -65,30 +65,14 @@ async def quota_report(services: Services, principal: Principal) -> Json:
     }
 
 
-def _in_currency(bound: AccountLimit, spent: int) -> Json | None:
-    if not (currency := bound.limit.currency):
-        return None
-    amounts = {"limit": bound.ceiling, "spent": spent, "remaining": max(bound.ceiling - spent, 0)}
-    return {"currency": currency.code} | {name: currency.show(n) for name, n in amounts.items()}
-
-
 def _limit_report(bound: AccountLimit, spent: int) -> Json:
-    limit, end, spent = bound.limit, bound.period.end, bound.covered(spent)
+    limit, end = bound.limit, bound.period.end
     return {
         "account": bound.account.name,
-        "key_id": bound.account.key,
-        "tier": limit.scope and limit.scope.tier,
-        "models": (limit.scope and list(limit.scope.models)) or None,
-        "window": limit.window,
-        "unit": limit.unit,
-        "limit": limit.show(bound.ceiling),
-        "spent": limit.show(spent),
-        "remaining": limit.show(max(bound.ceiling - spent, 0)),
-        "in_currency": _in_currency(bound, spent),
+        **bound.figures(bound.covered(spent)),
+        "to": None if limit.to_rank is None else TIERS[limit.to_rank],
         "in_packs": limit.show(bound.prepaid.left if bound.prepaid else 0),
         "resets_at": end and timestamp(end),
-        "then": "block" if limit.to_rank is None else "downgrade",
-        "to": None if limit.to_rank is None else TIERS[limit.to_rank],
     }
 
 

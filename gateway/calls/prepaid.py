@@ -2,7 +2,6 @@
 
 from gateway.handler.context import RequestContext
 from gateway.quota.allowance import AccountLimit, Allowance
-from gateway.quota.paying import known_of
 from gateway.quota.reservation import Grant, Refusal, ReservationRequest, reserve
 
 
@@ -10,9 +9,9 @@ async def reserve_with_packs(
     context: RequestContext, allowance: Allowance, asked: ReservationRequest, least: int, dry: bool
 ) -> Grant | Refusal:
     counters, purses = context.services.counters, context.services.purses
-    if not (known := context.principal.packs_known):
+    if not (accounts := context.principal.purses):
         return await reserve(counters, allowance, asked, least, dry)
-    lifting = allowance.bounds, known_of(known), context.snapshot, asked.at
+    lifting = allowance.bounds, accounts, context.snapshot, asked.at
 
     bounds = await purses.lift(*lifting)
     outcome = await reserve(counters, allowance.with_bounds(bounds), asked, least, dry)

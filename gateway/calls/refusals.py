@@ -63,7 +63,7 @@ def quota_exceeded(
         message = (
             f"{_capitalised(bound)} leaves no room for this, with {used} used. {_reset(bound)}"
         )
-        if bound.prepaid:
+        if bound.prepaid and bound.prepaid.has_packs:
             message += f" The account's packs have {bound.limit.words(bound.prepaid.left)} left."
     headers = {"retry-after": str(max(wait, 1))}
     if code == "insufficient_quota":

@@ -48,6 +48,11 @@ class LimitSpec(Strict):
     tier: Tier | None = None
     models: Annotated[Names, Field(min_length=1, max_length=100)] | None = None
 
+    @property
+    def unit(self) -> Unit:
+        """Money is counted in dollars, whatever it is written in."""
+        return next((unit for unit in UNITS if getattr(self, unit) is not None), "usd")
+
     @model_validator(mode="before")
     @classmethod
     def _next_best_by_default(cls, given: Any) -> Any:

@@ -70,6 +70,14 @@ def resolve_plan(name: str, spec: PlanSpec, currencies: Currencies = NO_CURRENCI
     return Plan(name, spec, rank, to_nano(spec.markup), limits, allowed, currency)
 
 
+def nearest_currency(plans: Iterable[Plan]) -> Currency | None:
+    """Of a user's plan and then each ancestor's, that of the first to name one, be it USD."""
+    for plan in plans:
+        if plan.spec.currency:
+            return plan.currency
+    return None
+
+
 def _plan_limits(name: str, spec: PlanSpec, currency: Currency | None) -> Iterator[Limit]:
     for at, limit in enumerate(spec.limits):
         if limit.amount is None:

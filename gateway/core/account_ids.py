@@ -16,3 +16,13 @@ def split_id(account: str) -> tuple[str, int]:
     """The name and the generation."""
     number, mark, name = account.partition("#")
     return (name, int(number)) if mark and number.lstrip("-").isdecimal() else (account, 0)
+
+
+def payers_of(
+    user: str, generation: int, owner: str | None, owner_generation: int, ancestors: str | None
+) -> list[str]:
+    """From a ledger row's columns, the accounts that it counts against, the user's first."""
+    if ancestors:
+        return [account_id(user, generation), *ancestors.split("\n")]
+    above = [account_id(owner, owner_generation)] if owner else []
+    return [account_id(user, generation), *above]

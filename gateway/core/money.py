@@ -27,6 +27,10 @@ class Currency(Struct, frozen=True):
     def to_dollars(self, amount: Decimal) -> Decimal:
         return amount * NANO / self.rate
 
+    def in_dollars(self, billionths: int) -> int:
+        """In nano-dollars, rounded half up."""
+        return (billionths * NANO + self.rate // 2) // self.rate
+
     def from_dollars(self, nano: int) -> int:
         """In billionths, rounded half up."""
         return (nano * self.rate + NANO // 2) // NANO

@@ -17,6 +17,14 @@ class Period(Struct, frozen=True):
     end: int | None
     first_day: str = ""
 
+    @property
+    def day_after(self) -> str:
+        """Of one that is whole days. It is rounded, since a day may have 23 or 25 hours."""
+        if self.end is None:
+            return "9999"
+        days = round((self.end - self.start) / 86_400)
+        return (date.fromisoformat(self.first_day) + timedelta(days)).isoformat()
+
 
 class Calendar:
     """Computes each window's current period in one time zone."""

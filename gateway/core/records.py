@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gateway.core.account_ids import account_id
+from gateway.core.account_ids import payers_of
 
 Status = Literal["ok", "error", "cancelled", "interrupted"]
 Purpose = Literal["answer", "repair", "reformat", "summary", "judge", "brief"]
@@ -89,10 +89,9 @@ class LedgerRow(Struct, kw_only=True):
     @property
     def payers(self) -> list[str]:
         """The ids of the accounts that it counts against: the user's, then each ancestor's."""
-        if self.ancestors:
-            return [account_id(self.user, self.generation), *self.ancestors.split("\n")]
-        named = (self.user, self.generation), (self.owner, self.owner_generation)
-        return [account_id(name, generation) for name, generation in named if name]
+        return payers_of(
+            self.user, self.generation, self.owner, self.owner_generation, self.ancestors
+        )
 
 
 class Blob(Struct):

@@ -12,6 +12,7 @@ from gateway.config.entries import Entry
 from gateway.config.models import Model
 from gateway.config.plans import Limit, Plan, resolve_limits
 from gateway.config.snapshot import Snapshot, account_entry
+from gateway.core.conversation import Json
 from gateway.core.periods import Period
 from gateway.quota.counters import Account, Check, Periods
 
@@ -23,6 +24,7 @@ class Prepaid(Struct, gc=False):
     most: int  # that this may reach
     covered: int  # what the plan has paid in the window
     left: int  # in live packs
+    has_packs: bool  # live or not
 
 
 class AccountLimit(Struct):
@@ -58,6 +60,25 @@ class AccountLimit(Struct):
     def resets_at(self) -> str | None:
         end = self.period.end
         return f"{datetime.fromtimestamp(end, UTC):%Y-%m-%dT%H:%M:%SZ}" if end else None
+
+    def figures(self, covered: int) -> Json:
+        """What `/v1/me` and the webhooks both say of it."""
+        limit, scope, in_currency = self.limit, self.limit.scope, None
+        left = max(self.ceiling - covered, 0)
+        amounts = {"limit": self.ceiling, "spent": covered, "remaining": left}
+        if currency := limit.currency:
+            shown = {name: currency.show(amount) for name, amount in amounts.items()}
+            in_currency = {"currency": currency.code} | shown
+        return {
+            "key_id": self.account.key,
+            "tier": scope and scope.tier,
+            "models": (scope and list(scope.models)) or None,
+            "window": limit.window,
+            "unit": limit.unit,
+            **{name: limit.show(amount) for name, amount in amounts.items()},
+            "in_currency": in_currency,
+            "then": "block" if limit.to_rank is None else "downgrade",
+        }
 
     def __str__(self) -> str:
         whose = f"`{self.account.name}`"

@@ -84,7 +84,7 @@ class Payer:
             else:
                 applies = limit.to_rank is None or _RANKS[row.tier] > limit.to_rank
             if applies:
-                covered = tally.spent - tally.paid + self._covered.get(tally, 0)
+                covered = tally.covered(limit) + self._covered.get(tally, 0)
                 room = min(room, bound.ceiling - covered)
         return max(room, 0)
 

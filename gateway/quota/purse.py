@@ -4,17 +4,22 @@ The counters count all of an account's spend, whoever paid. So packs join a rese
 ceilings: a limit's is what it has counted, plus its room, plus what the live packs hold. Later
 spend takes from those two at most what it adds to the count, so a ceiling that was worked out some
 rows ago is never too high.
+
+A limit in a currency is moved in the same way, by what its rows' own rates make of their dollars.
+So an account with such a limit has a purse too, even without packs.
 """
 
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec import structs
 
 from gateway.config.packs import PACK_UNITS, Pack, Packs
+from gateway.config.plans import Limit
 from gateway.config.snapshot import Snapshot, account_entry
 from gateway.core.draws import Draw, draws_of
 from gateway.core.periods import Period, Window
@@ -38,6 +43,10 @@ def limits_that_packs_lift(snapshot: Snapshot, account: str, now: float) -> list
     ]
 
 
+def has_purse(account: str, limits: Iterable[Limit], snapshot: Snapshot) -> bool:
+    return account in snapshot.packs or any(limit.currency for limit in limits)
+
+
 def key_of(bound: AccountLimit) -> TallyKey:
     return bound.account, bound.limit.window, bound.limit.unit
 
@@ -51,15 +60,41 @@ def tallies_for(bounds: list[AccountLimit]) -> dict[TallyKey, Period]:
     }
 
 
+class Covered(NamedTuple):
+    """What a plan covered of some rows in one currency."""
+
+    cost: int = 0
+    amount: int = 0  # in billionths of the currency
+
+    def plus(self, other: "Covered") -> "Covered":
+        return Covered(self.cost + other.cost, self.amount + other.amount)
+
+
+def covered_part(cost: int, amount: int, paid: int) -> Covered:
+    """Of a row's `cost` and `currency_cost`, if packs paid so many of its dollars."""
+    return Covered(cost - paid, amount - (amount * paid // cost if cost else 0))
+
+
 class Tally:
     """What a limit has counted in one period, and how much of that its user's packs paid."""
 
-    __slots__ = ("end", "is_usd", "paid", "period", "scope", "spent")
+    __slots__ = ("by_currency", "end", "is_usd", "paid", "period", "scope", "spent")
 
     def __init__(self, key: TallyKey, period: Period, spent: int = 0, paid: int = 0) -> None:
         self.scope, self.is_usd = key[0].scope, key[2] == "usd"
         self.period, self.end = period, period.end or math.inf
         self.spent, self.paid = spent, paid
+        self.by_currency: dict[str, Covered] = {}
+
+    def add_covered(self, code: str, covered: Covered) -> None:
+        self.by_currency[code] = self.by_currency.get(code, Covered()).plus(covered)
+
+    def covered(self, limit: Limit) -> int:
+        """The plan's part. In a currency, that is its rows' amounts, at the limit's own rate."""
+        covered = self.spent - self.paid
+        if limit.currency and (rows := self.by_currency.get(limit.currency.code)):
+            covered += limit.currency.in_dollars(rows.amount) - rows.cost
+        return covered
 
 
 class _Unspent:
@@ -129,24 +164,29 @@ class Purse:
             if tally.period.start <= second < tally.end and is_in_scope(tally.scope, row):
                 tally.spent += row.cost if tally.is_usd else row.counted_tokens
                 tally.paid += usd if tally.is_usd else tokens
+                if row.currency and tally.is_usd:
+                    tally.add_covered(row.currency, covered_part(row.cost, row.currency_cost, usd))
 
-    def lift(self, bound: AccountLimit, packs: Packs, now: float, pooled: bool) -> AccountLimit:
+    def lift(
+        self, bound: AccountLimit, packs: Packs | None, now: float, pooled: bool
+    ) -> AccountLimit:
         """The limit with its packs. One that they do not pay past is returned as it is.
 
         Calls on other models draw on the same packs. So with `pooled`, a limit on some models is
         checked against all that the account spends and holds. Without, it gets no more from packs.
         """
         account, window, unit = key = key_of(bound)
-        if (tally := self.tallies.get(key)) is None:
+        if (tally := self.tallies.get(key)) is None or not (packs or bound.limit.currency):
             return bound
-        covered, left = tally.spent - tally.paid, self._current(packs, now).left[unit]
+        covered = tally.covered(bound.limit)
+        left = self._current(packs, now).left[unit] if packs else 0
         if account.scope and left and pooled:
             account = Account(account.id)
             tally = self.tallies[account, window, unit]
         elif account.scope:
             left = 0
         most = tally.spent + max(bound.ceiling - covered, 0) + left
-        return structs.replace(bound, prepaid=Prepaid(account, most, covered, left))
+        return structs.replace(bound, prepaid=Prepaid(account, most, covered, left, bool(packs)))
 
     def live(self, packs: Packs, now: float) -> Iterator[Pack]:
         """Those with something left that would pay for a call now."""

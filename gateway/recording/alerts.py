@@ -49,6 +49,10 @@ class Alert(NamedTuple):
     period: Period
     pack: int = 0  # the number of the account's latest purchase, if packs pay past the limit
 
+    @property
+    def bound(self) -> AccountLimit:
+        return AccountLimit(self.account, self.limit, self.ceiling, self.period)
+
 
 class Alerts:
     """Turns spend and refusals into webhook messages, and sends them."""
@@ -106,8 +110,7 @@ class Alerts:
         snapshot, raised = self._snapshot(), dict(self._raised)
         messages = []
         for alert in sorted(raised, key=lambda alert: alert.type != NEAR):
-            bound = AccountLimit(alert.account, alert.limit, alert.ceiling, alert.period)
-            [spent] = await self._covered([bound], snapshot, time.time())
+            [spent] = await self._covered([alert.bound], snapshot, time.time())
             messages += _messages(alert, spent, raised[alert], snapshot)
         if messages:
             await self.deliveries.add(messages)
@@ -185,25 +188,20 @@ def _message_id(webhook: str, alert: Alert) -> str:
     """It must stay the same across releases, or an upgrade would send each alert again."""
     account = alert.account[: 3 if alert.account.key else 2]
     same = [alert.type, account, alert.limit, alert.ceiling, alert.period]
+    if alert.limit.currency:  # as written, and its credits: a new rate makes no new limit
+        same[2:4] = (str(alert.limit), alert.limit.to_rank), alert.ceiling - alert.limit.amount
     same += [alert.pack] if alert.pack else []
     return f"msg_{hashlib.sha256(codec.encode([webhook, same])).hexdigest()[:32]}"
 
 
 def _messages(alert: Alert, spent: int, request_id: str, snapshot: Snapshot) -> list[Delivery]:
     user, trace = alert.account.name, alert.account.trace
-    limit, end, spec = alert.limit, alert.period.end, snapshot.account(alert.account.id)
+    end, spec = alert.period.end, snapshot.account(alert.account.id)
     data = {
         "user": user,
         "plan": spec and spec.plan,
-        "window": limit.window,
-        "unit": limit.unit,
-        "limit": limit.show(alert.ceiling),
-        "spent": limit.show(spent),
-        "then": "block" if limit.to_rank is None else "downgrade",
+        **alert.bound.figures(spent),
         "resets_at": end and datetime.fromtimestamp(end, UTC),
-        "key_id": alert.account.key,
-        "tier": limit.scope and limit.scope.tier,
-        "models": (limit.scope and limit.scope.models) or None,
         "trace_id": trace,
         "request_id": request_id,
     }

@@ -1,7 +1,7 @@
 """Reading what `account_spend.py` keeps, with the ledger's rows that are not in it yet."""
 
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime
 from operator import add
 
 from sqlalchemy import (
@@ -18,7 +18,7 @@ from sqlalchemy import (
 )
 
 from gateway.core.account_ids import split_id
-from gateway.core.periods import Period, Window
+from gateway.core.periods import Window
 from gateway.quota.counters import Account, Periods, Spend, Totals
 from gateway.store.account_spend import (
     BACKLOG,
@@ -126,7 +126,7 @@ class _Adding:
     def __init__(self, account: Account, periods: Periods, totals: Totals) -> None:
         self._scope, self._periods, self._totals = account.scope, periods, totals
         self._days = {
-            window: (period.first_day, _day_after(period))
+            window: (period.first_day, period.day_after)
             for window, period in periods.items()
             if window not in (*_SHORT, "trace")
         }
@@ -167,11 +167,3 @@ class _Adding:
 
     def _reach(self, second: int) -> None:
         self._totals.horizon = max(self._totals.horizon, second)
-
-
-def _day_after(period: Period) -> str:
-    """Rounded, since a day on which the clocks change is longer or shorter."""
-    if period.end is None:
-        return "9999"
-    days = round((period.end - period.start) / _DAY_SECONDS)
-    return (date.fromisoformat(period.first_day) + timedelta(days)).isoformat()

@@ -8,8 +8,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from gateway.core.draws import draws_of
 from gateway.core.periods import Calendar
-from gateway.store.properties import get_number
-from gateway.store.selection import last_id
+from gateway.store.selection import ids_not_rolled_up
 from gateway.store.sql import add_rows, sum_of
 from gateway.store.tables import ledger, pack_totals
 
@@ -81,6 +80,5 @@ def payments(
 
 
 def _recent(connection: Connection, account: str, calendar: Calendar) -> Iterator[tuple[Paid, int]]:
-    ids = range(get_number(connection, "rolled_up_to") + 1, last_id(connection) + 1)
-    sums = sums_of(connection, ids, calendar)
+    sums = sums_of(connection, ids_not_rolled_up(connection), calendar)
     return ((paid, amount) for paid, amount in sums.items() if paid.account == account)

@@ -1,4 +1,4 @@
-"""The purses of the accounts that have packs: a cache of the ledger, in each process.
+"""The purses of accounts with packs or limits in a currency: each process's cache of the ledger.
 
 With SQLite this process writes every row, so they are always current. With Postgres they follow
 the ledger a moment behind, which `quota/purse.py` and `paying_writer.py` both allow for.
@@ -17,10 +17,19 @@ from sqlalchemy import Connection
 from gateway.config.snapshot import Snapshot
 from gateway.core.periods import Calendar, Period
 from gateway.core.records import LedgerRow
+from gateway.core.scopes import Scope
 from gateway.quota.allowance import AccountLimit
 from gateway.quota.counters import Account, Periods, Totals
-from gateway.quota.purse import Purse, Tally, TallyKey, limits_that_packs_lift, tallies_for
+from gateway.quota.purse import (
+    Purse,
+    Tally,
+    TallyKey,
+    has_purse,
+    limits_that_packs_lift,
+    tallies_for,
+)
 from gateway.store.batch import PAGE
+from gateway.store.currency_totals import Charged, charges
 from gateway.store.database import Database
 from gateway.store.ledger import totals_of
 from gateway.store.packs import Paid, payments
@@ -62,7 +71,7 @@ class Purses:
         """The limits, with the packs of these accounts in theirs."""
         purses = await self.of(accounts, snapshot, now)
         return [
-            purses[payer].lift(bound, snapshot.packs[payer], now, pooled)
+            purses[payer].lift(bound, snapshot.packs.get(payer), now, pooled)
             if (payer := bound.account.id) in purses
             else bound
             for bound in bounds
@@ -72,7 +81,8 @@ class Purses:
         self, bounds: list[AccountLimit], snapshot: Snapshot, now: float
     ) -> list[AccountLimit]:
         """For a report: with every pack, and all that any node has committed."""
-        if not (accounts := snapshot.packs.keys() & {bound.account.id for bound in bounds}):
+        accounts = {b.account.id for b in bounds if has_purse(b.account.id, [b.limit], snapshot)}
+        if not accounts:
             return bounds
         await self.catch_up()
         return await self.lift(bounds, accounts, snapshot, now)
@@ -201,26 +211,25 @@ def _read(
     }
     first_day = min(filter(None, (period.first_day for period in wanted.values())), default="9999")
     paid = payments(connection, account, first_day, calendar)
+    in_dollars = (period.first_day for key, period in wanted.items() if key[2] == "usd")
+    charged = charges(connection, account, min(in_dollars, default="9999"), calendar)
     used, tallies = Counter[str](), {}
     for payment, amount in paid:
         used[payment.pack] += amount
     for key, period in wanted.items():
         counter, window, unit = key
         spent = getattr(totals[counter].by_window[window], unit)
-        tallies[key] = Tally(key, period, spent, _paid_in(key, period, paid, calendar))
+        counts = partial(_counts_in, counter.scope, period.first_day, period.day_after)
+        by_packs = sum(amount for each, amount in paid if each.unit == unit and counts(each))
+        tally = tallies[key] = Tally(key, period, spent, by_packs)
+        for each, covered in charged:
+            if tally.is_usd and counts(each):
+                tally.add_covered(each.currency, covered)
     newest = last_id(connection)
     horizon = max((each.horizon for each in totals.values()), default=math.inf)
     return Purse(account, used, tallies, newest, horizon), newest
 
 
-def _paid_in(
-    key: TallyKey, period: Period, paid: list[tuple[Paid, int]], calendar: Calendar
-) -> int:
-    scope, after = key[0].scope, calendar.day(period.end).isoformat() if period.end else "9999"
-    return sum(
-        amount
-        for payment, amount in paid
-        if payment.unit == key[2]
-        and period.first_day <= payment.day < after
-        and (scope is None or (payment.tier and scope.has(payment.model, payment.tier)))
-    )
+def _counts_in(scope: Scope | None, first_day: str, after: str, sums: Paid | Charged) -> bool:
+    in_scope = scope is None or bool(sums.tier and scope.has(sums.model, sums.tier))
+    return in_scope and first_day <= sums.day < after

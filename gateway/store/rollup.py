@@ -9,10 +9,10 @@ from sqlalchemy import Connection, Row, bindparam, func, literal_column, select
 from gateway.config.routes import Route
 from gateway.config.snapshot import Snapshot
 from gateway.core.prices import charge
-from gateway.store import account_spend, member_totals, packs, tallies
+from gateway.store import account_spend, currency_totals, member_totals, packs, tallies
 from gateway.store.database import Database
 from gateway.store.properties import get_number, set_property
-from gateway.store.selection import last_id
+from gateway.store.selection import ids_not_rolled_up
 from gateway.store.sql import add_sums, measures, sum_of
 from gateway.store.tables import GENERATIONS, GROUPED, ledger, totals
 
@@ -53,23 +53,31 @@ async def roll_up(database: Database, snapshot: Snapshot) -> None:
         # Outside the write, so that the database is not locked while Python works.
         tallied = await database.read(partial(_tallied, ids=ids, snapshot=snapshot))
         paid = await database.read(partial(packs.sums_of, ids=ids, calendar=snapshot.calendar))
-        await database.write(partial(_add, ids=ids, tallied=tallied, paid=paid))
+        charged = await database.read(
+            partial(currency_totals.sums_of, ids=ids, calendar=snapshot.calendar)
+        )
+        await database.write(partial(_add, ids=ids, tallied=tallied, paid=paid, charged=charged))
         if len(ids) < MAX_ROWS:
             return
 
 
 def _next_ids(connection: Connection) -> range:
-    return range(get_number(connection, "rolled_up_to") + 1, last_id(connection) + 1)[:MAX_ROWS]
+    return ids_not_rolled_up(connection)[:MAX_ROWS]
 
 
 def _add(
-    connection: Connection, ids: range, tallied: tallies.Rows, paid: Counter[packs.Paid]
+    connection: Connection,
+    ids: range,
+    tallied: tallies.Rows,
+    paid: Counter[packs.Paid],
+    charged: currency_totals.Sums,
 ) -> None:
     if get_number(connection, "rolled_up_to") + 1 == ids[0]:  # else another worker has done it
         add_sums(connection, totals, _DAILY, {"first": ids[0], "last": ids[-1]})
         member_totals.add(connection, ids[0], ids[-1])
         tallies.add(connection, tallied)
         packs.add_to_totals(connection, paid)
+        currency_totals.add_to_totals(connection, charged)
         set_property(connection, "rolled_up_to", ids[-1])
 
 

@@ -112,3 +112,8 @@ def last_id(connection: Connection) -> int:
 def first_id_from(connection: Connection, moment: float) -> int:
     first: int | None = connection.scalar(_FIRST_ID_FROM, {"moment": round(moment * 1e6)})
     return last_id(connection) + 1 if first is None else first
+
+
+def ids_not_rolled_up(connection: Connection) -> range:
+    """Of the rows that are not in the daily totals yet."""
+    return range(get_number(connection, "rolled_up_to") + 1, last_id(connection) + 1)

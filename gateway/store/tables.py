@@ -247,6 +247,22 @@ class PackTotal(SQLModel, table=True):
     amount: Int  # nano-dollars or tokens
 
 
+class CurrencyTotal(SQLModel, table=True):
+    """What each account's plan covered of the rows in a currency, likewise."""
+
+    __tablename__ = "currency_totals"
+    __table_args__ = {"sqlite_with_rowid": False}
+
+    account: StrKey
+    day: StrKey
+    currency: StrKey
+    model: StrKey
+    tier: StrKey
+    cost: Int
+    units: Int  # of the currency; apart, since a day's billionths of a small one could overflow
+    billionths: Int
+
+
 class MemberTotal(SQLModel, table=True):
     """As DailyTotal, once for each account that was above the user and was not their owner."""
 
@@ -433,6 +449,7 @@ def table_of(model: type[SQLModel]) -> Table:
 ledger = table_of(LedgerRecord)
 totals = table_of(DailyTotal)
 pack_totals = table_of(PackTotal)
+currency_totals = table_of(CurrencyTotal)
 member_totals = table_of(MemberTotal)
 statements = table_of(StatementRecord)
 statement_members = table_of(StatementMember)

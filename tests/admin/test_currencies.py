@@ -59,6 +59,13 @@ def test_a_member_is_billed_in_the_currency_of_the_team(gate, yuan, user):
     assert picked(rows, "currency", "currency_cost") == [("CNY", "0.0002"), (None, None)]
 
 
+def test_a_plan_that_names_dollars_keeps_them_under_a_team_in_yuan(gate, yuan):
+    member = gate.user(account={"parent": gate.user(currency="CNY").name}, currency="USD")
+    member.chat(model="qwen")
+    [statement] = gate.get(f"/users/{member.name}/statements")["data"]
+    assert (member.rows()[0]["currency"], statement["currency"]) == (None, "USD")
+
+
 def test_clients_see_prices_in_dollars_and_the_operator_as_written(gate, yuan, user):
     assert user.request("GET", "/v1/models/qwen").json()["price"] == {"input": 1, "output": 3}
     shown = gate.get("/models/qwen")
@@ -80,7 +87,7 @@ def test_a_route_compares_prices_in_dollars(gate, yuan, user):
     assert user.chat("Another matter.", model="cheap").json()["model"] == "standard"
 
 
-def test_a_limit_in_yuan_follows_the_rate(gate, yuan):
+def test_a_limit_in_yuan_is_shown_in_dollars_at_the_present_rate(gate, yuan):
     user = gate.user({"window": "month", "amount": 100}, currency="CNY")
     assert user.me()["limits"][0]["limit"] == "12.5"
     yuan(7.1)

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from gateway.config.entries import Entry
+from gateway.config.plans import nearest_currency
 from gateway.config.snapshot import Snapshot, account_entry
 from gateway.core import codec
 from gateway.core.money import Currency
@@ -155,12 +156,11 @@ def currency_of(sheet: Sheet, snapshot: Snapshot) -> Currency | None:
     user = account_entry(snapshot.entries, sheet.account)
     above = snapshot.tree.ancestors(user) if user else []
     names = [sheet.plan, *(each.spec.plan for each in above)]
-    plans = (snapshot.plans.get(name or "") for name in names)
-    return next((plan.currency for plan in plans if plan and plan.currency), None)
+    return nearest_currency(snapshot.plans[name] for name in names if name in snapshot.plans)
 
 
 @lru_cache(1_024)
 def period_on(day: str, anchor: int) -> tuple[str, str]:
     """The first day of the period that holds a day, and that of the next."""
     period = _DAYS.billing_period(date(2000, 1, anchor), _DAYS.midnight(date.fromisoformat(day)))
-    return period.first_day, _DAYS.day(period.end or 0).isoformat()
+    return period.first_day, period.day_after

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, bindparam, func, select, tuple_
 
 from gateway.core import codec
-from gateway.core.account_ids import account_id
+from gateway.core.account_ids import payers_of
 from gateway.core.draws import Draw, draws_of
 from gateway.store.properties import get_number
 from gateway.store.sql import sum_of
@@ -105,7 +105,7 @@ def earlier_usage(
 
 def _earlier(key: tuple[Any, ...], amounts: tuple[int, ...]) -> Usage:
     day, user, model, _, plan, owner, generation, owner_generation = key
-    payers = _payers(user, generation, owner, owner_generation, None)
+    payers = payers_of(user, generation, owner, owner_generation, None)
     return Usage(day, payers, model, Sums(*amounts), plan=plan)
 
 
@@ -116,14 +116,4 @@ def _usage(group: Row[*tuple[Any, ...]]) -> Usage:
     usd, tokens = sum(draw.usd for draw in draws), sum(draw.tokens for draw in draws)
     pack_amount = amount * usd // cost if cost else 0
     sums = Sums._make((*summed, cost, usd, tokens, amount, pack_amount))
-    return Usage(day, _payers(*who), model, sums, tags or "", currency or "", draws)
-
-
-def _payers(
-    user: str, generation: int, owner: str | None, owner_generation: int, ancestors: str | None
-) -> list[str]:
-    """As `LedgerRow.payers`."""
-    if ancestors:
-        return [account_id(user, generation), *ancestors.split("\n")]
-    above = [account_id(owner, owner_generation)] if owner else []
-    return [account_id(user, generation), *above]
+    return Usage(day, payers_of(*who), model, sums, tags or "", currency or "", draws)

@@ -61,6 +61,14 @@ def _statements() -> None:
 
 
 def _currencies() -> None:
+    keys = ("account", "day", "currency", "model", "tier")
+    sums = ("cost", "units", "billionths")
+    op.create_table(
+        "currency_totals",
+        *(sa.Column(name, sa.Text(), primary_key=True) for name in keys),
+        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in sums),
+        sqlite_with_rowid=False,
+    )
     op.add_column("ledger", sa.Column("currency", sa.Text()))
     op.add_column("ledger", _number("exchange_rate"))
     op.add_column("ledger", _number("currency_cost"))
