@@ -133,6 +133,8 @@ class Quota(BaseModel):
     user: str
     plan: str
     max_tier: Tier
+    self_service: bool = Field(description="Whether they may manage their own keys")
+    timezone: str = Field(description="The gateway's, in which days and periods begin")
     limits: list[LimitUsage]
     packs: list[PackBalance] = Field(description="The live ones, up to 100 of each account")
     spend_usd: dict[str, str] = Field(description="For the day, week, month and total")

@@ -13,6 +13,7 @@ from gateway.api import (
     me,
     models,
     own_keys,
+    own_packs,
     own_providers,
     own_usage,
     probes,
@@ -53,7 +54,17 @@ class EndpointResponse(Response):
 
 ROUTES: list[Route] = [
     route
-    for part in (models, responses, me, own_keys, own_providers, own_usage, feedback, probes)
+    for part in (
+        models,
+        responses,
+        me,
+        own_keys,
+        own_packs,
+        own_providers,
+        own_usage,
+        feedback,
+        probes,
+    )
     for route in part.ROUTES
 ]
 

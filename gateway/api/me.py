@@ -58,6 +58,8 @@ async def quota_report(services: Services, principal: Principal) -> Json:
         "user": principal.user,
         "plan": principal.plan.name,
         "max_tier": principal.plan.spec.max_tier,
+        "self_service": principal.plan.spec.self_service,
+        "timezone": snapshot.settings.timezone,
         "period": {"start": timestamp(period.start), "end": timestamp(period.end or 0)},
         "limits": list(map(_limit_report, bounds, spent)),
         "packs": packs,

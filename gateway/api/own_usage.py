@@ -49,8 +49,8 @@ class UsageQuery(Strict):
     after: Annotated[int, Field(ge=0)] = 0
 
 
-class StatementsQuery(Strict):
-    """Paging through statements, newest first."""
+class NewestFirstQuery(Strict):
+    """Paging through statements or packs, newest first."""
 
     limit: Limit = 100
     after: Annotated[int, Field(ge=0, le=2**31)] = 0
@@ -89,7 +89,7 @@ async def get_usage(request: Request) -> Response:
 
 async def list_statements(request: Request) -> Response:
     services, principal = services_of(request), await principal_of(request)
-    query = validated(StatementsQuery, dict(request.query_params))
+    query = validated(NewestFirstQuery, dict(request.query_params))
     async with services.reports.turn(principal.consumer):
         return reply(await services.statements.page(principal.account_id, query.after, query.limit))
 

@@ -71,6 +71,7 @@ def banner(services: Services, url: str, keys: Keys, demo: bool) -> str:
         "",
         f"  Base URL   {url}/v1",
         f"  Console    {url}{console.PATH}",
+        f"  Portal     {url}{console.PORTAL}",
         f"  Providers  {_providers(snapshot)}",
         *new_keys(keys),
     ]

@@ -1,4 +1,5 @@
-"""The web console: static ES modules, and the routes that serve them.
+"""The web console and the users' portal: static ES modules, and the routes that serve them.
 
-It imports nothing of the gateway. The pages get all their data from the admin API.
+It imports nothing of the gateway. The console's data comes from the admin API, and the
+portal's from `/v1/me`.
 """

@@ -1,15 +1,18 @@
-"""The console's files. They hold no data and need no key: the page calls the admin API."""
+"""The files of the console and the portal. They hold no data and need no key."""
 
 from pathlib import Path
 
 from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
 PATH = "/console"
+PORTAL = "/portal"
 
+_STATIC = Path(__file__).with_name("static")
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
@@ -53,8 +56,19 @@ class _Files(StaticFiles):
         return response
 
 
+class _PortalFiles(_Files):
+    """The same modules under another page, so that a proxy can hide the console and not this."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        if path.lower().endswith(".html"):
+            raise HTTPException(404)
+        return await super().get_response("portal.html" if path == "." else path, scope)
+
+
 ROUTES: list[BaseRoute] = [
     # Relative, as are the page's own links, so that it works under a proxy's prefix.
     Route(PATH, RedirectResponse(f".{PATH}/")),
-    Mount(PATH, _Files(directory=Path(__file__).with_name("static"), html=True)),
+    Mount(PATH, _Files(directory=_STATIC, html=True)),
+    Route(PORTAL, RedirectResponse(f".{PORTAL}/")),
+    Mount(PORTAL, _PortalFiles(directory=_STATIC)),
 ]

@@ -78,7 +78,7 @@ def test_every_route_with_each_role_a_users_key_and_no_key(gate, user, keys, rou
 
 def test_every_route_outside_the_description_has_a_stated_rule_too(gate, user, keys):
     """The clients' routes take no admin key of any role, and `/metrics` no user's."""
-    public = {"/healthz", "/readyz", "/console", "/admin/oidc"}
+    public = {"/healthz", "/readyz", "/console", "/portal", "/admin/oidc"}
     public |= {f"/admin/oidc/{step}" for step in ("start", "callback", "sign-out")}
     routes = [*api.ROUTES, *admin.ROUTES, *oidc.ROUTES, *console.ROUTES]
     others = {route.path for route in routes if not route.path.startswith(("/v1/", PREFIX))}

@@ -38,6 +38,7 @@ def main():
     parser.add_argument("--views", nargs="+", choices=VIEWS, default=[VIEWS[0], VIEWS[-1]])
     parser.add_argument("--press", action="append", default=[], help="a button or link, by name")
     parser.add_argument("--key", default=ADMIN_KEY, help="to sign in with")
+    parser.add_argument("--user-key", help="to sign in to the portal with, for /portal/#/usage")
     parser.add_argument("--url", help="of a gateway that --serve started")
     parser.add_argument("--serve", action="store_true", help="run until interrupted")
     parser.add_argument("--height", type=int, default=1_800, help="the most pixels of a page")
@@ -72,6 +73,9 @@ def photograph(options):
             tab = Tab(page).visit(options).sign_in(options.key)
             page.set_viewport_size(dict(zip(("width", "height"), SCREENS[screen], strict=True)))
             tab.sees("Sign out")
+            if options.user_key:
+                page.goto(f"{options.url}/portal")
+                tab.sign_in(options.user_key, "API key").sees("Sign out")
             for address in options.pages:
                 _photograph(tab, address, view, options)
 

@@ -35,14 +35,14 @@ class Tab:
             page.on(event, listener)
         page.set_default_timeout(20_000)
 
-    def visit(self, gateway, width=1280):
+    def visit(self, gateway, width=1280, path="/console"):
         self.gateway = gateway
         self.page.set_viewport_size({"width": width, "height": 800})
-        self.page.goto(f"{gateway.url}/console")
+        self.page.goto(gateway.url + path)
         return self
 
     def _on_console(self, message):
-        is_refusal = _REFUSAL.match(message.text) and "/admin/v1/" in message.location["url"]
+        is_refusal = _REFUSAL.match(message.text) and "/v1/" in message.location["url"]
         if message.type in ("error", "warning") and not is_refusal:
             self.complaints.append(message.text)
 
@@ -64,8 +64,8 @@ class Tab:
         """The dialog on top, or else the page."""
         return self.page.locator("body, dialog[open]").last
 
-    def sign_in(self, key=ADMIN_KEY):
-        self.field("Admin key").fill(key)
+    def sign_in(self, key=ADMIN_KEY, label="Admin key"):
+        self.field(label).fill(key)
         self.page.keyboard.press("Enter")
         return self
 

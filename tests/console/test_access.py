@@ -4,7 +4,16 @@ from tests.console.tab import MARKUP
 from tests.harness.gateway import ADMIN_KEY
 
 
-@pytest.mark.parametrize("path", ["/console/", "/console/js/main.js", "/console/icon.svg"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/console/",
+        "/console/js/main.js",
+        "/console/icon.svg",
+        "/portal/",
+        "/portal/js/portal/main.js",
+    ],
+)
 def test_every_file_forbids_framing_and_inline_or_outside_code(shared_gateway, path):
     headers = shared_gateway.http.get(path).raise_for_status().headers
 
@@ -17,6 +26,11 @@ def test_every_file_forbids_framing_and_inline_or_outside_code(shared_gateway, p
 @pytest.mark.parametrize("path", ["nothing.js", "%2e%2e/routes.py", "js", "%00"])
 def test_nothing_but_the_consoles_files_is_served(shared_gateway, path):
     assert shared_gateway.http.get(f"/console/{path}").status_code == 404
+
+
+@pytest.mark.parametrize("path", ["index.html", "%2e%2e/routes.py", "js", "%00"])
+def test_the_portal_does_not_serve_the_consoles_page(shared_gateway, path):
+    assert shared_gateway.http.get(f"/portal/{path}").status_code == 404
 
 
 def test_the_banner_names_the_console(shared_gateway):

@@ -115,7 +115,7 @@ def test_a_pack_is_flagged_added_and_voided(tab, gate):
     user = gate.user({"window": "total", "usd": 0})
     buy(user, "old", usd=1, expires_at="2020-01-01")
     tab.show(f"users/{user.name}")
-    tab.sees("is used up")
+    tab.sees("refused until a pack is added")
     tab.open("Add pack")
     tab.enter({"Or tokens": "1000", "Payment id": "pay_1", "Note": MARKUP})
     tab.press("Save")

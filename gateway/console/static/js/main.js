@@ -1,5 +1,6 @@
 import { operator, resume } from "./lib/api.js";
-import { restoreTheme, showShell } from "./shell.js";
+import { restoreTheme } from "./lib/frame.js";
+import { showShell } from "./shell.js";
 import { returnToPlace, showSignIn } from "./pages/sign-in.js";
 
 restoreTheme();

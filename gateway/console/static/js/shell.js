@@ -1,14 +1,13 @@
-// The frame around every page: navigation, the theme, and which page is drawn.
+// The console's menu, and which page an address stands for.
 
 import { userPage } from "./accounts/user.js";
 import { may, operator, signOut } from "./lib/api.js";
 import { loadClock } from "./lib/clock.js";
-import { closeDialogs } from "./lib/dialog.js";
-import { fill, h } from "./lib/dom.js";
+import { h } from "./lib/dom.js";
+import { leaving, notFoundPage, showFrame } from "./lib/frame.js";
 import { icon } from "./lib/icons.js";
-import { currentLocation, href } from "./lib/navigation.js";
-import { changePlace, restorePlace } from "./lib/place.js";
-import { badge, button, empty, iconButton, linkButton, slot, toasts } from "./lib/widgets.js";
+import { href } from "./lib/navigation.js";
+import { badge, empty } from "./lib/widgets.js";
 import { adminKeysPage } from "./pages/admin-keys.js";
 import { auditPage } from "./pages/audit.js";
 import { healthPage } from "./pages/health.js";
@@ -29,8 +28,6 @@ import { plansPage } from "./setup/plans.js";
 import { providersPage } from "./setup/providers.js";
 import { routesPage } from "./setup/routes.js";
 import { usersPage } from "./setup/users.js";
-
-const THEME = "tallygate-theme";
 
 // Each has a title, its page, and perhaps a page for one of the things that it lists.
 const MENU = {
@@ -73,41 +70,13 @@ const isOpen = ([page]) => !Object.hasOwn(NEEDS, page) || may(NEEDS[page]);
 const closedPage = async () =>
   empty("lock", "This page is for admins", `Your role is ${operator.role}.`);
 
-const notFoundPage = async () =>
-  empty(
-    "alert",
-    "No such page",
-    "The address may be mistyped.",
-    linkButton("Overview", "overview"),
-  );
-
 export function showShell() {
   for (const page of PAGES) if (!isOpen(page)) PAGES.set(page[0], [page[1][0], closedPage]);
-  const main = slot(h("main.stack"));
-  const sidebar = sidebarOf();
-  const focusTitle = () => main.element.querySelector("h1")?.focus();
-
-  async function draw() {
-    const place = currentLocation();
+  showFrame(sidebarOf(), (place) => {
     const [title, list, one] = PAGES.get(place.page) ?? ["Not found", notFoundPage];
-    document.title = `${title} · Tallygate`;
-    for (const item of sidebar.querySelectorAll("nav a")) {
-      item.ariaCurrent = item.hash === href(place.page) ? "page" : null;
-      // On a narrow screen the menu scrolls sideways.
-      if (item.ariaCurrent) item.parentNode.scrollLeft = item.offsetLeft - item.offsetWidth;
-    }
-    changePlace(main.element);
     const page = (place.name && one) || list;
-    if (await main.show(() => loadClock().then(() => page(place)))) restorePlace(main.element);
-  }
-
-  fill(document.body, button("Skip to content", focusTitle, "skip"), sidebar, main.element, toasts);
-  addEventListener("refresh", draw);
-  addEventListener("hashchange", () => {
-    closeDialogs();
-    draw();
+    return [title, () => loadClock().then(() => page(place))];
   });
-  draw();
 }
 
 function sidebarOf() {
@@ -122,21 +91,6 @@ function sidebarOf() {
     searchBox(),
     h("nav", { "aria-label": "Pages" }, Object.entries(MENU).map(group)),
     h("p.operator", h("span", { title: operator.name }, operator.name), badge(operator.role)),
-    h(
-      "div.actions",
-      button([icon("leave"), "Sign out"], signOut, "bare"),
-      iconButton("theme", "Switch between light and dark", switchTheme),
-    ),
+    leaving(signOut),
   );
-}
-
-export function restoreTheme() {
-  document.documentElement.style.colorScheme = localStorage.getItem(THEME) ?? "";
-}
-
-function switchTheme() {
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  if ((localStorage.getItem(THEME) ?? system) !== system) localStorage.removeItem(THEME);
-  else localStorage.setItem(THEME, system === "dark" ? "light" : "dark");
-  restoreTheme();
 }

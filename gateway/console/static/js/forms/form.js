@@ -20,7 +20,7 @@ export { fieldError } from "./fields.js";
  * - `after` is given what `save` gave, once the form has closed.
  */
 export async function openForm(options) {
-  await loadSchemas();
+  if (options.shape) await loadSchemas(); // else each field names its control
   const { title, shape, sections, unfolded = 1, note, save, check, extra, onClose } = options;
   const { keyOf = (key) => key, warnings: known = [] } = options;
   let { values = {} } = options;

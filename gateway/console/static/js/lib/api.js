@@ -68,7 +68,7 @@ export function queryString(query = {}) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
-async function request(method, url, { body, headers, signal }) {
+export async function request(method, url, { body, headers, signal }) {
   const made = new Request(url, {
     method,
     signal,

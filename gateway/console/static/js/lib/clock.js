@@ -14,8 +14,12 @@ const formats = new Map();
 export async function loadClock() {
   if (Math.abs(Date.now() - loadedAt) < MINUTE_MS) return;
   const clock = await get("/clock");
-  ahead = Date.parse(clock.now) - Date.now();
-  name = clock.timezone;
+  setClock(clock.timezone, Date.parse(clock.now));
+}
+
+export function setClock(timezone, milliseconds) {
+  ahead = milliseconds - Date.now();
+  name = timezone;
   loadedAt = Date.now();
   formats.clear();
 }

@@ -59,7 +59,9 @@ export function usedUpNotices(limits, whose) {
     const { then, window, resets_at } = limit;
     const which = scopeOf(limit) ? "Requests for those models" : "Requests";
     const effect = then === "block" ? "are refused" : "are downgraded";
-    const until = resets_at ? `until ${dayAndClock(resets_at)}` : "until it is raised";
+    const takesPacks = window === "total" && limit.unit !== "requests" && !limit.key_id;
+    const lifted = takesPacks ? "a pack is added or the limit is raised" : "it is raised";
+    const until = `until ${resets_at ? dayAndClock(resets_at) : lifted}`;
     return notice(
       then === "block" ? "bad" : "warn",
       ["The limit of ", withUnit(limit, "limit"), `${scopeOf(limit)} ${periodOf(window)} of `],
