@@ -2,14 +2,13 @@
 
 import codecs
 import json
-import os
 import re
 import shlex
 import subprocess
 import sys
 import tomllib
 from datetime import date
-from pathlib import Path
+from functools import partial
 
 import pytest
 import typer
@@ -19,35 +18,20 @@ from gateway.cli import app
 from gateway.config.entries import SHAPES, TABLES
 from gateway.core.tasks import HEAVY_TASKS, TASKS
 from gateway.core.warnings import WarningCode
-from tests.cli import test_calibrate_live as live
-from tests.docs.pages import ROOT, example, read
+from tests.docs.pages import DOCUMENTED_URL, ROOT, example, read, run_script
 from tests.harness import outcomes
-from tests.harness.gateway import MODELS, TALLYGATE, clean_environment, eventually
+from tests.harness.gateway import MODELS, clean_environment, eventually
 from tests.harness.provider import status
 from tests.harness.strict import endpoints
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-DOCUMENTED_URL = "http://127.0.0.1:4000"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.fixture
 def shell(gate, tmp_path):
     """Runs a page's commands in an empty folder, against the gateway."""
 
-    def shell(script, **variables):
-        path = f"{Path(TALLYGATE).parent}:{os.environ['PATH']}"
-        done = subprocess.run(
-            ["sh", "-ec", script.replace(DOCUMENTED_URL, gate.url)],
-            cwd=tmp_path,
-            env=clean_environment(TALLYGATE_URL=gate.url, PATH=path, **variables),
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    yield shell
+    yield partial(run_script, gate.url, tmp_path)
     gate.admin("DELETE", "/users/alice")
     gate.admin("DELETE", "/plans/free")
 
@@ -226,23 +210,6 @@ def test_a_route_is_fitted_and_an_answer_scored(gate, user, shell, tmp_path):
     assert json.loads(shell(script, KEY=user.key))["applied"]
 
 
-def test_prompts_are_tried_and_a_route_is_fitted(gate, provider, shell, tmp_path):
-    gate.change("PUT", "/routes/support", {"models": ["light", "flagship"], "strategy": "task"})
-    gate.change(
-        "PUT",
-        "/models/pro",
-        {"provider": "mock", "upstream": "standard", "price": {"input": 1, "output": 1}},
-    )
-    provider.always(live.knowing)
-    rows = [json.dumps({"prompt": each, "expected": "green"}) for each in live.PROMPTS]
-    rows.append(example("docs/calibration.md", "prompts"))
-    (tmp_path / "prompts.jsonl").write_text("\n".join(rows))
-
-    shell(example("docs/calibration.md", "try"))
-
-    assert gate.get("/fits/support")["prompts"] == len(rows)
-
-
 def test_a_user_stores_a_key_of_their_own(user, shell):
     stored = json.loads(shell(example("docs/security.md", "own-key"), KEY=user.key))
     assert stored["models"] == ["my-flash"]
@@ -279,7 +246,7 @@ def test_the_classifier_is_measured_and_trained(shell, tmp_path):
 
 
 def test_every_toml_example_is_valid_on_top_of_the_example_configuration(shell, tmp_path):
-    others = ("clients.md", "architecture.md")  # Codex's file, and a preset
+    others = ("coding-agent.md", "production.md", "architecture.md")  # whole files, and a preset
     texts = [read(page) for page in PAGES if page.name not in others]
     config = {"models": {"big": {"provider": "basement"}}}
     for block in re.findall(r"```toml\n(.*?)```", "".join(texts), re.DOTALL):
@@ -338,12 +305,13 @@ def test_every_error_code_header_and_command_is_on_the_api_page():
     assert {name for name in codes | headers | commands if f"`{name}" not in page} == set()
 
 
-def test_the_readme_lists_every_page():
-    table = read("README.md").split("## Docs")[1]
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in table] == []
+def test_the_contents_list_every_page():
+    listed = {ROOT / "docs" / link for link in re.findall(r"\]\((.*?)\)", read("docs/README.md"))}
+    assert set(PAGES) - listed == {ROOT / "README.md", ROOT / "docs/README.md"}
+    assert "(docs/README.md)" in read("README.md")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_to_a_page_and_heading(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):

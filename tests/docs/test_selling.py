@@ -11,13 +11,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.docs.pages import example
+from tests.docs.pages import DOCUMENTED_URL, example
 from tests.harness.clock import Clock
 from tests.harness.command import tallygate  # noqa: F401
 from tests.harness.gateway import MODELS, User, clean_environment, error_of, eventually
 from tests.harness.provider import Provider, answer, status, usage
 
-DOCUMENTED_URL = "http://127.0.0.1:4000"
+GUIDE = "docs/guides/sell-plans.md"
 SECRET = "whsec_" + base64.b64encode(b"the shop's signing key").decode()
 
 
@@ -61,38 +61,38 @@ def test_free_pro_and_team_plans_are_sold(start, receiver, tmp_path, monkeypatch
         clock.set(datetime.fromisoformat(day).replace(hour=9, tzinfo=UTC).timestamp())
 
     on("2031-01-31")
-    plans = example("docs/selling.md", "selling-plans")
+    plans = example(GUIDE, "selling-plans")
     config = MODELS + plans.replace("https://billing.example.com", receiver.url)
     gateway = start(config, BILLING_WEBHOOK_SECRET=SECRET, **clock.environment)
     key = gateway.change("POST", "/admin-keys", {"name": "shop", "role": "billing"})["key"]
     monkeypatch.setattr("os.environ", {"BILLING_KEY": key, "BILLING_WEBHOOK_SECRET": SECRET})
     shop = Shop(gateway)
-    shop.define(example("docs/selling.md", "selling-backend"))
+    shop.define(example(GUIDE, "selling-backend"))
 
-    shop.check(example("docs/selling.md", "selling-sign-up"))
+    shop.check(example(GUIDE, "selling-sign-up"))
     shop.spend("ann", 1, "light", 499_500)
     refused = shop.customer("ann").chat()
     assert error_of(refused) == (429, "insufficient_quota")
     assert "$1 " in refused.text and "2031-02-28" in refused.text
 
     on("2031-02-10")
-    shop.check(example("docs/selling.md", "selling-upgrade"))
-    shop.check(example("docs/selling.md", "selling-top-up"))
+    shop.check(example(GUIDE, "selling-upgrade"))
+    shop.check(example(GUIDE, "selling-top-up"))
     shop.spend("ann", 23)
-    shop.check(example("docs/selling.md", "selling-refund"))
+    shop.check(example(GUIDE, "selling-refund"))
     assert error_of(shop.customer("ann").chat()) == (429, "insufficient_quota")
 
-    shop.check(example("docs/selling.md", "selling-team"))
+    shop.check(example(GUIDE, "selling-team"))
     shop.spend("bo", 30)
     shop.spend("cy", 12)
-    shop.check(example("docs/selling.md", "selling-seat"))
+    shop.check(example(GUIDE, "selling-seat"))
     assert error_of(shop.customer("cy").chat()) == (403, "user_disabled")
 
     gateway.stop(signal.SIGKILL)
     receiver.seen.clear()  # the messages about limits, whose signatures will be old
     on("2031-03-10")
     gateway.start()
-    shop.define(example("docs/selling.md", "selling-invoice"))
+    shop.define(example(GUIDE, "selling-invoice"))
     monkeypatch.setattr("standardwebhooks.webhooks.datetime", _Now)
 
     def invoiced():
@@ -101,9 +101,9 @@ def test_free_pro_and_team_plans_are_sold(start, receiver, tmp_path, monkeypatch
         return len(shop.names["invoices"]) == 2
 
     eventually(invoiced)
-    shop.check(example("docs/selling.md", "selling-invoices"))
+    shop.check(example(GUIDE, "selling-invoices"))
     monkeypatch.undo()
-    printed = gateway.cli(*shlex.split(example("docs/selling.md", "selling-statement"))[1:]).stdout
+    printed = gateway.cli(*shlex.split(example(GUIDE, "selling-statement"))[1:]).stdout
     lines = [line for line in csv.DictReader(printed.splitlines()) if line["section"] == "member"]
     assert [(line["name"], line["cost_usd"]) for line in lines] == [("bo", "30"), ("cy", "12")]
     assert gateway.metric("tallygate_statements_overdue") == 0

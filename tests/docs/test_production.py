@@ -1,0 +1,40 @@
+"""The guide that goes to production, on loopback and with a certificate of its own."""
+
+import re
+import shlex
+from functools import partial
+
+from tests.docs.pages import DOCUMENTED_URL, example, run_script
+from tests.harness.gateway import User
+from tests.harness.provider import answer, status
+
+GUIDE = "docs/guides/production.md"
+CERTIFY = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes \
+    -subj /CN=gateway -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out fullchain.pem
+"""
+
+
+def test_a_server_is_set_up_checked_and_backed_up(start, provider, tmp_path):
+    folder = tmp_path / "gateway"
+    folder.mkdir()
+    config = example(GUIDE, "production-config")
+    address = f'base_url = "{provider.url}/v1"\napi_key_env'
+    (folder / "tallygate.toml").write_text(config.replace("api_key_env", address))
+    run_script("", folder, example(GUIDE, "secrets") + CERTIFY)
+    _, _, *options = shlex.split(example(GUIDE, "serve").replace("0.0.0.0", "127.0.0.1"))
+    gateway = start(None, *options, TALLYGATE_ADMIN_KEY=None)
+    trust = dict.fromkeys(("SSL_CERT_FILE", "CURL_CA_BUNDLE"), "fullchain.pem")
+    shell = partial(run_script, gateway.url, folder, TALLYGATE_ADMIN_KEY=None, **trust)
+
+    provider.always(status(200, {"data": [{"id": "gpt-5-mini"}, {"id": "gpt-4o-mini"}]}))
+    shell(example(GUIDE, "checks").replace("https://llm.example.com:4000", DOCUMENTED_URL))
+    key = re.search(r"^tg-\S+", shell(example(GUIDE, "hand-out")), re.MULTILINE)[0]
+
+    provider.always(answer())
+    provider.always(status(503, {}), "gpt-5-mini")
+    reply = User(gateway, "storefront", {"key": key, "id": None}).chat(model="gpt-5-mini")
+    assert (reply.url.scheme, reply.json()["model"]) == ("https", "gpt-4o-mini")
+
+    shell(example(GUIDE, "daily-backup"))
+    assert len(list(folder.glob("backup-*.db"))) == 1
+    assert not (gateway.data_dir / "master.key").exists()
