@@ -12,7 +12,8 @@ from gateway.store.config_store import ConfigStore
 
 MAX_END_USER = 256
 
-_SUBROUTES = ("/keys", "/quota", "/credits", "/packs", "/captures")
+_SUBROUTES = ("/keys", "/quota", "/credits", "/packs", "/statements", "/captures")
+_LISTS = ("/packs/", "/statements/")
 
 
 async def as_end_user(
@@ -26,8 +27,8 @@ async def as_end_user(
         raise invalid("user", f"must be at most {MAX_END_USER} printable characters")
     if end_user.endswith(_SUBROUTES):  # an admin request about them would hit another user
         raise invalid("user", f"must not end in {', '.join(_SUBROUTES)}")
-    if "/packs/" in end_user:
-        raise invalid("user", "must not contain /packs/")
+    if any(part in end_user for part in _LISTS):
+        raise invalid("user", f"must not contain {' or '.join(_LISTS)}")
     name = f"{service.user}:{end_user}"
     if not config_store.snapshot.user(name):
         if create:

@@ -118,7 +118,7 @@ class Statement(StatementTotals):
 
 
 @router.get(
-    "/users/{name}/statements",
+    "/users/{name:path}/statements",
     summary="A user's statements",
     response_model=Page[StatementTotals],
     responses=ALSO_CSV,
@@ -135,7 +135,7 @@ async def list_statements(
 
 
 @router.get(
-    "/users/{name}/statements/{start}",
+    "/users/{name:path}/statements/{start}",
     summary="One statement",
     response_model=Statement,
     responses=ALSO_CSV,

@@ -97,6 +97,17 @@ def test_auto_can_be_read_and_changed_before_anyone_wrote_it(gate, user):
     assert user.chat().json()["model"] == "standard"
 
 
+def test_an_end_user_with_a_slash_in_their_name_has_statements(gate):
+    app = gate.user(key={"service": True})
+    app.chat(user="org/42")
+    path = f"/users/{app.name}:org/42/statements"
+
+    [listed] = gate.get(path)["data"]
+    assert gate.get(f"{path}/{listed['start']}")["requests"] == 1
+    for name in ("org/42/statements", f"org/42/statements/{listed['start']}"):
+        assert error_of(app.chat(user=name)) == (400, "invalid_request")
+
+
 def test_a_service_is_removed_with_its_end_users(gate):
     app = gate.user(key={"service": True})
     app.chat(user="bob")
