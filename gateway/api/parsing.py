@@ -9,7 +9,7 @@ from gateway.accounts.end_users import as_end_user
 from gateway.api.body import parse_within_budget
 from gateway.api.incoming import TAGS, Headers, end_user_header
 from gateway.core.conversation import Json, Prompt
-from gateway.core.errors import invalid
+from gateway.core.errors import RequestError, invalid
 from gateway.core.operations import Operation
 from gateway.core.tags import parse_tags
 from gateway.core.tasks import TASKS
@@ -117,7 +117,13 @@ def _without_tags(context: RequestContext, body: Json) -> tuple[Json, str | None
     metadata = body["metadata"]
     if type(metadata) is not dict or (written := metadata.get("tags")) is None:
         return body, None
-    tags = parse_tags("metadata.tags", written, context.options.tags)
+    try:
+        tags = parse_tags("metadata.tags", written, context.options.tags)
+    except RequestError:
+        if type(written) is not str:
+            raise
+        tags = None  # OpenAI takes any text there, so a client may mean something else by it
+        context.warnings.add(WarningCode.PARAMETER_DROPPED, "metadata.tags")
     if type(written) is str and (body.get("store") is True or "/responses" in context.path):
         return body, tags
     rest = {name: value for name, value in metadata.items() if name != "tags"}

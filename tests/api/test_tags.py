@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from tests.harness.gateway import chat_body, error_of
+from tests.harness.gateway import chat_body, error_of, warnings_of
 from tests.harness.provider import chunk, status, usage
 
 TAGS = "x-tallygate-tags"
@@ -44,6 +44,15 @@ def test_tags_that_cannot_be_kept_are_refused(user, tags):
     assert error_of(response) == (400, "invalid_request")
     assert response.json()["error"]["param"] == "metadata.tags"
     assert user.rows() == []
+
+
+def test_a_text_that_is_no_list_of_tags_is_warned_of_and_the_request_is_served(user, provider):
+    metadata = {"tags": "a client's own note, " + "which is longer than any tag " * 3}
+    response = user.chat(headers={TAGS: "z"}, metadata=metadata, store=True)
+
+    assert warnings_of(response) == {"parameter_dropped"}
+    assert provider.last["metadata"] == metadata
+    assert [row["tags"] for row in user.rows()] == [["z"]]
 
 
 def test_a_proxys_header_adds_to_the_clients(gate, user):
