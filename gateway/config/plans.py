@@ -10,7 +10,7 @@ from catalog.schema import TIERS
 from gateway.config.account_specs import CreditSpec, LimitSpec, PlanSpec, Unit
 from gateway.config.currencies import NO_CURRENCIES, Currencies, find_currency
 from gateway.core.errors import ConfigError
-from gateway.core.money import Currency, format_usd, to_nano
+from gateway.core.money import NANO, Currency, format_usd, to_nano
 from gateway.core.periods import Window
 from gateway.core.scopes import Scope
 
@@ -79,17 +79,16 @@ def nearest_currency(plans: Iterable[Plan]) -> Currency | None:
 
 
 def _plan_limits(name: str, spec: PlanSpec, currency: Currency | None) -> Iterator[Limit]:
-    for at, limit in enumerate(spec.limits):
-        if limit.amount is None:
-            yield _limit(limit)
-            continue
-        key = f"plans.{name}.limits[{at}].amount"
-        if spec.currency is None:
+    for at, written in enumerate(spec.limits):
+        limit, key = _limit(written), f"plans.{name}.limits[{at}].amount"
+        if written.amount is not None and spec.currency is None:
             raise ConfigError(key, "needs the plan's `currency`; for dollars, write `usd`")
-        usd = currency.to_dollars(limit.amount) if currency else limit.amount
-        if usd > 10**9:
-            raise ConfigError(key, "is over a billion dollars")
-        yield structs.replace(_limit(limit.model_copy(update={"usd": usd})), currency=currency)
+        if written.amount is not None and currency:
+            dollars = currency.in_dollars(limit.amount)
+            if dollars > 10**9 * NANO:
+                raise ConfigError(key, "is over a billion dollars")
+            limit = structs.replace(limit, amount=dollars, currency=currency)
+        yield limit
 
 
 def resolve_limits(specs: Iterable[LimitSpec]) -> tuple[Limit, ...]:
@@ -97,14 +96,11 @@ def resolve_limits(specs: Iterable[LimitSpec]) -> tuple[Limit, ...]:
 
 
 def _limit(spec: LimitSpec) -> Limit:
-    to_rank, scope = _to_rank(spec), None
+    scope, money = None, spec.usd or spec.amount
     if spec.tier or spec.models:
         scope = Scope(spec.tier, tuple(sorted(set(spec.models or ()))))
-    if spec.usd is not None:
-        return Limit(spec.window, "usd", to_nano(spec.usd), to_rank, scope)
-    if spec.tokens is not None:
-        return Limit(spec.window, "tokens", spec.tokens, to_rank, scope)
-    return Limit(spec.window, "requests", spec.requests or 0, to_rank, scope)
+    amount = to_nano(money) if money else spec.tokens or spec.requests or 0
+    return Limit(spec.window, spec.unit, amount, _to_rank(spec), scope)
 
 
 def _to_rank(spec: LimitSpec) -> int | None:

@@ -28,7 +28,7 @@ from sqlalchemy import (
     select,
 )
 
-from gateway.core.account_ids import account_id
+from gateway.core.account_ids import payers_of
 from gateway.core.periods import Calendar
 from gateway.quota.counters import Spend
 from gateway.store.database import Database
@@ -122,12 +122,10 @@ class _Sums:
 
 def _payers(row: AnyRow) -> Iterator[tuple[str, str]]:
     """Each account, with the key's id if the row is directly its own."""
-    owner = row.owner and account_id(row.owner, row.owner_generation)
-    yield account_id(row.user, row.generation), row.key_id
-    if owner:
-        yield owner, row.key_id
-    if row.ancestors:
-        yield from ((each, "") for each in row.ancestors.split("\n") if each != owner)
+    who = row.user, row.generation, row.owner, row.owner_generation
+    direct = payers_of(*who, None)
+    for account in {*direct, *payers_of(*who, row.ancestors)}:  # a removed owner is no ancestor
+        yield account, row.key_id if account in direct else ""
 
 
 def _span(minute: float) -> str:
