@@ -1,6 +1,7 @@
 """A limit in yuan counts each call at the rate of its time. A call costs 0.001 yuan a token."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -101,3 +102,19 @@ def test_the_yuan_are_the_same_after_a_crash(request, start, provider, shared):
     before = balances(member)
     gateway.restart(signal.SIGKILL)
     assert balances(member) == before == [("1.1", "0.9")]
+
+
+@pytest.mark.slow
+def test_parallel_calls_on_two_nodes_spend_exactly_the_yuan_that_are_left(cluster, provider):
+    provider.always(filling(0.05))
+    team = in_yuan(cluster[0]).user(ONE_YUAN, currency="CNY")
+    member = cluster[0].user(account={"parent": team.name})
+    spend(member, 600)
+    set_rate(cluster[0], 16)
+    callers = [node.key(member.name) for node in cluster]
+
+    with ThreadPoolExecutor(20) as threads:
+        answers = list(threads.map(lambda at: spend(callers[at % 2], 20), range(40)))
+
+    assert sum(answer.status_code == 200 for answer in answers) == 20
+    assert statements_of(cluster[1], team.name)[-1]["amount"] == "1"
