@@ -213,17 +213,31 @@ class ModelFacts(Strict):
     """A model's capabilities, limits and price."""
 
     tier: Tier = "standard"
-    scores: dict[str, Score] = {}  # expected quality, by task or as `default`
+    """How strong it is."""
+    scores: dict[str, Score] = {}
+    """Its [expected quality](routing.md#scores) from 0 to 1, by task or as `default`. Default: from
+    the tier."""
     input: list[Literal["text", "image", "audio", "file"]] = ["text"]
+    """What it can read."""
     output: list[Output] = ["text"]
+    """What it gives, which decides the [endpoints](endpoints.md) that it serves."""
     features: list[Feature] = []
+    """What it can do. A request that needs a feature never reaches a model without it."""
     context_window: Count | None = None
-    max_input: Count | None = None  # where a prompt may not fill the window
+    """Its window, in tokens. Default: unknown."""
+    max_input: Count | None = None
+    """The longest prompt, where that is less than the window. Routing and `context_used` go by it.
+    Default: `context_window`."""
     max_output: Count | None = None
+    """Its longest answer, in tokens. Default: unknown."""
     speed: Speed = "medium"
+    """How quickly it answers."""
     price: Price = Price()
-    dialect: DialectName | None = None  # when it is not its provider's
+    """Its [rates](billing.md#prices). Default: required."""
+    dialect: DialectName | None = None
+    """The API on which it is called. Default: the provider's."""
     quirks: Quirks = Quirks()
+    """[How requests are fitted](providers.md#quirks) to it. Default: the provider's."""
 
 
 class ShippedModel(ModelFacts):

@@ -174,6 +174,7 @@ def _add_routes(kind: Kind) -> None:
             handler,
             methods=[method],
             name=name,
+            summary=name.replace("_", " ").capitalize(),
             response_model=response,
             response_model_exclude_unset=True,  # a default that is written back would override
         )

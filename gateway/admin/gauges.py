@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from prometheus_client import generate_latest
@@ -15,6 +15,13 @@ from gateway.handler.services import Services
 from gateway.store.backlog import Backlog, read_backlog
 
 MAX_WAIT_SECONDS = 3  # so that the other metrics still come while the database hangs
+
+GAUGES = {  # what each means, then its labels
+    "exchange_rate": ("What a dollar buys", "currency"),
+    "database_up": (f"1 if the database answered this scrape within {MAX_WAIT_SECONDS} s",),
+    "webhook_messages": ("Messages that are not delivered", "webhook", "state"),
+    "statements_overdue": ("Periods that have ended, and whose statements are still open",),
+}
 
 
 class Gauges:
@@ -46,23 +53,17 @@ class _Scrape:
         self._snapshot, self._backlog = snapshot, backlog
 
     def collect(self) -> Iterator[Metric]:
-        rates = GaugeMetricFamily(
-            "tallygate_exchange_rate", "What a dollar buys", labels=["currency"]
-        )
-        for currency in self._snapshot.currencies.values():
-            rates.add_metric([currency.code], currency.rate / NANO)
-        yield rates
-        backlog = self._backlog
-        yield GaugeMetricFamily(
-            "tallygate_database_up", "It answered this scrape", int(bool(backlog))
-        )
+        currencies, backlog = self._snapshot.currencies.values(), self._backlog
+        yield _gauge("exchange_rate", [([each.code], each.rate / NANO) for each in currencies])
+        yield _gauge("database_up", [([], int(bool(backlog)))])
         if backlog:
-            meaning, labels = "Messages that are not delivered", ["webhook", "state"]
-            messages = GaugeMetricFamily("tallygate_webhook_messages", meaning, labels=labels)
-            for series, count in backlog.messages.items():
-                messages.add_metric(series, count)
-            yield messages
-            meaning = "Periods that have ended, and whose statements are still open"
-            yield GaugeMetricFamily(
-                "tallygate_statements_overdue", meaning, backlog.overdue_statements
-            )
+            yield _gauge("webhook_messages", backlog.messages.items())
+            yield _gauge("statements_overdue", [([], backlog.overdue_statements)])
+
+
+def _gauge(name: str, samples: Iterable[tuple[Sequence[str], float]]) -> Metric:
+    meaning, *labels = GAUGES[name]
+    gauge = GaugeMetricFamily(f"tallygate_{name}", meaning, labels=labels)
+    for series, value in samples:
+        gauge.add_metric(series, value)
+    return gauge

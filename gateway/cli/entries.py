@@ -160,7 +160,7 @@ def credit(
     usd: Annotated[str | None, typer.Argument(help="Default: list the user's credits.")] = None,
     id: Annotated[str | None, typer.Option(help="Such as a payment's. It counts once.")] = None,
     window: Annotated[str | None, typer.Option(help="Default: the plan's longest.")] = None,
-    note: str | None = None,
+    note: Annotated[str | None, typer.Option(help="Kept with the credit.")] = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
@@ -175,7 +175,7 @@ def credit(
 
 @GROUPS["webhooks"].command()
 def deliveries(
-    status: str | None = None,
+    status: Annotated[str | None, typer.Option(help="Only those with this status.")] = None,
     after: After = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,

@@ -31,7 +31,10 @@ _COLUMNS = ("id", "user", "label", "service", "models", "expires_at", "revoked_a
 
 @keys.command("list")
 def list_keys(
-    user: str | None = None, search: Search = None, url: Url = DEFAULT_URL, as_json: AsJson = False
+    user: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
+    search: Search = None,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
 ) -> None:
     """List them, without their secrets."""
     show_list(Admin(url).every("/keys", user=user, q=search), _COLUMNS, as_json)
@@ -40,7 +43,7 @@ def list_keys(
 @keys.callback(invoke_without_command=True)
 def default(
     context: typer.Context,
-    user: str | None = None,
+    user: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
     search: Search = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
@@ -58,7 +61,7 @@ def create(
         list[str] | None,
         typer.Option(help="Such as '{window = \"day\", usd = 1}'; may be repeated."),
     ] = None,
-    label: str | None = None,
+    label: Annotated[str | None, typer.Option(help="A name to know it by.")] = None,
     stdin: Annotated[bool, typer.Option("--stdin", help="Import the key given there.")] = False,
     sha256: Annotated[str | None, typer.Option(help="Import the key with this digest.")] = None,
     url: Url = DEFAULT_URL,

@@ -25,7 +25,7 @@ def add(
     usd: Annotated[str | None, typer.Option(help="Its size in dollars.")] = None,
     tokens: Annotated[int | None, typer.Option(help="Or in tokens.")] = None,
     expires_at: Annotated[str | None, typer.Option(help="ISO 8601; UTC by default.")] = None,
-    note: str | None = None,
+    note: Annotated[str | None, typer.Option(help="Kept with the pack.")] = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:

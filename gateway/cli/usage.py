@@ -27,7 +27,7 @@ Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
 
 
 def usage(
-    user: str | None = None,
+    user: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
     members: Annotated[bool, typer.Option("--members", help="With all below that user.")] = False,
     since: Moment = None,
     until: Moment = None,
@@ -35,7 +35,7 @@ def usage(
         str, typer.Option(help="Any of user, key, model, day, month, plan, provider, task, tag.")
     ] = "user,model",
     rows: Annotated[bool, typer.Option("--rows", help="Each call, in place of totals.")] = False,
-    request_id: str | None = None,
+    request_id: Annotated[str | None, typer.Option(help="Only this request's calls.")] = None,
     after: After = None,
     limit: Limit = 1_000,
     csv: Annotated[bool, typer.Option("--csv", help="Print all of it as CSV.")] = False,
@@ -64,10 +64,10 @@ def requests(
     search: Annotated[
         str | None, typer.Option(help="In an id, user, model, error or reason.")
     ] = None,
-    user: str | None = None,
-    model: str | None = None,
-    status: str | None = None,
-    warning: str | None = None,
+    user: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
+    model: Annotated[str | None, typer.Option(help="Only those of this model.")] = None,
+    status: Annotated[str | None, typer.Option(help="Only those with this status.")] = None,
+    warning: Annotated[str | None, typer.Option(help="Only those with this code.")] = None,
     since: Moment = None,
     until: Moment = None,
     after: After = None,

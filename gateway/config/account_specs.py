@@ -91,34 +91,67 @@ class PlanSpec(Strict):
     """The limits, markup and permissions of a group of users."""
 
     max_tier: Tier = "flagship"
+    """The highest tier that its users may have."""
     markup: Factor = Decimal(1)
+    """Users are charged the provider's price times this."""
     models: Names | None = None
+    """The models and routes that its users may have, [as on a key](billing.md#keys). Default:
+    all."""
     currency: CurrencyCode | None = None
+    """The [currency](currencies.md) of its limits' `amount`, and of its users' statements. Default:
+    `"USD"`."""
     limits: PlanLimits = []
+    """Up to 32 [limits](billing.md#limits)."""
     self_service: bool = False
+    """Its users may [make and revoke their own keys](self-service.md#keys)."""
     max_concurrency: Count | None = None
+    """How many requests each user may have running at once."""
     quality: Share | None = None
+    """[The dial](routing.md#the-dial), for routes that set none."""
     allow_fields: Names = []
+    """The [fields that cost money](billing.md#fields-that-cost-money) which its users may send."""
     own_keys: bool = True
+    """Its users may store and use [their own keys](security.md#users-own-keys)."""
     own_base_urls: bool = False
+    """Those may have a `base_url`, or the preset of a local server such as `ollama`."""
     own_key_fallback: bool = False
+    """When a user's own model fails, an operator's model with the same name or upstream id answers,
+    at the usual price."""
     own_keys_first: bool = False
+    """`auto` chooses among the user's [own models](security.md#users-own-keys), if any of them can
+    take the request."""
     cache_seconds: CacheSeconds = 0
+    """How long the [response cache](routing.md#the-response-cache) keeps answers. A route's own
+    value wins."""
     capture: bool = False
+    """[Keeps its users' requests and answers](monitoring.md#capture)."""
 
 
 class UserSpec(Strict):
     """A user, their plan, and their place in the tree of accounts."""
 
     plan: str
+    """The user's plan."""
     end_user_plan: str | None = None
+    """The plan of [end users](billing.md#service-keys) when they are first seen. Default:
+    `plan`."""
     max_end_users: Annotated[int, Field(ge=0, le=1_000_000)] = 10_000
+    """How many of them there may be."""
     owner: str | None = None
+    """Marks `OWNER:NAME` as an end user of `OWNER`. Without it, such a user is one only while they
+    have never had a key of their own and `NAME` has no colon."""
     parent: Annotated[str, Field(min_length=1)] | None = None
+    """[The user above this one](accounts.md), whose limits apply too. A tree has at most four
+    levels."""
     anchor: Day | None = None
+    """A date. Each [billing period](accounts.md#billing-periods) begins on that day of the month.
+    Default: the parent's, else the day the user was made."""
     limits: Limits = []
+    """Up to 32 [limits](billing.md#limits), beside the plan's."""
     disabled: bool = False
+    """Requests of this user, and of all below, get 403 `user_disabled`. Nothing is deleted."""
     metadata: Metadata = {}
+    """Up to 50 strings of 500 characters for your own use, with keys of up to 40."""
 
 
 class KeyRequest(Strict):

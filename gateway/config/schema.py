@@ -1,4 +1,7 @@
-"""Everything that an operator can write, in the config file or to the admin API."""
+"""Everything that an operator can write, in the config file or to the admin API.
+
+The tables in `docs/configuration.md` are made from the keys' docstrings.
+"""
 
 import base64
 import re
@@ -138,19 +141,38 @@ class Settings(Strict):
     """The top-level keys of the config file."""
 
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    """The zone of limits' windows and daily totals. Days already recorded keep their boundaries
+    when it changes."""
     exchange_rates: ExchangeRates = {}
+    """How much of each [currency](currencies.md) a dollar buys, as in `{ CNY = 7.1 }`."""
     max_body_bytes: Count = 32 * 2**20
+    """The [largest request](api.md#input-limits)."""
     body_memory_bytes: Count = 512 * 2**20
+    """Each process's [memory for bodies in flight](api.md#bodies-in-flight). It is raised to 16
+    times `max_body_bytes` if it is less."""
     cors_origins: Names = []
+    """Origins whose pages may call `/v1`; `["*"]` is any."""
     end_user_headers: EndUserHeaders = []
+    """Up to 32 headers that name a [service key's](billing.md#service-keys) end user, read in order
+    after `x-tallygate-user`."""
     retries: Annotated[int, Field(ge=0, le=10)] = 2
+    """[Retries](reliability.md#fallback-and-retries) once every candidate has failed."""
     drain_seconds: Annotated[float, Field(ge=0, le=86_400)] = 30
+    """How long running requests get after [SIGTERM](operations.md#probes-and-signals)."""
     metrics_users: Annotated[int, Field(ge=0, le=10_000)] = 0
+    """How many users get a cost series of their own."""
     retention_days: Annotated[int, Field(ge=2)] | None = None
+    """How long [ledger rows](billing.md#retention) are kept; at least 2. Default: for ever."""
     history_requests: Annotated[int, Field(ge=0, le=1_000_000)] = 100_000
+    """How many [recent requests](monitoring.md#request-history) are kept, up to 1,000,000. With 0,
+    nothing is captured either."""
     history_days: Annotated[float, Field(gt=0, le=400)] = 7
+    """How long those requests are kept."""
     own_key_networks: list[IPv4Network | IPv6Network] = []
+    """Private networks that [users' own base URLs](security.md#private-addresses) may reach."""
     classifier: str | None = None
+    """Weights from [`tallygate train`](classifier.md#training-on-your-prompts), relative to the
+    file. Default: the shipped ones."""
 
 
 class Timeouts(Strict):
@@ -181,23 +203,48 @@ class ProviderSpec(Strict):
     """A provider's address, keys and limits."""
 
     preset: PresetName = "custom"
+    """One of the [presets](providers.md)."""
     base_url: Url | None = None
+    """The address, with any `/v1`. Default: the preset's."""
     region: Region | None = None
+    """Where [Bedrock or Vertex](clouds.md) is called. Default: from the cloud's variables."""
     project: Project | None = None
-    auth: Literal["sigv4", "google", "entra"] | None = None  # the host's credentials, not a key
+    """The project on Vertex. Default: from the cloud's variables."""
+    auth: Literal["sigv4", "google", "entra"] | None = None
+    """Signs in with [the machine's credentials](clouds.md) in place of a key. Bedrock and Vertex do
+    so whenever they have no key."""
     profile: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    base_url_env: Variable | None = None  # if it is set, it takes the place of base_url
+    """For Bedrock, a profile of AWS's shared files. Default: botocore's."""
+    base_url_env: Variable | None = None
+    """A variable that holds the address. A bare host gets the preset's path, such as Azure's
+    `/openai/v1`. If the variable is not set, `base_url` is used, and without that it is an
+    error."""
     api_key_env: Variable | None = None
+    """The variable that holds the key. Default: the preset's, at its own URL only."""
     api_key: Secret | None = None
+    """The key itself, in place of a variable. Keys can never be read back."""
     api_keys: Annotated[list[Secret], Field(min_length=1, max_length=100)] | None = None
+    """A pool of up to 100 keys, in place of one."""
     expose: Literal["listed", "catalog", "discovered"] = "listed"
+    """`listed` serves only `[models]`. `catalog` also serves [any id that the preset
+    prices](model-names.md#any-id-that-the-catalog-prices), and is the default if a key's variable
+    added the provider. `discovered` serves [what a local server holds](local-servers.md), and is
+    the default for `OLLAMA_HOST`."""
     discovery_seconds: Annotated[float, Field(ge=0.5, le=86_400)] = 10
+    """How often a local server is asked for its models."""
     headers: Headers | None = None
+    """Up to 32 headers for each call, such as `{ "OpenAI-Project" = "proj_1" }`. They are [secret,
+    like a key](providers.md#headers)."""
     dialect: DialectName | None = None
+    """The API that it speaks. Default: the preset's."""
     timeouts: Timeouts = Timeouts()
+    """The [time limits](reliability.md#timeouts) of its calls."""
     max_concurrency: Count | None = None
+    """How many calls it gets at once from each worker."""
     max_queue: Annotated[int, Field(ge=0, le=100_000)] = 1_000
+    """How many more may [wait](reliability.md#queues-and-fairness)."""
     quirks: Quirks = Quirks()
+    """[How requests are fitted](providers.md#quirks) to it. Default: the preset's."""
 
     @model_validator(mode="after")
     def _one_source_of_keys(self) -> Self:
@@ -225,12 +272,21 @@ class ModelSpec(ModelFacts):
     """A model of a provider. The catalog fills in what is left out."""
 
     provider: str
+    """The provider that serves it."""
     upstream: UpstreamId | None = None
+    """The provider's id for it. Default: the name."""
     aliases: Aliases = []
+    """Up to 100 [other names](model-names.md#aliases-and-wildcards) for it. `*` matches any run of
+    characters."""
     deployments: Annotated[list[DeploymentSpec], Field(max_length=100)] = []
+    """Up to 100 [further places](deployments.md) that serve it, each with `provider`, and any of
+    `upstream`, `weight`, `price`, `dialect`, `quirks` and its own limits."""
     fallbacks: Names = []
+    """Models to try when a client names this one and it fails."""
     timeouts: Timeouts = Timeouts()
+    """The [time limits](reliability.md#timeouts) of its calls. Default: the provider's."""
     safeguards: Safeguards = Safeguards()
+    """The [switches](safeguards.md#switches) of its safeguards."""
 
 
 class Rule(Strict):
@@ -256,22 +312,39 @@ class RouteSpec(Strict):
     """A name that clients can ask for, with its models and the way to choose among them."""
 
     models: Annotated[Names, Field(min_length=1)] | None = None
+    """The models behind it. Default: every model, given a `strategy`."""
     aliases: Aliases = []
+    """[Other names](model-names.md#aliases-and-wildcards) for it."""
     strategy: Literal["ordered", "weighted", "cheapest", "fastest", "task"] | None = None
+    """The order in which its models are tried. Default: [by its other keys](routing.md#routes)."""
     weights: dict[str, Weight] = {}
+    """Each model's weight in a random draw."""
     quality: Share | None = None
+    """[The dial](routing.md#the-dial), from 0 to 1. Default: the plan's, else 0.5."""
     explore: Annotated[float, Field(ge=0, le=0.2)] = 0
+    """The share of first turns that [try another model](calibration.md#exploration)."""
     tasks: dict[Task, str] = {}
+    """A [table](routing.md#tables) that gives tasks a tier or a model."""
     rules: Annotated[list[Rule], Field(max_length=200)] = []
+    """Up to 200 [rules](routing.md#rules), of which the first that holds applies."""
     judge: str | None = None
+    """A model that is [asked for the task](routing.md#the-judge)."""
     system: str | None = None
+    """Instructions that are put before the client's messages."""
     defaults: dict[str, Any] = {}
+    """Values for the fields that a client leaves out."""
     timeouts: Timeouts = Timeouts()
+    """The [time limits](reliability.md#timeouts) of its calls. Default: the model's."""
     safeguards: Safeguards = Safeguards()
+    """The [switches](safeguards.md#switches) of its safeguards. Default: the model's."""
     compact: bool = False
+    """[Shortens](safeguards.md#compaction) a conversation that would not fit."""
     ocr: bool = False
+    """[Reads images as text](routing.md#ocr) when none of its allowed models can see."""
     cache_seconds: CacheSeconds = 0
+    """How long the [response cache](routing.md#the-response-cache) keeps its answers."""
     capture: bool = False
+    """[Keeps its requests and answers](monitoring.md#capture)."""
 
 
 class OwnModelSpec(ModelFacts):
@@ -296,8 +369,11 @@ class WebhookSpec(Strict):
     """A URL that receives events, and the secret that signs them."""
 
     url: Url
+    """Where its messages are sent."""
     secret: Secret | None = None
+    """The secret that signs them."""
     secret_env: Variable | None = None
+    """A variable that holds the secret. Give either this or `secret`."""
 
     @model_validator(mode="after")
     def _signed(self) -> Self:

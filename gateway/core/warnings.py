@@ -6,54 +6,107 @@ MAX_DETAIL = 200
 
 
 class WarningCode(StrEnum):
-    """The public codes, in lower case. `docs/api.md` says what each means."""
+    """The public codes, in lower case. The table in `docs/api.md` is made from these."""
 
     PARAMETER_DROPPED = auto()
+    """A field that the plan or the model does not take was left out."""
     PARAMETER_CHANGED = auto()
+    """A field was set to the nearest value that the plan or the model takes."""
     OUTPUT_CAPPED = auto()
+    """The answer's length was limited by the balance or the model's maximum."""
     SCHEMA_IN_PROMPT = auto()
+    """The model has no schema mode, so the schema was put in its prompt."""
     THINKING_DISABLED = auto()
+    """Thinking was switched off, for a light task or because the tools need that."""
     TEXT_REPAIRED = auto()
+    """Half a surrogate pair in the request was replaced, or bytes of a form that are not UTF-8."""
     FALLBACK = auto()
+    """Another model answered, after a failure."""
     DOWNGRADED = auto()
+    """Another model answered for lack of quota, once the headers had left."""
     EXPLORED = auto()
+    """The route [tried another model](calibration.md#exploration) than its choice."""
     EMBEDDING_MODEL_UNNAMED = auto()
+    """`auto` or a rule chose among embedding models whose vectors differ."""
     TOKEN_IDS_NOT_DECODED = auto()
+    """A `custom` provider was sent [token ids](routing.md#embeddings), which its model may
+    misread."""
     CACHE_HIT = auto()
+    """The answer came from the [response cache](routing.md#the-response-cache)."""
     FIXED_REPLY = auto()
+    """A [rule](routing.md#rules) gave the answer, and no model was called."""
     JUDGE_FAILED = auto()
+    """[The judge](routing.md#the-judge) gave no verdict."""
     OCR_USED = auto()
+    """Images were [read as text](routing.md#ocr)."""
     CONTEXT_NEARLY_FULL = auto()
+    """The prompt [nearly fills the window](safeguards.md#context)."""
     COMPACTED = auto()
+    """The conversation was [shortened](safeguards.md#compaction), on request."""
     PROMPT_TRUNCATED = auto()
+    """The provider seems to have cut the prompt."""
     REASONING_RESTORED = auto()
+    """[Reasoning](safeguards.md#reasoning) that the client had dropped was put back."""
     REASONING_PLACEHOLDER = auto()
+    """A placeholder was sent for [reasoning](safeguards.md#reasoning) that is missing."""
     REASONING_STRIPPED = auto()
+    """[Reasoning](safeguards.md#reasoning) was taken out of the history."""
     REASONING_NOT_KEPT = auto()
+    """The answer's [reasoning](safeguards.md#reasoning) was not stored for the next turn."""
     THINK_TAGS_MOVED = auto()
+    """Text in [think tags](safeguards.md#think-tags) was moved to the answer's reasoning."""
     TOOL_CALL_RECOVERED = auto()
+    """A [tool call written as text](safeguards.md#tool-calls-written-as-text) became a real one."""
     MARKUP_STRIPPED = auto()
+    """Leaked markup was removed from the answer."""
     HISTORY_CLEANED = auto()
+    """The [history was fitted](dialects.md#histories) to the model, or leaked markup was removed
+    from it."""
     CHECK_SKIPPED = auto()
+    """Calls, JSON or markup went unchecked, for [`n` above 1](safeguards.md#switches), [a schema
+    that cannot be checked](safeguards.md#arguments) or [a text that is too costly to
+    search](safeguards.md#tool-calls-written-as-text)."""
     TOOL_CALL_REPAIRED = auto()
+    """A call did not fit its tool, and a second try did."""
     TOOL_CALL_INVALID = auto()
+    """A call does not fit its tool, and was not repaired."""
     JSON_REPAIRED = auto()
+    """The answer's JSON was mended."""
     JSON_REFORMATTED = auto()
+    """The answer's JSON was rewritten by a model."""
     JSON_INVALID = auto()
+    """The answer's JSON is still wrong."""
     LOOP_DETECTED = auto()
+    """The conversation [repeats itself](safeguards.md#loops)."""
     CONTENT_DROPPED = auto()
+    """The [other dialect](dialects.md) has no way to say it, or the model cannot take an earlier
+    image or file."""
     FINISH_REASON_CHANGED = auto()
+    """The provider's [reason](answers.md#finish-reasons) was unknown, or was `stop` after tool
+    calls."""
     FINISH_REASON_MISSING = auto()
+    """The provider completed its answer but gave no reason, so one was supplied."""
     SECRET_REDACTED = auto()
+    """The answer held the provider's key."""
     USAGE_ESTIMATED = auto()
+    """The provider gave no final count."""
     PRICE_ESTIMATED = auto()
+    """The model's price does not list the call's [service tier](billing.md#prices)."""
     REASONING_ESTIMATED = auto()
+    """The provider gave no [count of reasoning](answers.md#counts)."""
     INPUT_UNDERESTIMATED = auto()
+    """The provider counted [far more input](billing.md#unsized-prompts) than was reserved."""
     LEDGER_DELAYED = auto()
+    """The database is down, and the final row is written when it is back."""
     RESPONSE_NOT_STORED = auto()
+    """A later request cannot refer to this response."""
     SUMMARY_NOT_STORED = auto()
+    """The next turn must be summarised again."""
     ANSWER_NOT_CACHED = auto()
+    """The answer is too large for the response cache."""
     SHARE_FULL = auto()
+    """The user's oldest items were evicted from [a store](stores.md) to make room. The detail names
+    it."""
 
 
 class Warnings:

@@ -22,21 +22,21 @@ OTHER = "other"
 OWN = "own"  # any model of a user's own account
 SHARE_SECONDS = 1
 
-_COUNTERS = {  # what each means, then its labels
+COUNTERS = {  # what each means, then its labels
     "requests": ("Requests, by how they ended", "model", "status"),
-    "tokens": ("Tokens in the ledger; kinds are apart", "model", "kind"),
+    "tokens": ("Tokens in the ledger", "model", "kind"),
     "cost_usd": ("What users were charged", "model", "plan"),
     "provider_cost_usd": ("What providers charge", "model"),
     "user_cost_usd": ("What each user was charged", "user"),
-    "user_tokens": ("Each user's tokens; kinds are apart", "user", "kind"),
+    "user_tokens": ("Each user's tokens", "user", "kind"),
     # Two counters, since the savings that they make together can fall.
     "cache_discount_usd": ("What reading prompt caches took off providers' charges", "model"),
     "cache_surcharge_usd": ("What writing prompt caches added to providers' charges", "model"),
     "user_cache_discount_usd": ("Each user's part of the discount", "user"),
     "user_cache_surcharge_usd": ("Each user's part of the surcharge", "user"),
-    "downgrades": ("Requests that quota sent lower", "plan"),
+    "downgrades": ("Requests that quota sent to a cheaper model", "plan"),
     "refusals": ("Requests that reached no provider, by their error", "plan", "code"),
-    "pack_usd": ("What packs paid", "plan"),
+    "pack_usd": ("What packs paid, by the caller's plan", "plan"),
     "pack_tokens": ("The tokens that packs paid", "plan"),
     "warnings": ("Safeguards that fired, and other warnings", "code"),
     "attempts": ("Calls to providers", "provider", "outcome"),
@@ -68,9 +68,9 @@ _LONG_MS = (
     900_000,
 )
 _SHORT_MS = (0.2, 0.5, 1, 2.5, 5, 10, 25, 100, 500, 2_500)
-_HISTOGRAMS = {  # by model
-    "first_output": ("Until a client's first output", _LONG_MS),
-    "request_duration": ("Until an answer's end", _LONG_MS),
+HISTOGRAMS = {  # by model
+    "first_output": ("The time until a client's first output", _LONG_MS),
+    "request_duration": ("The time until an answer's end", _LONG_MS),
     "overhead": ("The gateway's own share of that", _SHORT_MS),
 }
 _SUM = -1  # in place of a bucket's number
@@ -170,14 +170,14 @@ class Metrics:
         for file in self._file.parent.glob("*.json") if self._file else ():
             if file != self._file:
                 values.update(_read(file))
-        for name, (meaning, *labels) in _COUNTERS.items():
+        for name, (meaning, *labels) in COUNTERS.items():
             counter = CounterMetricFamily(f"tallygate_{name}", meaning, labels=labels)
             unit = NANO if name.endswith("_usd") else 1
             for series, value in values.items():
                 if series[0] == name:
                     counter.add_metric([*map(str, series[1:])], value / unit)
             yield counter
-        for name, (meaning, bounds) in _HISTOGRAMS.items():
+        for name, (meaning, bounds) in HISTOGRAMS.items():
             histogram = HistogramMetricFamily(
                 f"tallygate_{name}_seconds", meaning, labels=["model"]
             )

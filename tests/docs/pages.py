@@ -8,6 +8,7 @@ from pathlib import Path
 from tests.harness.gateway import TALLYGATE, clean_environment
 
 ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 DOCUMENTED_URL = "http://127.0.0.1:4000"
 
 

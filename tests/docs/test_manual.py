@@ -11,20 +11,15 @@ from datetime import date
 from functools import partial
 
 import pytest
-import typer
 
 from gateway.accounts.keys import digest
-from gateway.cli import app
-from gateway.config.entries import SHAPES, TABLES
 from gateway.core.tasks import HEAVY_TASKS, TASKS
-from gateway.core.warnings import WarningCode
-from tests.docs.pages import DOCUMENTED_URL, ROOT, example, read, run_script
+from tests.docs import reference
+from tests.docs.pages import DOCUMENTED_URL, PAGES, ROOT, example, read, run_script
 from tests.harness import outcomes
 from tests.harness.gateway import MODELS, clean_environment, eventually
 from tests.harness.provider import status
 from tests.harness.strict import endpoints
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.fixture
@@ -284,25 +279,20 @@ def test_every_marked_example_is_run():
     assert marks == set(re.findall(r'example\([^,()]+, "([\w-]+)"\)', tests))
 
 
-def test_every_config_key_is_on_the_configuration_or_billing_page():
-    text = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("configuration", "billing"))
-    keys = {key for kind in ("settings", *TABLES) for key in SHAPES[kind].model_fields}
-    assert {key for key in keys if not re.search(rf"`{key}`|\b{key} = ", text)} == set()
+def test_what_is_made_from_the_code_is_up_to_date():
+    made = [name for page in PAGES for name in reference.PART.findall(read(page))]
+    assert sorted(made) == sorted(reference.MAKERS)
+    stale = [page.name for page in PAGES if reference.renewed(read(page)) != read(page)]
+    assert stale == [], "run `python -m tests.docs.reference`"
 
 
-def test_every_warning_code_is_on_the_api_page():
-    page = read("docs/api.md")
-    assert {code for code in WarningCode if f"`{code}`" not in page} == set()
-
-
-def test_every_error_code_header_and_command_is_on_the_api_page():
+def test_every_error_code_and_header_is_on_the_api_page():
     source = "".join(map(read, (ROOT / "gateway").rglob("*.py")))
     # A name before a colon is the next key of a table, not the status's code.
     codes = set(re.findall(r'\b[45]\d\d,\s*"([a-z_]+)"(?!:)', source))
     headers = set(re.findall(r"x-tallygate-[a-z-]*[a-z]", source))
-    commands = set(typer.main.get_command(app).commands)
     page = read("docs/api.md") + read("docs/dialects.md")
-    assert {name for name in codes | headers | commands if f"`{name}" not in page} == set()
+    assert {name for name in codes | headers if f"`{name}" not in page} == set()
 
 
 def test_the_contents_list_every_page():
