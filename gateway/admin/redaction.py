@@ -14,6 +14,7 @@ from gateway.core.conversation import Json
 HIDDEN = "[hidden]"
 
 _QUERY = re.compile(r"(://[^\s?]*\?)\S+")
+_SERVERS_WORDS = re.compile(r"(?s)(?<=gave no list of models: ).*?(?=\.( Its last list .*)?\Z)")
 
 
 def _request(shown: Json) -> Json:
@@ -46,6 +47,10 @@ def _without_queries(value: Any) -> Any:
     return _QUERY.sub(rf"\1{HIDDEN}", value) if type(value) is str else value
 
 
+def _notice(shown: Json) -> Json:
+    return shown | {"message": _SERVERS_WORDS.sub(HIDDEN, _without_queries(shown["message"]), 1)}
+
+
 def _each(redact: Callable[[Json], Json]) -> Callable[[Json], Json]:
     return lambda page: page | {"data": list(map(redact, page["data"]))}
 
@@ -58,7 +63,7 @@ REDACTIONS: dict[str, Callable[[Json], Json]] = {
     "GET /webhooks/{}": _webhook,
     "GET /providers": _without_queries,
     "GET /providers/{}": _without_queries,
-    "GET /catalog/notices": _without_queries,
+    "GET /catalog/notices": _each(_notice),
 }
 
 

@@ -72,6 +72,17 @@ def test_nothing_that_a_role_may_read_holds_a_secret_or_captured_text(gate, prov
     assert staff.ask("GET", "/requests", q=SECRET).json()["data"] == []
 
 
+def test_a_local_servers_own_words_are_not_in_its_notice(gate, provider, billing):
+    provider.always(status(500, {"error": {"message": f"no such key.\n{SECRET}"}}))
+    lab = {"preset": "vllm", "expose": "discovered", "base_url": provider.url}
+    gate.change("PUT", "/providers/lab", lab)
+    eventually(lambda: SECRET in gate.admin("GET", "/catalog/notices").text)
+
+    [notice] = billing.ask("GET", "/catalog/notices").json()["data"]
+
+    assert notice["message"] == f"lab: {provider.url} gave no list of models: [hidden]."
+
+
 def test_a_further_key_from_billing_cannot_reach_stored_responses(user, billing):
     stored = store(user).json()
     path, item = f"/v1/responses/{stored['id']}", stored["output"][0]["id"]
