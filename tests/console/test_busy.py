@@ -115,6 +115,12 @@ def test_a_time_on_the_gateways_wall_clock_is_read_across_a_change_of_the_clocks
     assert moments == [each.timestamp() for each in local]
 
 
+def test_a_share_is_not_rounded_to_none_or_to_all(tab):
+    shown = "async shares => shares.map((await import('./js/lib/format.js')).percent)"
+    shares = {0: "0%", 2 / 5_448: "<0.1%", 0.0005: "0.1%", 0.9996: ">99.9%", 1: "100%"}
+    assert tab.page.evaluate(shown, list(shares)) == list(shares.values())
+
+
 def test_a_tap_on_a_chart_shows_that_column(tab):
     tab.show("overview?span=30d")
     chart = tab.page.get_by_role("group", name="Spend by model")
@@ -142,6 +148,12 @@ def test_nothing_is_off_screen_with_long_names(tab, busy, width):
         "users",
         "keys",
         "models",
+        "models?view=deployments",
+        "providers",
+        "plans",
+        "audit",
+        "start",
+        f"users/{LONG_USER}",
     )
     task = f"tasks/{'a-long-task-' * 8}"
     for address in ("requests", f"requests/{request['request_id']}", "tasks", task, *others):

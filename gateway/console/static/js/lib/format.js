@@ -23,7 +23,14 @@ export function sumUsd(amounts) {
 
 export const count = numbers({});
 export const compact = numbers({ notation: "compact", maximumFractionDigits: 1 });
-export const percent = numbers({ style: "percent", maximumFractionDigits: 1 });
+
+const tenths = numbers({ style: "percent", maximumFractionDigits: 1 });
+
+/** Rounding never makes a few into none, or most into all. */
+export function percent(share) {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  return share >= 0.9995 && share < 1 ? ">99.9%" : tenths(share);
+}
 
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
