@@ -13,10 +13,12 @@ from gateway.admin.context import Admin, find
 from gateway.admin.paging import IdPageQuery, Page, split_page
 from gateway.admin.rehearsal import WriteQuery, rehearse
 from gateway.admin.router import admin_router
+from gateway.admin.search import SearchQuery, search
 from gateway.api.pack_views import pack_view
 from gateway.config.entries import Entry
 from gateway.config.packs import MAX_PACKS, Pack, PackRequest, PackSpec, PackUnit
 from gateway.config.snapshot import Entries
+from gateway.core.account_ids import split_id
 from gateway.core.errors import ConfigError, RequestError, quoted
 from gateway.quota.purse import limits_that_packs_lift
 from gateway.store.packs import used_by_pack
@@ -58,6 +60,25 @@ class GivenPack(PackView):
 
     new: bool = Field(description="false if this id had been given already")
     warnings: list[str] = Field(description="Why it would pay for nothing, as things are")
+
+
+class FoundPack(BaseModel):
+    """Whose a pack is. That user's list of packs has its balance."""
+
+    id: str
+    user: str
+    note: str | None
+
+
+@router.get("/packs", summary="Find packs by id or note, among all users")
+async def find_packs(admin: Admin, query: Annotated[SearchQuery, Query()]) -> Page[FoundPack]:
+    packs = admin.snapshot.entries["packs"]
+    names, cursor = await search("packs", packs, query)
+    specs = (packs[name].spec for name in names)
+    found = [
+        FoundPack(id=each.id, user=split_id(each.account)[0], note=each.note) for each in specs
+    ]
+    return Page[FoundPack](data=found, next=cursor)
 
 
 @router.post("/users/{name:path}/packs", summary="Give a pack, once for each id")

@@ -33,6 +33,7 @@ RULES: dict[str, Role] = {
     "DELETE /keys/{}": "billing",
     "GET /users/{}/credits": "viewer",
     "POST /users/{}/credits": "billing",
+    "GET /packs": "viewer",
     "GET /users/{}/packs": "viewer",
     "POST /users/{}/packs": "billing",
     "DELETE /users/{}/packs/{}": "billing",

@@ -49,11 +49,19 @@ def _key_text(key: Entry) -> str:
     return f"{key.name}\0{spec.user}\0{spec.label or ''}"
 
 
+def _pack_text(pack: Entry) -> str:
+    return f"{pack.spec.id}\0{pack.spec.note or ''}"
+
+
 def _name(entry: Entry) -> str:
     return entry.name
 
 
-_TEXTS: dict[Kind, Callable[[Entry], str]] = {"users": _user_text, "keys": _key_text}
+_TEXTS: dict[Kind, Callable[[Entry], str]] = {
+    "users": _user_text,
+    "keys": _key_text,
+    "packs": _pack_text,
+}
 
 
 async def search(

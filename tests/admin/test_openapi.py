@@ -109,6 +109,7 @@ def test_a_real_response_of_every_operation_matches_its_schema(start, provider):
     assert ask("GET", "/users/{name}/credits", "users")["data"]
     ask("POST", "/users/{name}/packs", "users", {"id": "users", "usd": 1})
     assert ask("GET", "/users/{name}/packs", "users")["data"]
+    assert ask("GET", "/packs")["data"]
     assert ask("GET", "/users/{name}/quota", "users")["packs"]
     ask("DELETE", "/users/{name}/packs/{id}", "users")
     key = ask("POST", "/users/{name}/keys", "users", {"expires_at": "2999-01-01"})

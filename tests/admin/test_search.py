@@ -1,4 +1,4 @@
-"""`q=` on users and keys."""
+"""`q=` on users, keys and packs."""
 
 import asyncio
 import random
@@ -6,6 +6,7 @@ import random
 from gateway.admin.search import SearchQuery, search
 from gateway.config.account_specs import UserSpec
 from gateway.config.entries import Entry
+from tests.harness.packs import buy
 
 
 def names(gate, path, field, **query):
@@ -58,3 +59,17 @@ def test_pages_give_each_match_once_and_in_order():
     for q, limit in (("", 400), ("aab", 97), ("bbbbbb", 1), ("c", 5)):
         expected = sorted(name for name in every if q in name.lower())
         assert asyncio.run(every_page(entries, q, limit)) == expected
+
+
+def test_a_pack_is_found_by_its_id_or_note_among_all_users(gate):
+    ann, bo = gate.user(), gate.user()
+    buy(ann, "sought_3Qy8", usd=1)
+    buy(bo, "sought_9Zk2", tokens=5, note="Invoice 2027-114")
+
+    assert gate.get("/packs", q="3qY")["data"] == [
+        {"id": "sought_3Qy8", "user": ann.name, "note": None}
+    ]
+    assert names(gate, "/packs", "user", q="invoice 2027") == [bo.name]
+    first = gate.get("/packs", q="sought_", limit=1)
+    rest = names(gate, "/packs", "id", q="sought_", after=first["next"])
+    assert {first["data"][0]["id"], *rest} == {"sought_3Qy8", "sought_9Zk2"}

@@ -108,8 +108,17 @@ export const get = (path, query) => call("GET", path, { query });
 export const find = (path, query) =>
   get(path, query).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
-/** The first thousand entries of a kind, to choose from. */
-export const entriesOf = async (kind) => (await get(`/${kind}`, { limit: 1000 })).data;
+/** Every page of a list. */
+export async function everyOf(path) {
+  const found = [];
+  for (let page; page?.next !== null; found.push(...page.data)) {
+    page = await get(path, { limit: 1000, after: page?.next });
+  }
+  return found;
+}
+
+/** Not for users or keys, of which there may be too many. */
+export const entriesOf = (kind) => everyOf(`/${kind}`);
 
 export const namesOf = async (kind) => (await entriesOf(kind)).map((entry) => entry.name);
 

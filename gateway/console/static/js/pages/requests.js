@@ -6,6 +6,7 @@ import { count, duration, moment, usd } from "../lib/format.js";
 import { remember } from "../lib/navigation.js";
 import { pagedTable, table } from "../lib/table.js";
 import * as ui from "../lib/widgets.js";
+import { usersLike } from "../setup/searching.js";
 import { rangeOf, spanControl, spanIn } from "./spans.js";
 
 const TYPING_MS = 250;
@@ -46,7 +47,7 @@ const COLUMNS = [
 ];
 
 export async function requestsPage({ query }) {
-  const [users, models] = await Promise.all(["users", "models"].map(namesOf));
+  const models = await namesOf("models");
   const search = {
     type: "search",
     maxlength: 200,
@@ -54,7 +55,7 @@ export async function requestsPage({ query }) {
   };
   const fields = Object.entries({
     q: field("Search", text(query.q, search)),
-    user: field("User", suggesting(query.user, users, { placeholder: "anyone" })),
+    user: field("User", suggesting(query.user, usersLike, { placeholder: "anyone" })),
     model: field("Model", select(query.model, models, "any")),
     status: field("Status", select(query.status, STATUSES, "any")),
     only: field("Only", select(query.only, KINDS, "all")),

@@ -56,6 +56,17 @@ async function webhooks(q) {
   return { found: found.map(({ name, url }) => [name, url]) };
 }
 
+/** Packs have no page of their own, so the rest are reached with more of the id. */
+async function packs(q) {
+  const { data, next } = await get("/packs", { q, limit: MOST });
+  const line = ({ id, user, note }) => [
+    ui.link(id, "users", user),
+    [user, note].filter(Boolean).join(" · "),
+  ];
+  const rest = next == null ? [] : [[null, "There are more. Type more of the id."]];
+  return { found: [...data.map(line), ...rest] };
+}
+
 async function adminKeys(q) {
   const keys = may("GET /admin-keys") ? await entriesOf("admin-keys") : [];
   const found = keys.filter(({ id, name }) => [id, name].some(has(q)));
@@ -91,6 +102,7 @@ const FINDERS = {
     ui.link(id, "keys", null, { q: id }),
     [user, label].filter(Boolean).join(" · "),
   ]),
+  Packs: packs,
   Models: entries(
     "models",
     (model) => [`at ${model.provider}`, aliasesOf(model)].filter(Boolean).join(" · "),
@@ -106,7 +118,8 @@ const FINDERS = {
 };
 
 async function results(q) {
-  const kinds = "users, keys, models, aliases, routes, providers, plans, agent tasks and requests";
+  const kinds =
+    "users, keys, packs, models, aliases, routes, providers, plans, agent tasks and requests";
   if (!q) return ui.empty("search", "Search everything", `Any part of a name finds ${kinds}.`);
   const recent = get("/requests", { q, limit: REQUESTS_READ });
   async function cardOf([title, finder]) {

@@ -5,6 +5,7 @@ import { fill, h } from "../lib/dom.js";
 import { count, percent, usd } from "../lib/format.js";
 import { remember } from "../lib/navigation.js";
 import * as ui from "../lib/widgets.js";
+import { usersLike } from "../setup/searching.js";
 import { Conversation } from "./conversation.js";
 import { answerTurn, questionTurn } from "./turns.js";
 
@@ -19,8 +20,7 @@ let chat;
 let readSettings = () => ({ model: "auto" });
 
 export async function playgroundPage({ query }) {
-  const lists = [entriesOf("models"), namesOf("routes"), namesOf("users")];
-  const [models, routes, users] = await Promise.all(lists);
+  const [models, routes] = await Promise.all([entriesOf("models"), namesOf("routes")]);
   const textModels = models
     .filter((model) => model.output.includes("text"))
     .map(({ name }) => name);
@@ -34,7 +34,7 @@ export async function playgroundPage({ query }) {
     ];
   }
 
-  const settings = settingsPanel([...new Set(["auto", ...routes, ...textModels])], users, query);
+  const settings = settingsPanel([...new Set(["auto", ...routes, ...textModels])], query);
   const side = h("aside.stack");
   const layout = h("div.playground");
   const show = () => fill(layout, chat.element, fill(side, chat.gauge, settings));
@@ -47,10 +47,10 @@ export async function playgroundPage({ query }) {
   return [ui.heading("Playground", subtitle, ui.button("New conversation", restart)), show()];
 }
 
-function settingsPanel(names, users, query) {
+function settingsPanel(names, query) {
   const { system, cap, ...before } = readSettings();
   const { model = "auto", user } = query.model || query.user ? query : before;
-  const payer = suggesting(user, users, { placeholder: "the operator" });
+  const payer = suggesting(user, usersLike, { placeholder: "the operator" });
   const fields = Object.entries({
     model: field("Model or route", select(model, names)),
     user: field("Send as", payer, "That user's plan applies, and they are billed."),

@@ -57,14 +57,7 @@ export const currencies = async () =>
 export const inCurrency = (amount, currency) =>
   currency && currency !== "USD" ? `${usd(amount).replace("$", "")} ${currency}` : usd(amount);
 
-/** Every page of a list. */
-export async function everyOf(path) {
-  const found = [];
-  for (let page; page?.next !== null; found.push(...page.data)) {
-    page = await get(path, { limit: 1000, after: page?.next });
-  }
-  return found;
-}
+export { everyOf } from "../lib/api.js";
 
 export const badges = (texts) =>
   h(

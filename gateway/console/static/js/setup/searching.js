@@ -52,5 +52,7 @@ export async function searchedTable(label, columns, read, none) {
 }
 
 /** A control for the name of one of any number of users. */
-export const userName = (value) =>
-  suggesting(value, async (q) => (await get("/users", { q, limit: 20 })).data.map((u) => u.name));
+export const userName = (value) => suggesting(value, usersLike);
+
+export const usersLike = async (q) =>
+  (await get("/users", { q, limit: 20 })).data.map((u) => u.name);
