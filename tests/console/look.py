@@ -82,21 +82,23 @@ def photograph(options):
 
 def _photograph(tab, address, view, options):
     page = tab.page
-    page.goto("about:blank")
-    page.goto(options.url + (address if address.startswith("/") else f"/console/#/{address}"))
-    page.wait_for_load_state("networkidle")
+    path, _, within = address.partition("#/") if address[0] == "/" else ("/console", "", address)
+    if not page.url.startswith(options.url + path.rstrip("/")):
+        page.goto(options.url + path)
+        page.locator("h1").wait_for()
+    tab.show(within or "overview")
     for name in options.press:
         named = (tab.front.get_by_role(role, name=name, exact=True) for role in ("button", "link"))
         next(named).or_(next(named)).first.click()
         page.wait_for_timeout(1_000)
     page.locator("[aria-busy]").first.wait_for(state="detached")
     name = re.sub(r"\W+", "-", " ".join([address, *options.press])).strip("-")[:80]
-    path = options.out / f"{name}-{view}.png"
+    file = options.out / f"{name}-{view}.png"
     top = {"x": 0, "y": 0, "width": page.viewport_size["width"], "height": options.height}
-    page.screenshot(path=path, clip=top, full_page=not page.locator("dialog[open]").count())
+    page.screenshot(path=file, clip=top, full_page=not page.locator("dialog[open]").count())
     if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
         tab.complaints.append("the page scrolls sideways")
-    print(path, *tab.complaints, sep="\n    ")
+    print(file, *tab.complaints, sep="\n    ")
     tab.complaints.clear()
 
 
