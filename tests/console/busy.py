@@ -120,24 +120,30 @@ def _past(plans, count, days):
     moments = sorted(now - 60 - rng.random() * days * 86_400 for _ in users)
     for user, moment in zip(users, moments, strict=True):
         [model] = rng.choices(list(_PRICES), (6, 2, 1, 2))
-        read, written = rng.randrange(200, 7_000), rng.randrange(20, 900)
-        cached = rng.choice((0, read // 2))
-        fresh, reread, output = _PRICES[model]
-        yield call_at(
-            moment,
-            user=user,
-            plan=plans[user],
-            model=model,
-            requested_model=rng.choice(("auto", "auto", model)),
-            task=rng.choice(("chat", "code", "summarize")),
-            cost=(read - cached) * fresh + cached * reread + written * output,
-            cache_discount=cached * (fresh - reread),
-            input_tokens=read,
-            cached_tokens=cached,
-            output_tokens=written,
-            counted_tokens=read + written,
-            duration_ms=rng.randrange(300, 9_000),
-        )
+        yield simulated_call(rng, moment, model, user=user, plan=plans[user])
+
+
+def simulated_call(rng, moment, model, markup=1, **fields):
+    """A ledger row of some size, at that model's prices."""
+    read, written = rng.randrange(200, 7_000), rng.randrange(20, 900)
+    cached = rng.choice((0, read // 2))
+    fresh, reread, output = _PRICES[model]
+    cost = (read - cached) * fresh + cached * reread + written * output
+    return call_at(
+        moment,
+        model=model,
+        requested_model=rng.choice(("auto", "auto", model)),
+        task=rng.choice(("chat", "code", "summarize")),
+        cost=round(cost * markup),
+        provider_cost=cost,
+        cache_discount=cached * (fresh - reread),
+        input_tokens=read,
+        cached_tokens=cached,
+        output_tokens=written,
+        counted_tokens=read + written,
+        duration_ms=rng.randrange(300, 9_000),
+        **fields,
+    )
 
 
 def call_at(moment, duration_ms=500, **fields):
@@ -172,6 +178,7 @@ def write_past(data_dir, rows):
 
 def _report(call):
     same = ("request_id", "trace_id", "user", "key_id", "plan", "requested_model", "model", "task")
+    same += ("downgraded_from",)
     amounts = {
         "input_tokens": call.input_tokens,
         "output_tokens": call.output_tokens,
