@@ -295,6 +295,10 @@ def test_every_error_code_and_header_is_on_the_api_page():
     assert {name for name in codes | headers if f"`{name}" not in page} == set()
 
 
+def test_no_page_has_the_marks_of_a_merge():
+    assert [page.name for page in PAGES if re.search(r"(?m)^[<>]{7} ", read(page))] == []
+
+
 def test_the_contents_list_every_page():
     listed = {ROOT / "docs" / link for link in re.findall(r"\]\((.*?)\)", read("docs/README.md"))}
     assert set(PAGES) - listed == {ROOT / "README.md", ROOT / "docs/README.md"}
