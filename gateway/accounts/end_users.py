@@ -25,12 +25,9 @@ async def as_end_user(
     """
     if len(end_user) > MAX_END_USER or not end_user.isprintable():
         raise invalid("user", f"must be at most {MAX_END_USER} printable characters")
-    if end_user.endswith(_SUBROUTES):  # an admin request about them would hit another user
-        raise invalid("user", f"must not end in {', '.join(_SUBROUTES)}")
-    if any(part in end_user for part in _LISTS):
-        raise invalid("user", f"must not contain {' or '.join(_LISTS)}")
     name = f"{service.user}:{end_user}"
     if not config_store.snapshot.user(name):
+        _refuse_admin_paths(end_user)
         if create:
             await config_store.change(lambda stored: _enrol(stored, service, name), service.key_id)
         elif config_store.shared:  # another node may just have created them
@@ -42,6 +39,14 @@ async def as_end_user(
         message = f"The user {quoted(name)} exists, and is not an end user of this key's."
         raise RequestError(403, "user_not_allowed", message, param="user")
     return principal_for(snapshot, service.key_id, service.key, user).enabled()
+
+
+def _refuse_admin_paths(end_user: str) -> None:
+    """An admin request about a user with such a name would hit another user."""
+    if end_user.endswith(_SUBROUTES):
+        raise invalid("user", f"must not end in {', '.join(_SUBROUTES)}")
+    if any(part in end_user for part in _LISTS):
+        raise invalid("user", f"must not contain {' or '.join(_LISTS)}")
 
 
 def _enrol(entries: Entries, service: Principal, name: str) -> list[Entry]:

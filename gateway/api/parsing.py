@@ -119,11 +119,9 @@ def _without_tags(context: RequestContext, body: Json) -> tuple[Json, str | None
         return body, None
     try:
         tags = parse_tags("metadata.tags", written, context.options.tags)
-    except RequestError:
-        if type(written) is not str:
-            raise
-        tags = None  # OpenAI takes any text there, so a client may mean something else by it
-        context.warnings.add(WarningCode.PARAMETER_DROPPED, "metadata.tags")
+    except RequestError as error:
+        tags = None  # `metadata` is free-form, so a client may mean something else by it
+        context.warnings.add(WarningCode.PARAMETER_DROPPED, error.message)
     if type(written) is str and (body.get("store") is True or "/responses" in context.path):
         return body, tags
     rest = {name: value for name, value in metadata.items() if name != "tags"}

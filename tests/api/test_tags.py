@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from tests.harness.gateway import chat_body, error_of, warnings_of
+from tests.harness.gateway import chat_body, warnings_of
 from tests.harness.provider import chunk, status, usage
 
 TAGS = "x-tallygate-tags"
@@ -38,12 +38,13 @@ def test_each_dialect_takes_tags_in_its_metadata(user, provider):
 @pytest.mark.parametrize(
     "tags", [7, [7], {"a": 1}, ["a\x00"], ["é" * 33], list("abcdefghij"), [""] * 3_000]
 )
-def test_tags_that_cannot_be_kept_are_refused(user, tags):
+def test_tags_in_the_body_that_cannot_be_kept_are_warned_of(user, provider, tags):
     response = user.chat(headers={TAGS: "z"}, metadata={"tags": tags})
 
-    assert error_of(response) == (400, "invalid_request")
-    assert response.json()["error"]["param"] == "metadata.tags"
-    assert user.rows() == []
+    assert warnings_of(response) == {"parameter_dropped"}
+    assert "metadata.tags" in response.text + str(response.headers)
+    assert "metadata" not in provider.last
+    assert [row["tags"] for row in user.rows()] == [["z"]]
 
 
 def test_a_text_that_is_no_list_of_tags_is_warned_of_and_the_request_is_served(user, provider):
