@@ -51,7 +51,7 @@ async def create_key(request: Request) -> Response:
         keys = [key for key in entries["keys"].values() if key.spec.user == principal.user]
         return changes(entries, keys)
 
-    # Before the write lock, so that a refusal never takes it and a change seldom holds it long.
+    # Before the change's turn, so that a refusal never takes one and a change is seldom long.
     planned = changes(snapshot.entries, snapshot.key_holders.get(principal.user, []))
     made, *_ = await config_store.change(edit, principal.key_id)
     return reply(_show(made, principal) | {"key": secret})

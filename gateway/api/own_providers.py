@@ -68,7 +68,7 @@ async def delete_provider(request: Request) -> Response:
             raise RequestError(404, "not_found", message)
         return [Entry("own_providers", name, None)]
 
-    edit(services.config_store.snapshot.entries)  # so that a 404 takes no write lock
+    edit(services.config_store.snapshot.entries)  # so that a 404 delays no change
     await services.config_store.change(edit, principal.key_id)
     return reply({"deleted": True})
 

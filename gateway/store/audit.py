@@ -38,18 +38,12 @@ def describe(change: Entry, stored: Entries) -> Event:
 
 def record(connection: Connection, actor: str, *events: Event) -> None:
     now = time.time_ns() // 1000
-    records = [
-        AuditRecord(
-            created_at=now,
-            actor=actor,
-            action=event.action,
-            kind=event.kind,
-            name=event.name,
-            change=codec.encode_text(event.change),
-        )
+    rows = [
+        event._asdict()
+        | {"created_at": now, "actor": actor, "change": codec.encode_text(event.change)}
         for event in events
     ]
-    connection.execute(insert(AuditRecord), [each.model_dump(exclude={"id"}) for each in records])
+    connection.execute(insert(AuditRecord), rows)
 
 
 def read(
