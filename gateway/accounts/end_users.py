@@ -1,5 +1,7 @@
 """The end users of a service key, who are created by their first call. A read creates none."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from gateway.accounts.principal import Principal, principal_for
@@ -29,7 +31,7 @@ async def as_end_user(
     if not config_store.snapshot.user(name):
         _refuse_admin_paths(end_user)
         if create:
-            await config_store.change(lambda stored: _enrol(stored, service, name), service.key_id)
+            await config_store.change(partial(_enrol, config_store, service, name), service.key_id)
         elif config_store.shared:  # another node may just have created them
             await config_store.refresh()
     snapshot = config_store.snapshot
@@ -49,12 +51,16 @@ def _refuse_admin_paths(end_user: str) -> None:
         raise invalid("user", f"must not contain {' or '.join(_LISTS)}")
 
 
-def _enrol(entries: Entries, service: Principal, name: str) -> list[Entry]:
+def _enrol(
+    config_store: ConfigStore, service: Principal, name: str, entries: Entries
+) -> list[Entry]:
     users, owner = entries["users"], service.entry_in(entries)
     if name in users:
         return []
-    most = owner.spec.max_end_users
-    if len(users) > most and sum(user.spec.owner == owner.name for user in users.values()) >= most:
+    most, snapshot = owner.spec.max_end_users, config_store.snapshot
+    is_current = users is snapshot.entries["users"]  # unless another node has just changed them
+    among = snapshot.tree.children(owner) if is_current else users.values()
+    if len(among) >= most and sum(user.spec.owner == owner.name for user in among) >= most:
         message = f"`{owner.name}` has reached its limit of {most} end users."
         raise RequestError(403, "too_many_end_users", message, param="user")
     return [_new(owner, name)]

@@ -36,6 +36,7 @@ from gateway.config.problems import validated
 from gateway.config.reconciling import models_named_by
 from gateway.config.routes import AUTO
 from gateway.config.schema import RouteSpec
+from gateway.config.search_index import searchable
 from gateway.config.snapshot import Entries, Snapshot
 from gateway.config.views import READ_ONLY, show
 from gateway.core.conversation import Json
@@ -121,7 +122,9 @@ def _add_routes(kind: Kind) -> None:
 
     async def list_entries(admin: Admin, query: Annotated[SearchQuery, Query()]) -> page:
         snapshot, entries = admin.snapshot, _listed(admin, kind)
-        names, cursor = await search(kind, entries, query)
+        index = snapshot.search_index.get(kind)
+        among = index.values() if index else map(searchable, entries.values())
+        names, cursor = await search(among, query)
         return page(data=[_shown(entries[name], snapshot) for name in names], next=cursor)
 
     async def list_users(admin: Admin, query: Annotated[UserQuery, Query()]) -> page:

@@ -199,10 +199,10 @@ async def get_quota(admin: Admin, name: str, query: Annotated[QuotaQuery, Query(
 @router.get("/keys", summary="List keys, without their secrets")
 async def list_keys(admin: Admin, query: Annotated[KeyQuery, Query()]) -> Page[Key]:
     snapshot = admin.snapshot
-    keys = snapshot.entries["keys"]
+    keys, index = snapshot.entries["keys"], snapshot.search_index["keys"]
     if query.user is not None:
-        keys = {key.name: key for key in snapshot.key_holders.get(query.user, ())}
-    names, cursor = await search("keys", keys, query)
+        index = {key.name: index[key.name] for key in snapshot.key_holders.get(query.user, ())}
+    names, cursor = await search(index.values(), query)
     return Page[Key](data=[_key(keys[name], snapshot) for name in names], next=cursor)
 
 

@@ -73,7 +73,7 @@ class FoundPack(BaseModel):
 @router.get("/packs", summary="Find packs by id or note, among all users")
 async def find_packs(admin: Admin, query: Annotated[SearchQuery, Query()]) -> Page[FoundPack]:
     packs = admin.snapshot.entries["packs"]
-    names, cursor = await search("packs", packs, query)
+    names, cursor = await search(admin.snapshot.search_index["packs"].values(), query)
     specs = (packs[name].spec for name in names)
     found = [
         FoundPack(id=each.id, user=split_id(each.account)[0], note=each.note) for each in specs

@@ -1,21 +1,21 @@
 """`q=` on the lists of entries: any part of a name, a label or metadata, in any case.
 
-There is no index to keep. A search reads every entry, and lets requests run between its parts.
+A search reads every entry's text, and lets requests run between its parts.
 """
 
 import asyncio
 import heapq
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
 from itertools import islice
 from typing import Annotated
 
 from pydantic import Field
 
 from gateway.admin.paging import NamePageQuery
-from gateway.config.entries import Entry, Kind
+from gateway.config.search_index import Searchable
 
-_PART = 128  # entries between two looks at the clock
+_PART = 512  # entries between two looks at the clock
 _TURN_SECONDS = 0.002
 
 
@@ -24,8 +24,8 @@ class SearchQuery(NamePageQuery):
 
     q: Annotated[str, Field(max_length=500, description="Any part of the text, in any case")] = ""
 
-    def admits(self, entry: Entry) -> bool:
-        return True
+    def narrowed(self, found: list[Searchable]) -> list[Searchable]:
+        return found
 
 
 class UserQuery(SearchQuery):
@@ -34,54 +34,29 @@ class UserQuery(SearchQuery):
     parent: str | None = Field(None, description="Only those directly under this user")
     plan: str | None = None
 
-    def admits(self, entry: Entry) -> bool:
-        spec = entry.spec
-        return self.plan in (None, spec.plan) and self.parent in (None, spec.parent, spec.owner)
+    def narrowed(self, found: list[Searchable]) -> list[Searchable]:
+        plan, parent = self.plan, self.parent
+        return [
+            user
+            for user in found
+            if plan in (None, user.plan) and parent in (None, user.parent, user.owner)
+        ]
 
 
-def _user_text(user: Entry) -> str:
-    metadata = user.spec.metadata
-    return "\0".join((user.name, *metadata, *metadata.values())) if metadata else user.name
-
-
-def _key_text(key: Entry) -> str:
-    spec = key.spec
-    return f"{key.name}\0{spec.user}\0{spec.label or ''}"
-
-
-def _pack_text(pack: Entry) -> str:
-    return f"{pack.spec.id}\0{pack.spec.note or ''}"
-
-
-def _name(entry: Entry) -> str:
-    return entry.name
-
-
-_TEXTS: dict[Kind, Callable[[Entry], str]] = {
-    "users": _user_text,
-    "keys": _key_text,
-    "packs": _pack_text,
-}
-
-
-async def search(
-    kind: Kind, entries: Mapping[str, Entry], query: SearchQuery
-) -> tuple[list[str], str | None]:
+async def search(entries: Iterable[Searchable], query: SearchQuery) -> tuple[list[str], str | None]:
     """A page's names and the next cursor. `entries` are a snapshot's, so they do not change."""
-    wanted, text = query.q.strip().casefold(), _TEXTS.get(kind, _name)
+    wanted = query.q.strip().casefold()
     after, most = query.after or "", query.limit + 1
     first: list[str] = []
     last = None  # once a page is full, no later name can be on it
-    unread, turn_ends = iter(entries.values()), time.monotonic() + _TURN_SECONDS
+    unread, turn_ends = iter(entries), time.monotonic() + _TURN_SECONDS
     while part := list(islice(unread, _PART)):
-        first += [
-            entry.name
+        found = [
+            entry
             for entry in part
-            if entry.name > after
-            and (last is None or entry.name < last)
-            and wanted in text(entry).casefold()
-            and query.admits(entry)
+            if wanted in entry.text and entry.name > after and (last is None or entry.name < last)
         ]
+        first += (entry.name for entry in query.narrowed(found))
         if len(first) >= 2 * most:
             first = heapq.nsmallest(most, first)
             last = first[-1]

@@ -25,6 +25,7 @@ from gateway.config.providers import read_key, resolve_provider
 from gateway.config.references import References
 from gateway.config.routes import AUTO, Route, check_reference, resolve_route
 from gateway.config.schema import ModelSpec, OwnModelSpec, ProviderSpec, RouteSpec, Settings
+from gateway.config.search_index import INDEXED, Index, index_after
 from gateway.config.tree import Tree
 from gateway.core.account_ids import split_id
 from gateway.core.errors import ConfigError
@@ -40,7 +41,7 @@ def merge(entries: Entries, changes: Iterable[Entry]) -> Entries:
     merged = dict(entries)
     for change in changes:
         if merged[change.kind] is entries[change.kind]:
-            merged[change.kind] = dict(entries[change.kind])
+            merged[change.kind] = entries[change.kind].copy()
         if change.spec is None:
             merged[change.kind].pop(change.name, None)
         else:
@@ -76,7 +77,8 @@ class Snapshot:
         self.inventories: Mapping[str, Inventory] = {}  # by provider
         self.keys_by_digest: dict[str, Entry] = {}
         self.key_holders: dict[str, list[Entry]] = {}  # each user's keys
-        self.tree = Tree({}, ())
+        self.tree = Tree()
+        self.search_index: Index = {kind: {} for kind in INDEXED}
         self.own_models: dict[str, dict[str, Model]] = {}
         self.credits: dict[str, Credits] = {}
         self.packs: dict[str, Packs] = {}  # by account id
@@ -135,9 +137,9 @@ class Snapshot:
             ids = dict.fromkeys(change.name for change in changes if change.kind == "keys")
             new._index_keys(ids, self.entries["keys"])
         if kinds & {"users", "keys"}:
-            new.tree = Tree(users, new.key_holders)
-            written = (change.name for change in changes if change.kind == "users")
-            new.tree.check(written, self.tree)
+            written = [change.name for change in changes if change.kind == "users"]
+            new.tree = self.tree.following(users, new.key_holders, written)
+        new.search_index = index_after(self.search_index, changes)
         if "credits" in kinds:
             new.credits = credits_by_user(entry.spec for entry in new.entries["credits"].values())
         if "packs" in kinds:
@@ -180,7 +182,7 @@ class Snapshot:
         """Only the changed keys are read, since any user may make one while the ledger waits."""
         old = [before[name] for name in changed if name in before]
         new = [key for name in changed if (key := self.entries["keys"].get(name))]
-        by_digest, holders = dict(self.keys_by_digest), dict(self.key_holders)
+        by_digest, holders = self.keys_by_digest.copy(), self.key_holders.copy()
         for user in {key.spec.user for key in (*old, *new)}:
             if kept := [key for key in holders.pop(user, ()) if key.name not in changed]:
                 holders[user] = kept

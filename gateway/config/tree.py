@@ -3,10 +3,8 @@
 A user has a `parent`, an `owner`, or both, and what they spend counts against both and all above.
 """
 
-from collections import defaultdict
 from collections.abc import Container, Iterable
 from datetime import date
-from functools import cached_property
 from itertools import chain
 
 from gateway.config.entries import Entry
@@ -21,10 +19,34 @@ UNKNOWN_ANCHOR = date(1970, 1, 1)
 class Tree:
     """The users of one snapshot. Each method takes a user's entry."""
 
-    def __init__(self, users: dict[str, Entry], key_holders: Container[str]) -> None:
-        self._users = users
-        self._key_holders = key_holders
+    def __init__(self) -> None:
+        self._users: dict[str, Entry] = {}
+        self._key_holders: Container[str] = ()
+        self._below: dict[str, dict[str, Entry]] = {}  # by each of their `_heads`, and then by name
         self._absent_owners: set[str] = set()  # to make one may add levels above a member
+
+    def following(
+        self, users: dict[str, Entry], key_holders: Container[str], changed: list[str]
+    ) -> "Tree":
+        """The tree after some users have changed. Raises if that breaks it."""
+        new = Tree()
+        new._users, new._key_holders = users, key_holders
+        before = [self._users[name] for name in changed if name in self._users]
+        after = [users[name] for name in changed if name in users]
+        heads = {head for user in (*before, *after) for head in _heads(user)}
+        below = {head: dict(self._below.get(head, {})) for head in heads}
+        for user in before:
+            for head in _heads(user):
+                below[head].pop(user.name, None)
+        for user in after:
+            for head in _heads(user):
+                below[head][user.name] = user
+        new._below = self._below | below
+        for head in heads:
+            if not below[head]:
+                del new._below[head]
+        new._check(changed, self)
+        return new
 
     def owner(self, user: Entry) -> str | None:
         """The name of the service whose end user this is."""
@@ -48,13 +70,14 @@ class Tree:
         return line
 
     def children(self, user: Entry) -> list[Entry]:
-        """Members and end users. The first call for a snapshot reads every user."""
-        return self._children.get(user.name, [])
+        """Members and end users."""
+        below = self._below.get(user.name, {}).values()
+        return [each for each in below if self._is_under(each, user.name)]
 
     def tops(self) -> list[Entry]:
         """Those who have someone below them, and no one above."""
-        heads = (self._users[name] for name in self._children if name in self._users)
-        return [user for user in heads if not self.ancestors(user)]
+        heads = (self._users[name] for name in self._below if name in self._users)
+        return [user for user in heads if not self.ancestors(user) and self.children(user)]
 
     def descendants(self, user: Entry) -> list[Entry]:
         """Those whose calls would count against this user now."""
@@ -64,7 +87,8 @@ class Tree:
             for child in self.children(above):
                 found[child.name] = child
                 # An end user who is one by name alone passes no members on.
-                if child.name not in linked and above.name in _links(child):
+                is_new_head = child.name in self._below and child.name not in linked
+                if is_new_head and above.name in _links(child):
                     linked.add(child.name)
                     pending.append(child)
         return list(found.values())[1:]
@@ -75,7 +99,10 @@ class Tree:
             user = self._users[user.spec.parent]
         return user.spec.anchor or user.created_on or UNKNOWN_ANCHOR
 
-    def check(self, changed: Iterable[str], before: "Tree") -> None:
+    def _is_under(self, user: Entry, name: str) -> bool:
+        return user.spec.parent == name or self.owner(user) == name
+
+    def _check(self, changed: Iterable[str], before: "Tree") -> None:
         """Raises if these users' changes leave a parent missing, a cycle, or too many levels."""
         users, moved, self._absent_owners = [], False, set(before._absent_owners)
         for name in changed:
@@ -103,16 +130,10 @@ class Tree:
             elif name:
                 self._absent_owners.add(name)
 
-    @cached_property
-    def _children(self) -> dict[str, list[Entry]]:
-        children = defaultdict(list)
-        for user in self._users.values():
-            parent, owner = user.spec.parent, self.owner(user)
-            if parent:
-                children[parent].append(user)
-            if owner and owner != parent:
-                children[owner].append(user)
-        return children
+
+def _heads(user: Entry) -> list[str]:
+    """Whom a user may be directly under. Whether a name makes an end user depends on keys too."""
+    return [name for name in (user.spec.parent, user.owner_name(())) if name]
 
 
 def _links(user: Entry) -> tuple[str | None, str | None]:

@@ -6,6 +6,7 @@ import random
 from gateway.admin.search import SearchQuery, search
 from gateway.config.account_specs import UserSpec
 from gateway.config.entries import Entry
+from gateway.config.search_index import searchable
 from tests.harness.packs import buy
 
 
@@ -34,6 +35,11 @@ def test_users_are_found_by_any_part_of_a_name_or_metadata_in_any_case(gate, use
         assert names(gate, "/users", "name", **query) == found
     assert gate.admin("GET", "/users", q="x" * 501).status_code == 400
 
+    gate.change("PUT", "/users/sought-team", {"plan": user.name, "metadata": {"id": "cus_new"}})
+    gate.admin("DELETE", "/users/sought-member").raise_for_status()
+    for q, found in (("_qx7", []), ("cus_new", ["sought-team"]), ("sought", ["sought-team"])):
+        assert names(gate, "/users", "name", q=q) == found
+
 
 def test_keys_are_found_by_id_user_or_label_and_never_by_secret(gate, user):
     key = gate.key(user.name, label="Zoë's 笔记本")
@@ -47,7 +53,7 @@ def test_keys_are_found_by_id_user_or_label_and_never_by_secret(gate, user):
 async def every_page(entries, q, limit):
     found, after = [], ""
     while after is not None:
-        page, after = await search("users", entries, SearchQuery(q=q, limit=limit, after=after))
+        page, after = await search(entries, SearchQuery(q=q, limit=limit, after=after))
         found += page
     return found
 
@@ -55,7 +61,7 @@ async def every_page(entries, q, limit):
 def test_pages_give_each_match_once_and_in_order():
     rng, spec = random.Random(3), UserSpec(plan="p")
     every = {"".join(rng.choices("abAB", k=7)): None for _ in range(1_500)}
-    entries = {name: Entry("users", name, spec) for name in every}
+    entries = [searchable(Entry("users", name, spec)) for name in every]
     for q, limit in (("", 400), ("aab", 97), ("bbbbbb", 1), ("c", 5)):
         expected = sorted(name for name in every if q in name.lower())
         assert asyncio.run(every_page(entries, q, limit)) == expected
