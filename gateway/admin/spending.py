@@ -1,17 +1,16 @@
 """Who spent most, and on what: the ledger's totals, highest cost first."""
 
-import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections import defaultdict
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import Query
-from msgspec import structs
 from pydantic import BaseModel, Field
 from starlette.responses import Response
 
 from gateway.admin.context import Admin
-from gateway.admin.csv_export import ALSO_CSV, csv_response
+from gateway.admin.csv_export import ALSO_CSV, csv_response, in_batches
 from gateway.admin.paging import IdPageQuery, Page
 from gateway.admin.router import admin_router
 from gateway.admin.usage import Sums, converted
@@ -20,12 +19,11 @@ from gateway.api.time_range import parse_range
 from gateway.core.conversation import Json
 from gateway.core.errors import invalid
 from gateway.core.money import format_usd
+from gateway.store.ranking import Ranking, rank
 from gateway.store.selection import Selection
-from gateway.store.tables import MEASURES
 
 MAX_MODELS = 3  # named for each user
-MAX_EXPLAINED = 100  # users of one page whose models are named, since each takes a query
-_CSV_BATCH = 1_000
+MAX_EXPLAINED = 100  # users of one page whose models are named
 
 router = admin_router()
 
@@ -56,7 +54,9 @@ class _Named(BaseModel):
 class Spender(Sums, _Named):
     """The totals of one user, model or other group."""
 
-    models: list[ModelCost] = Field([], description="With `by=user` alone, the dearest three")
+    models: list[ModelCost] = Field(
+        [], description="With `by=user` and no `model`, the dearest three"
+    )
 
 
 class Spending(Page[Spender]):
@@ -79,45 +79,45 @@ async def rank_spending(
     if query.members and query.user is None:
         raise invalid("members", "needs `user`")
     selection = Selection(user=query.user, members=query.members, since=since, until=until)
-    ranked = await _ranked(admin, selection, [query.by], query.model)
+    only = {"model": [query.model]} if query.model else {}
+
+    async def ranked(
+        by: list[str], only: dict[str, list[str]], after: int = 0, most: int | None = None
+    ) -> Ranking:
+        rows = partial(rank, selection=selection, calendar=calendar, by=by, only=only)
+        return await admin.services.database.read(partial(rows, after=after, most=most))
+
     if query.format == "csv":
-        return csv_response("spending", ["name", *Sums.model_fields], _batches(ranked, query.by))
-    end = query.after + query.limit
-    page = [_spender(sums, query.by) for sums in ranked[query.after : end]]
-    if query.by == "user" and not query.model and not query.members:
-        for spender in page[:MAX_EXPLAINED]:
-            spender.models = await _models(admin, structs.replace(selection, user=spender.name))
+        every = (await ranked([query.by], only)).groups
+        lines = in_batches(_named(sums, query.by) for sums in every)
+        return csv_response("spending", ["name", *Sums.model_fields], lines)
+    groups, count = await ranked([query.by], only, query.after, query.limit)
+    page = [Spender.model_validate(_named(sums, query.by)) for sums in groups]
+    if groups and query.by == "user" and not query.model:
+        users = [sums["user"] for sums in groups[:MAX_EXPLAINED]]
+        _name_models(page, await ranked(["user", "model"], {"user": users}))
     # Not the sum of the ranking, in which a row counts under each of its tags.
-    whole = await _ranked(admin, selection, [], query.model)
+    [whole] = (await ranked([], only)).groups
+    end = query.after + query.limit
     return Spending(
         data=page,
-        next=end if end < len(ranked) else None,
-        totals=Sums.model_validate(converted(whole[0] if whole else dict.fromkeys(MEASURES, 0))),
-        count=len(ranked),
+        next=end if end < count else None,
+        totals=Sums.model_validate(converted(whole)),
+        count=count,
         until=timestamp(until),
     )
 
 
-async def _ranked(
-    admin: Admin, selection: Selection, by: list[str], model: str | None = None
-) -> list[Json]:
-    """Equal costs stay in the order of their names."""
-    by = list(dict.fromkeys([*by, "model"])) if model else by
-    groups = await admin.services.ledger.summary(selection, by, admin.snapshot.calendar)
-    chosen = (sums for sums in groups if model is None or sums["model"] == model)
-    # In a thread, since there may be a group for each of 100,000 users.
-    return await asyncio.to_thread(sorted, chosen, key=lambda sums: -sums["cost"])
+def _named(sums: Json, by: str) -> Json:
+    return converted(sums) | {"name": sums[by] or None}
 
 
-def _spender(sums: Json, by: str) -> Spender:
-    return Spender.model_validate(converted(sums) | {"name": sums[by] or None})
-
-
-async def _models(admin: Admin, selection: Selection) -> list[ModelCost]:
-    dearest = (await _ranked(admin, selection, ["model"]))[:MAX_MODELS]
-    return [ModelCost(model=sums["model"], cost_usd=format_usd(sums["cost"])) for sums in dearest]
-
-
-async def _batches(ranked: list[Json], by: str) -> AsyncIterator[list[Spender]]:
-    for start in range(0, len(ranked), _CSV_BATCH):
-        yield [_spender(sums, by) for sums in ranked[start : start + _CSV_BATCH]]
+def _name_models(page: list[Spender], ranking: Ranking) -> None:
+    models: defaultdict[str | None, list[Json]] = defaultdict(list)
+    for sums in ranking.groups:
+        models[sums["user"] or None].append(sums)
+    for spender in page:
+        spender.models = [
+            ModelCost(model=sums["model"], cost_usd=format_usd(sums["cost"]))
+            for sums in models[spender.name][:MAX_MODELS]
+        ]

@@ -1,9 +1,9 @@
 """A user's statements, one for each billing period."""
 
-import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Literal
+from operator import itemgetter
+from typing import Annotated, Any, Literal
 
 from fastapi import Query
 from pydantic import BaseModel, Field
@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from catalog.schema import Strict
 from gateway.admin.context import Admin, find
-from gateway.admin.csv_export import ALSO_CSV, csv_response
+from gateway.admin.csv_export import ALSO_CSV, cell, csv_of_cells, csv_response, in_batches
 from gateway.admin.paging import IdPageQuery, Limit, Page
 from gateway.admin.router import admin_router
 from gateway.api.replies import reply
@@ -19,7 +19,6 @@ from gateway.core.conversation import Json
 from gateway.store.generations import last_account_id
 from gateway.store.statements.view import MEMBERS
 
-_CSV_BATCH = 500
 _HEAD = ("user", "number", "start", "end", "closed", "plan", "currency")
 # Each section of a statement's CSV: the list that it comes from, and the field that names a line.
 _SECTIONS = {
@@ -130,7 +129,9 @@ async def list_statements(
     limit = 2**31 if is_csv and "limit" not in query.model_fields_set else query.limit
     page = await admin.services.statements.page(account, query.after, limit)
     if is_csv:
-        return csv_response("statements", list(StatementTotals.model_fields), _once(page["data"]))
+        return csv_response(
+            "statements", list(StatementTotals.model_fields), in_batches(page["data"])
+        )
     return reply(page)
 
 
@@ -148,7 +149,7 @@ async def get_statement(
         return reply(await statements.one(account, start, query.after, query.limit))
     statement = await statements.one(account, start, members=None)
     columns = [*_HEAD, "section", "name", *Figures.model_fields]
-    return csv_response(f"statement-{statement['start']}", columns, _lines(statement))
+    return csv_of_cells(f"statement-{statement['start']}", columns, in_batches(_lines(statement)))
 
 
 async def _account(admin: Admin, name: str) -> str:
@@ -159,21 +160,14 @@ async def _account(admin: Admin, name: str) -> str:
     return removed or find(admin.snapshot.entries, "users", name).account_id
 
 
-async def _once(rows: list[Json]) -> AsyncIterator[list[Json]]:
-    yield rows
-
-
-async def _lines(statement: Json) -> AsyncIterator[list[Json]]:
-    head = {name: statement[name] for name in _HEAD}
-    yield [statement | {"section": "total"}]
+def _lines(statement: Json) -> Iterator[tuple[Any, ...]]:
+    head = [cell(statement[name]) for name in _HEAD]
+    figures = itemgetter(*Figures.model_fields)
+    yield *head, "total", None, *figures(statement)
     for section, (source, field) in _SECTIONS.items():
-        lines = statement[source]
-        for at in range(0, len(lines), _CSV_BATCH):
-            yield [
-                line | head | {"section": section, "name": _name(line[field])}
-                for line in lines[at : at + _CSV_BATCH]
-            ]
-            await asyncio.sleep(0)  # a socket with room never makes the writer wait
+        for line in statement[source]:
+            whole = dict.fromkeys(Figures.model_fields) | line if section == "pack" else line
+            yield *head, section, cell(_name(line[field])), *figures(whole)
 
 
 def _name(name: str | list[str] | None) -> str | list[str]:

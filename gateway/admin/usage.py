@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from catalog.schema import Strict
 from gateway.admin.context import Admin
-from gateway.admin.csv_export import ALSO_CSV, csv_response
+from gateway.admin.csv_export import ALSO_CSV, csv_response, in_batches
 from gateway.admin.paging import IdPageQuery, Page, split_page
 from gateway.admin.router import admin_router
 from gateway.api.replies import timestamp
@@ -280,5 +280,5 @@ async def _batches(
 
 
 async def _group_batches(found: list[Json], by: list[str]) -> AsyncIterator[list[Group]]:
-    for start in range(0, len(found), _CSV_BATCH):
-        yield [Group.of(sums, by) for sums in found[start : start + _CSV_BATCH]]
+    async for some in in_batches(found):
+        yield [Group.of(sums, by) for sums in some]

@@ -59,6 +59,11 @@ def parts_of(dialect: str, text: ColumnElement[str], separator: str) -> TableVal
     return func.json_each("[" + quoted + "]").table_valued("value")
 
 
+def by_bytes(connection: Connection, text: ColumnElement[str]) -> ColumnElement[str]:
+    """To sort by, as Python would."""
+    return text.collate("BINARY" if connection.dialect.name == "sqlite" else "C")
+
+
 def unindexed(text: ColumnElement[str]) -> ColumnElement[str]:
     """Keeps SQLite, which has no statistics, from preferring this column's index to a better."""
     return text.concat("")

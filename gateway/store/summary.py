@@ -23,7 +23,7 @@ from gateway.core.errors import invalid
 from gateway.core.periods import Calendar
 from gateway.store.properties import get_number
 from gateway.store.selection import Condition, Selection, first_id_from
-from gateway.store.sql import Query, measures, parts_of
+from gateway.store.sql import Query, by_bytes, measures, parts_of
 from gateway.store.tables import GROUPED, MEASURES, ledger, pruned_traces
 
 _ONLY_IN_ROWS = ("key", "task", "tag")  # the daily totals do not have these
@@ -41,9 +41,7 @@ def summarise(
     calendar: Calendar,
     most: int | None,
 ) -> list[dict[str, Any]]:
-    of_rows = next((name for name in by if name in _ONLY_IN_ROWS), None)
-    _refuse_pruned(connection, selection, calendar, of_rows)
-    sources, excess = _sources(connection, selection, calendar, of_rows is not None)
+    sources, excess = sources_of(connection, selection, by, calendar)
     subtracted = _sums(connection, excess, by, None)
     sums = _sums(connection, sources, by, most and most + len(subtracted))
     for group in subtracted.keys() & sums.keys():
@@ -54,20 +52,34 @@ def summarise(
     return [dict(zip(names, key + sums[key], strict=True)) for key in sorted(sums)[:most]]
 
 
+def reads_rows(by: Sequence[str]) -> bool:
+    """Whether the daily totals are of no use to it."""
+    return any(name in _ONLY_IN_ROWS for name in by)
+
+
+def sources_of(
+    connection: Connection, selection: Selection, by: Sequence[str], calendar: Calendar
+) -> tuple[list[_Source], list[_Source]]:
+    """What to add up, and what to take from that. Raises if retention has deleted some of it."""
+    of_rows = next((name for name in by if name in _ONLY_IN_ROWS), None)
+    _refuse_pruned(connection, selection, calendar, of_rows)
+    return _sources(connection, selection, calendar, of_rows is not None)
+
+
 def _sums(
     connection: Connection, sources: list[_Source], by: Sequence[str], most: int | None
 ) -> dict[_Values, _Values]:
     sums: dict[_Values, _Values] = {}
     for table, chosen in sources:
-        grouped = _grouped(connection, table, by, most).where(chosen)
-        for row in map(tuple, connection.execute(grouped).all()):
+        query = grouped(connection, table, by, most).where(chosen)
+        for row in map(tuple, connection.execute(query).all()):
             group, more = row[: len(by)], row[len(by) :]
             known = sums.get(group)
             sums[group] = tuple(map(operator.add, known, more)) if known else more
     return sums
 
 
-def _grouped(connection: Connection, table: Table, by: Sequence[str], most: int | None) -> Query:
+def grouped(connection: Connection, table: Table, by: Sequence[str], most: int | None) -> Query:
     source: FromClause = table
     columns: dict[str, ColumnElement[str]] = {}
     for name in by:
@@ -82,8 +94,7 @@ def _grouped(connection: Connection, table: Table, by: Sequence[str], most: int 
     sums = select(*groups, *measures(table)).select_from(source)
     if most is None:  # the order of the totals' key can spare the database a sort
         return sums.group_by(*(columns[name] for name in GROUPS if name in by))
-    by_bytes = "BINARY" if connection.dialect.name == "sqlite" else "C"  # as Python sorts
-    order = [group.collate(by_bytes) for group in groups]
+    order = [by_bytes(connection, group) for group in groups]
     return sums.group_by(*groups).order_by(*order).limit(min(most, 2**62))
 
 
@@ -130,7 +141,7 @@ def _has(connection: Connection, table: Table, condition: Condition) -> bool:
 def _sources(
     connection: Connection, selection: Selection, calendar: Calendar, only_rows: bool
 ) -> tuple[list[_Source], list[_Source]]:
-    """What to add up, and what to take from that. Totals serve for whole days.
+    """Totals serve for whole days.
 
     Part of a day is its own rows, or the day's total less the other rows, whichever are fewer.
     """

@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections import Counter
+from functools import partial
 
 import pytest
 from sqlalchemy import insert, select
@@ -15,6 +16,7 @@ from gateway.core.shares import Consumer
 from gateway.core.warnings import Warnings
 from gateway.store import blobs, tables, tallies
 from gateway.store.properties import get_property, set_property
+from gateway.store.ranking import rank
 from gateway.store.retention import prune
 from gateway.store.selection import Selection
 from tests.harness.rows import row
@@ -189,6 +191,10 @@ async def test_part_of_a_day_sums_to_its_rows_from_either_side(
         span = Selection(since=began + start * step, until=began + end * step)
         found = await stores.ledger.summary(span, ["user"], Calendar(zone), most=3)
         assert [(sums["user"], sums["cost"]) for sums in found] == sorted(costs.items())[:3]
+        query = partial(rank, selection=span, calendar=Calendar(zone), by=["user"], only={})
+        groups, size = await stores.database.read(partial(query, after=1, most=2))
+        assert [(sums["user"], sums["cost"]) for sums in groups] == costs.most_common()[1:3]
+        assert size == len(costs)
 
 
 async def test_the_first_groups_of_a_summary_are_those_of_the_whole(stores):
@@ -198,6 +204,23 @@ async def test_the_first_groups_of_a_summary_are_those_of_the_whole(stores):
 
     first = await stores.ledger.summary(Selection(), ["user"], stores.calendar, most=3)
     assert [(sums["user"], sums["calls"]) for sums in first] == [("Z", 1), ("a", 1), ("b", 2)]
+
+
+async def test_a_ranking_breaks_ties_by_name_and_can_be_narrowed(stores):
+    await stores.commit(row("b", tags="t,u"), row("Z"), row("é", ancestors="b"), row("c", 5))
+    await stores.roll_up()
+    await stores.commit(row("a", model="m", ancestors="b"), row("c", 2, tags="u"))
+
+    async def ranked(by, only=None, **chosen):
+        query = partial(rank, selection=Selection(**chosen), calendar=stores.calendar, by=[by])
+        found = await stores.database.read(partial(query, only=only or {}))
+        return [(sums[by], sums["cost"]) for sums in found.groups]
+
+    assert await ranked("user") == [("c", 7), ("Z", 1), ("a", 1), ("b", 1), ("é", 1)]
+    assert await ranked("user", user="b", members=True) == [("a", 1), ("b", 1), ("é", 1)]
+    assert await ranked("user", {"model": ["m"]}) == [("a", 1)]
+    assert await ranked("model", {"user": ["a", "c"]}) == [("x", 7), ("m", 1)]
+    assert await ranked("tag") == [("", 8), ("u", 3), ("t", 1)]
 
 
 async def test_retention_deletes_rows_and_changes_no_total_or_limit(stores, old):

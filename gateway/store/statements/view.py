@@ -82,7 +82,8 @@ class View:
             yield _shown(name), self._figures(line)
 
     def _figures(self, line: Line) -> Json:
-        sums = Sums(*map(sum, zip(*line.values(), strict=True)))
+        parts = list(line.values())  # one for each currency
+        sums = Sums(*(parts[0] if len(parts) == 1 else map(sum, zip(*parts, strict=True))))
         shown = in_dollars = _split(sums.cost, sums.pack_cost)
         if currency := self._currency:
             own = Sums(*line.get(currency.code, ()))
@@ -106,7 +107,8 @@ class View:
 
 
 def _split(cost: int, paid: int) -> tuple[str, str, str]:
-    return format_usd(cost), format_usd(cost - paid), format_usd(paid)
+    whole = format_usd(cost)
+    return (whole, format_usd(cost - paid), format_usd(paid)) if paid else (whole, whole, "0")
 
 
 def _exact(atto: int) -> str:
