@@ -23,6 +23,7 @@ from gateway.core.errors import invalid
 from gateway.core.money import format_usd
 from gateway.quota.allowance import anchor_of
 from gateway.store.selection import Selection
+from gateway.store.summary import reads_rows
 
 GROUPS = ("day", "month", "model", "key", "task", "tag", "user", "plan")
 MAX_GROUPS = 20_000  # that can be paged through
@@ -73,7 +74,7 @@ async def get_usage(request: Request) -> Response:
         raise invalid("after", f"is past {MAX_GROUPS} groups; ask for a shorter span of time")
     snapshot = services.config_store.snapshot
     selection = _selection(snapshot, principal, query)
-    async with services.reports.turn(principal.consumer):
+    async with services.reports.turn(principal.consumer, is_long=query.members or reads_rows(by)):
         found = await services.ledger.summary(selection, by, snapshot.calendar, end + 1)
         [total] = await services.ledger.summary(selection, [], snapshot.calendar) if by else found
     return reply(

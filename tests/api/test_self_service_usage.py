@@ -124,3 +124,15 @@ def test_one_users_reports_are_bounded_and_hold_another_up_by_one():
 
     asyncio.run(crowd())
     assert order.index("bo") == 1
+
+
+def test_a_short_report_does_not_wait_for_a_long_one():
+    async def both():
+        queue = reports.ReportQueue()
+        async with (
+            queue.turn(Consumer("org", "org"), is_long=True),
+            queue.turn(Consumer("bo", "bo")),
+        ):
+            return True
+
+    assert asyncio.run(both())
