@@ -5,6 +5,8 @@ python -m tests.benchmarks.accounts [--users 100000] [--rows 5000000] [--postgre
 A fifth of the users are members of one organisation, in 100 teams. Each user has a key, and a run
 of calls in each of two periods, of which the first is closed. The gateway's own code adds up the
 rows. A member makes a call before each request that is timed, so a statement is never up to date.
+A line has the CPU of the gateway, of its event loop alone, and of any servers. It ends with the
+longest that `/healthz` took during one more such request.
 The command fails if a median is over 200 ms, unless its line is in brackets.
 """
 
@@ -14,9 +16,11 @@ import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -27,7 +31,7 @@ from gateway.config.entries import Entry, new_entry
 from gateway.store import tallies
 from gateway.store.rollup import roll_up
 from gateway.store.statements.service import Statements
-from tests.benchmarks.growth import cpu_seconds, migrate, show
+from tests.benchmarks.growth import cpu_seconds, migrate
 from tests.harness.gateway import MODELS, Gateway
 from tests.harness.provider import Provider
 from tests.harness.servers import Postgres, Redis
@@ -86,26 +90,58 @@ async def fill(data_dir, users, rows):
         await database.write(tallies.sweep)  # or the gateway would, while it is measured
 
 
+def loop_seconds(pid):
+    [main] = (thread for thread in psutil.Process(pid).threads() if thread.id == pid)
+    return main.user_time + main.system_time
+
+
+def longest_wait(gateway, request):
+    """Of another client, while a request is served."""
+    waits = []
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(request)
+        while not (waits and running.done()):
+            waits.append(gateway.http.get("/healthz").elapsed.total_seconds())
+            time.sleep(0.005)
+    running.result().raise_for_status()
+    return max(waits)
+
+
 def measure(folder, provider, servers=(), **environment):
     """Gives the names of what was too slow."""
     gateway, slow = Gateway(folder, provider, MODELS, **environment), []
-    pids = [each.process.pid for each in (gateway, *servers)]
+    pid = gateway.process.pid
+    clocks = [partial(cpu_seconds, pid), partial(loop_seconds, pid)]
+    print(f"  started with {clocks[0]():.1f} s of CPU")
+    clocks += [partial(cpu_seconds, each.process.pid) for each in servers]
 
-    def timed(name, path, **query):
-        walls, cpus = [], [0] * len(pids)
-        for _ in range(TIMES):
+    def repeated(name, request, times=TIMES):
+        walls, cpus = [], [0] * len(clocks)
+        for _ in range(times):
             member.chat(model="light").raise_for_status()
-            before, began = list(map(cpu_seconds, pids)), time.perf_counter()
-            response = gateway.admin("GET", path, **query).raise_for_status()
+            before, began = [clock() for clock in clocks], time.perf_counter()
+            response = request().raise_for_status()
             walls.append(time.perf_counter() - began)
-            cpus = [cpu + cpu_seconds(p) - b for cpu, p, b in zip(cpus, pids, before, strict=True)]
-        show(name, walls, [cpu / TIMES for cpu in cpus])
-        if statistics.median(walls) > TARGET_SECONDS and not name.startswith("("):
+            cpus = [cpu + clock() - b for cpu, clock, b in zip(cpus, clocks, before, strict=True)]
+        median, cpu = statistics.median(walls), ", ".join(f"{c / times * 1000:.0f}" for c in cpus)
+        print(f"  {name:<38} {median * 1000:5.0f} ms, worst {max(walls) * 1000:5.0f}", end="; ")
+        print(f"CPU {cpu}; /healthz {longest_wait(gateway, request) * 1000:.0f}", flush=True)
+        if median > TARGET_SECONDS and not name.startswith("("):
             slow.append(name)
         return response
 
+    def timed(name, path, times=TIMES, **query):
+        return repeated(name, partial(gateway.admin, "GET", path, **query), times)
+
+    def changed(name, method, path_and_body):
+        repeated(name, lambda: gateway.admin(method, *path_and_body(f"new{time.time_ns()}")))
+
+    def own(name, path, times=TIMES, **query):
+        headers = {"authorization": f"Bearer {head.key}"}
+        repeated(name, partial(gateway.http.get, path, params=query, headers=headers), times)
+
     try:
-        member = gateway.key("u000000")
+        member, head = gateway.key("u000000"), gateway.key("org")
         print(f"  at a load average of {psutil.getloadavg()[0]:.1f}")
         listed = timed("the organisation's list", "/users/org/statements").json()["data"]
         current, closed = (each["start"] for each in listed[:2])
@@ -126,7 +162,27 @@ def measure(folder, provider, servers=(), **environment):
         for kind, text in (("users", "CUS_1EEF"), ("users", "u0"), ("keys", "top 99")):
             assert timed(f"{kind}?q={text}", f"/{kind}", q=text).json()["data"]
         assert not timed("users?q=nobody", "/users", q="nobody").json()["data"]
-        print(f"  memory {psutil.Process(pids[0]).memory_info().rss / 2**20:.0f} MiB")
+        timed("users?plan=none", "/users", plan="none")
+        timed("the organisation's teams", "/accounts", under="org")
+        in_team = {"plan": "paid", "parent": "team1"}
+        changed("(a new user)", "PUT", lambda new: (f"/users/{new}", in_team))
+        changed("(a new key)", "POST", lambda new: ("/users/u000002/keys", {"label": new}))
+        changed("(a new pack)", "POST", lambda new: ("/users/u000002/packs", {"id": new, "usd": 1}))
+        timed("(everyone's spending)", "/spending", 1)
+        timed("(the same as CSV)", "/spending", 1, format="csv")
+        timed("(the organisation's spending)", "/spending", 1, user="org", members=True)
+        own("its own statement", f"/v1/me/statements/{current}")
+        usage = {"members": True, "since": closed}
+        own(
+            "(its own usage by user, last page)",
+            "/v1/me/usage",
+            1,
+            by="user",
+            after=19_000,
+            **usage,
+        )
+        own("(its own usage by tag)", "/v1/me/usage", 1, by="tag", **usage)
+        print(f"  memory {psutil.Process(pid).memory_info().rss / 2**20:.0f} MiB")
     finally:
         gateway.stop()
     return slow
