@@ -4,8 +4,10 @@ Each `formats/N.sql` is a dump of a database as a release left it, and any `N.bl
 of its blobs. Never edit one: when the schema or an entry's shape changes, add the next.
 """
 
+import json
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 from fractions import Fraction
 from pathlib import Path
 
@@ -16,7 +18,9 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from gateway.core.records import Blob, LedgerRow
 from gateway.store import migrations
 from gateway.store.tables import BlobRecord, LedgerRecord
+from tests.harness.clock import Clock
 from tests.harness.gateway import User, error_of, run, warnings_of
+from tests.harness.packs import packs_of, spent_of
 from tests.harness.provider import call
 from tests.harness.statements import statements_of, total
 from tests.harness.stores import MASTER_KEY
@@ -64,17 +68,24 @@ def named(dump, label):
     return dump.partition(f"-- {label}: ")[2].split()[0]
 
 
+@pytest.fixture
+def clock(tmp_path):
+    """Later than every dump's rows."""
+    (clock := Clock(tmp_path / "clock")).set(datetime(2027, 1, 10, tzinfo=UTC).timestamp())
+    return clock
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
-def gateway(request, dump, start, tmp_path):
+def gateway(request, dump, clock, start, tmp_path):
     """Started on the dump. On Postgres, its rows are copied into the migrations' tables."""
     data_dir = tmp_path / "gateway/data"
     data_dir.mkdir(parents=True)
     with closing(sqlite3.connect(data_dir / "tallygate.db")) as database:
         database.executescript(f"{dump} UPDATE notes SET expires_at = {2**40};")
     if request.param == "sqlite":
-        return start(None, TALLYGATE_MASTER_KEY=MASTER_KEY)
+        return start(None, TALLYGATE_MASTER_KEY=MASTER_KEY, **clock.environment)
 
-    environment = request.getfixturevalue("environment")
+    environment = request.getfixturevalue("environment") | clock.environment
     from gateway.store.shared.postgres import PostgresDatabase, postgres_address
 
     target = PostgresDatabase(postgres_address(environment["TALLYGATE_DATABASE_URL"]))
@@ -132,3 +143,29 @@ def test_a_released_database_keeps_its_books_keys_secrets_and_blobs(gateway, dum
     assert sent == ["Who wrote Emma?", "Jane Austen.", "When?"]
 
     check_anchor_and_that_new_limits_count_earlier_spend(gateway)
+
+
+@pytest.mark.parametrize("dump", DUMPS[2:], ids=lambda path: path.stem, indirect=True)
+def test_a_released_team_keeps_its_tree_packs_statements_and_admin_key(
+    gateway, dump, clock, provider
+):
+    li = User(gateway, "li", {"id": None, "key": named(dump, "member key")})
+    acme = gateway.key("acme")
+    assert [limit["account"] for limit in li.me()["limits"]] == ["li", "li", "acme"]
+    assert spent_of(li) == [60, 2, "0.00003"]
+    assert packs_of(acme) == {"brief": "0", "refunded": "0", "lasting": "0.99999"}
+    assert packs_of(acme, "forfeited") == {"brief": "0.00009", "refunded": "5", "lasting": "0"}
+    assert packs_of(li) == {"words": "1000"}
+
+    gateway.change("PATCH", "/providers/mock", {"base_url": f"{provider.url}/v1"})
+    assert li.chat(model="light", max_tokens=20).status_code == 200
+    assert packs_of(acme)["lasting"] == "0.99997"
+    clock.set(datetime(2027, 1, 28, tzinfo=UTC).timestamp())
+    first, second, _ = statements_of(gateway, "acme")
+    assert first == json.loads(named(dump, "closed statement"))
+    figures = [second[name] for name in ("closed", "cost_usd", "pack_usd", "currency", "amount")]
+    assert figures == [True, "0.00006", "0.00003", "EUR", "0.000054"]
+
+    finance = {"authorization": f"Bearer {named(dump, 'admin key')}"}
+    session = gateway.http.get("/admin/v1/session", headers=finance).json()
+    assert (session["name"], session["role"]) == ("Finance", "billing")

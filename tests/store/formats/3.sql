@@ -1,0 +1,568 @@
+-- Format 3: format 2 after its upgrade, and a team with packs and statements. Its keys open nothing else.
+-- client key: tg-16d154b2ff53407fce3b7a95fef814f041ffd0ddb9e5c2ec
+-- response: resp_01a2b1b34c3f881201b92252c3cf
+-- member key: tg-087f56bf7dcae87fa57fee3e4dbb4cab8bcd0b06f1485ecf
+-- admin key: tg-admin-b719fb4853e9c760cf71ce0bc15bccb4014bbec4465e4805
+-- closed statement: {"user":"acme","number":1,"start":"2026-11-28","end":"2026-12-28","starts_at":"2026-11-28T00:00:00.000000Z","ends_at":"2026-12-28T00:00:00.000000Z","closed":true,"plan":"team","currency":"EUR","requests":2,"input_tokens":20,"output_tokens":10,"cost_usd":"0.00004","plan_usd":"0.00003","pack_usd":"0.00001","plan_tokens":30,"pack_tokens":0,"amount":"0.000036","plan_amount":"0.000027","pack_amount":"0.000009","converted_usd":"0","converted_at_rate":null,"by_member":[{"user":"li","requests":2,"input_tokens":20,"output_tokens":10,"cost_usd":"0.00004","plan_usd":"0.00003","pack_usd":"0.00001","plan_tokens":30,"pack_tokens":0,"amount":"0.000036","plan_amount":"0.000027","pack_amount":"0.000009"}],"next":null,"by_model":[{"model":"light","requests":2,"input_tokens":20,"output_tokens":10,"cost_usd":"0.00004","plan_usd":"0.00003","pack_usd":"0.00001","plan_tokens":30,"pack_tokens":0,"amount":"0.000036","plan_amount":"0.000027","pack_amount":"0.000009"}],"by_tag":[{"tags":["beta","web"],"requests":2,"input_tokens":20,"output_tokens":10,"cost_usd":"0.00004","plan_usd":"0.00003","pack_usd":"0.00001","plan_tokens":30,"pack_tokens":0,"amount":"0.000036","plan_amount":"0.000027","pack_amount":"0.000009"}],"packs":[{"id":"brief","pack_usd":"0.00001","pack_tokens":0}]}
+BEGIN TRANSACTION;
+CREATE TABLE account_spend (
+	account TEXT NOT NULL, 
+	step TEXT NOT NULL, 
+	key_id TEXT NOT NULL, 
+	span TEXT NOT NULL, 
+	model TEXT NOT NULL, 
+	tier TEXT NOT NULL, 
+	cost BIGINT NOT NULL, 
+	counted_tokens BIGINT NOT NULL, 
+	counted_requests BIGINT NOT NULL, 
+	CONSTRAINT account_spend_pkey PRIMARY KEY (account, step, key_id, span, model, tier)
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "account_spend" VALUES('1#ann','day','key_2a20fd8b539e81b6','2026-12-26','light','',30000,15,1);
+INSERT INTO "account_spend" VALUES('acme','day','','2026-12-27','light','light',40000,30,2);
+INSERT INTO "account_spend" VALUES('acme','day','','2026-12-28','light','light',40000,30,2);
+INSERT INTO "account_spend" VALUES('acme','minute','','0029974320','light','light',40000,30,2);
+INSERT INTO "account_spend" VALUES('alice','day','key_64128db2f07ed349','2026-12-25','flagship','',900000,15,1);
+INSERT INTO "account_spend" VALUES('alice','day','key_64128db2f07ed349','2026-12-25','light','',30000,15,1);
+INSERT INTO "account_spend" VALUES('alice','day','key_64128db2f07ed349','2026-12-26','flagship','',285000,10,1);
+INSERT INTO "account_spend" VALUES('ann','day','key_4e2515024a4b0b32','2026-12-26','light','',30000,15,1);
+INSERT INTO "account_spend" VALUES('li','day','key_f193aca998bde347','2026-12-27','light','light',40000,30,2);
+INSERT INTO "account_spend" VALUES('li','day','key_f193aca998bde347','2026-12-28','light','light',40000,30,2);
+INSERT INTO "account_spend" VALUES('web','day','','2026-12-27','light','light',40000,30,2);
+INSERT INTO "account_spend" VALUES('web','day','','2026-12-28','light','light',40000,30,2);
+INSERT INTO "account_spend" VALUES('web','minute','','0029974320','light','light',40000,30,2);
+CREATE TABLE alembic_version (
+	version_num VARCHAR(32) NOT NULL, 
+	CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
+);
+INSERT INTO "alembic_version" VALUES('0003');
+CREATE TABLE audit (
+	id INTEGER NOT NULL, 
+	created_at BIGINT NOT NULL, 
+	actor TEXT NOT NULL, 
+	action TEXT NOT NULL, 
+	kind TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	change TEXT NOT NULL, 
+	PRIMARY KEY (id)
+);
+INSERT INTO "audit" VALUES(1,1798213859377010,'first start','create','plans','starter','{}');
+INSERT INTO "audit" VALUES(2,1798213859377010,'first start','create','users','starter','{"plan":[null,"starter"]}');
+INSERT INTO "audit" VALUES(3,1798213859377010,'first start','create','keys','key_9a6cde66be2059b2','{"service":[null,false],"label":[null,"made at the first start"],"user":[null,"starter"],"digest":"changed","created_at":[null,"2026-12-25T15:50:59.366008Z"]}');
+INSERT INTO "audit" VALUES(4,1798213859459592,'admin at 127.0.0.1','create','providers','mock','{"base_url":[null,"http://127.0.0.1:39547/1/v1"],"api_key":"changed"}');
+INSERT INTO "audit" VALUES(5,1798213859477980,'admin at 127.0.0.1','create','models','light','{"tier":[null,"light"],"features":[null,["tools","json"]],"context_window":[null,8000],"max_output":[null,4000],"price":[null,{"input":"1","cached_input":"0.1","output":"2"}],"provider":[null,"mock"]}');
+INSERT INTO "audit" VALUES(6,1798213859489139,'admin at 127.0.0.1','create','models','standard','{"tier":[null,"standard"],"input":[null,["text","image"]],"features":[null,["tools","json"]],"context_window":[null,100000],"max_output":[null,4000],"price":[null,{"input":"3","output":"10"}],"provider":[null,"mock"]}');
+INSERT INTO "audit" VALUES(7,1798213859502236,'admin at 127.0.0.1','create','models','flagship','{"tier":[null,"flagship"],"input":[null,["text","image","file"]],"features":[null,["tools","json","reasoning"]],"context_window":[null,200000],"max_output":[null,32000],"price":[null,{"input":"10","cached_input":"1","output":"100"}],"provider":[null,"mock"]}');
+INSERT INTO "audit" VALUES(8,1798213859509863,'admin at 127.0.0.1','create','plans','paid','{"markup":[null,"1.5"],"limits":[null,[{"window":"total","usd":"5"}]],"capture":[null,true]}');
+INSERT INTO "audit" VALUES(9,1798213859516291,'admin at 127.0.0.1','create','routes','support','{"models":[null,["light","standard"]]}');
+INSERT INTO "audit" VALUES(10,1798213859522071,'admin at 127.0.0.1','create','users','alice','{"plan":[null,"paid"]}');
+INSERT INTO "audit" VALUES(11,1798213859527027,'admin at 127.0.0.1','create','keys','key_64128db2f07ed349','{"service":[null,true],"user":[null,"alice"],"digest":"changed","created_at":[null,"2026-12-25T15:50:59.525672Z"]}');
+INSERT INTO "audit" VALUES(12,1798213859534291,'admin at 127.0.0.1','create','credits','alice/first','{"usd":[null,"2"],"window":[null,"total"],"user":[null,"alice"],"created_at":[null,"2026-12-25T15:50:59.532659Z"]}');
+INSERT INTO "audit" VALUES(13,1798213859546050,'key_64128db2f07ed349','create','own_providers','alice/own','{"preset":[null,"deepseek"],"api_key":"changed","models":[null,{"mine":{"upstream":"deepseek-flash"}}]}');
+INSERT INTO "audit" VALUES(14,1798213859550520,'key_64128db2f07ed349','create','users','alice:bob','{"plan":[null,"paid"],"owner":[null,"alice"]}');
+INSERT INTO "audit" VALUES(15,1798281361119098,'admin at 127.0.0.1','update','providers','mock','{"base_url":["http://127.0.0.1:39547/1/v1","http://127.0.0.1:44239/v1"]}');
+INSERT INTO "audit" VALUES(16,1798281361141350,'admin at 127.0.0.1','create','users','ann','{"plan":[null,"paid"]}');
+INSERT INTO "audit" VALUES(17,1798281361151826,'admin at 127.0.0.1','create','keys','key_4e2515024a4b0b32','{"service":[null,false],"user":[null,"ann"],"digest":"changed","created_at":[null,"2026-12-26T10:36:01.147874Z"]}');
+INSERT INTO "audit" VALUES(18,1798281361336585,'admin at 127.0.0.1','delete','users','ann','{"plan":["paid",null]}');
+INSERT INTO "audit" VALUES(19,1798281361336585,'admin at 127.0.0.1','delete','keys','key_4e2515024a4b0b32','{"service":[false,null],"user":["ann",null],"digest":"changed","created_at":["2026-12-26T10:36:01.147874Z",null]}');
+INSERT INTO "audit" VALUES(20,1798281361428239,'admin at 127.0.0.1','create','users','ann','{"plan":[null,"paid"]}');
+INSERT INTO "audit" VALUES(21,1798281361440757,'admin at 127.0.0.1','create','keys','key_2a20fd8b539e81b6','{"service":[null,false],"user":[null,"ann"],"digest":"changed","created_at":[null,"2026-12-26T10:36:01.437886Z"]}');
+INSERT INTO "audit" VALUES(22,1798281361481988,'key_2a20fd8b539e81b6','create','own_providers','ann/own','{"preset":[null,"deepseek"],"api_key":"changed","models":[null,{"mine":{"upstream":"deepseek-flash"}}]}');
+INSERT INTO "audit" VALUES(23,1798372800000000,'admin at 127.0.0.1','update','providers','mock','{"base_url":["http://127.0.0.1:44239/v1","http://127.0.0.1:41459/v1"]}');
+INSERT INTO "audit" VALUES(24,1798372800000000,'admin at 127.0.0.1','create','exchange_rates','EUR','{"rate":[null,"0.9"]}');
+INSERT INTO "audit" VALUES(25,1798372800000000,'admin at 127.0.0.1','create','plans','team','{"currency":[null,"EUR"],"limits":[null,[{"window":"period","usd":"0.00003"}]]}');
+INSERT INTO "audit" VALUES(26,1798372800000000,'admin at 127.0.0.1','create','plans','member','{"limits":[null,[{"window":"period","requests":5,"tier":"light"}]]}');
+INSERT INTO "audit" VALUES(27,1798372800000000,'admin at 127.0.0.1','create','users','acme','{"plan":[null,"team"],"anchor":[null,"2026-11-28"],"metadata":[null,{"stripe":"cus_1"}]}');
+INSERT INTO "audit" VALUES(28,1798372800000000,'admin at 127.0.0.1','create','users','web','{"plan":[null,"starter"],"parent":[null,"acme"]}');
+INSERT INTO "audit" VALUES(29,1798372800000000,'admin at 127.0.0.1','create','users','li','{"plan":[null,"member"],"parent":[null,"web"]}');
+INSERT INTO "audit" VALUES(30,1798372800000000,'admin at 127.0.0.1','create','keys','key_f193aca998bde347','{"service":[null,false],"limits":[null,[{"window":"total","usd":null,"amount":null,"tokens":9000,"requests":null,"then":"block","to":null,"tier":null,"models":null}]],"user":[null,"li"],"digest":"changed","created_at":[null,"2026-12-31T03:29:18.467966Z"]}');
+INSERT INTO "audit" VALUES(31,1798372800000000,'admin at 127.0.0.1','create','packs','acme/brief','{"usd":[null,"0.0001"],"expires_at":[null,"2026-12-28T00:00:00Z"],"id":[null,"brief"],"account":[null,"acme"],"created_at":[null,"2026-12-31T03:29:18.909794Z"],"created_in":[null,1]}');
+INSERT INTO "audit" VALUES(32,1798372800000000,'admin at 127.0.0.1','create','packs','acme/refunded','{"usd":[null,"5"],"id":[null,"refunded"],"account":[null,"acme"],"created_at":[null,"2026-12-31T03:29:19.254094Z"],"created_in":[null,2]}');
+INSERT INTO "audit" VALUES(33,1798372800000000,'admin at 127.0.0.1','update','packs','acme/refunded','{"voided_at":[null,"2026-12-31T03:29:19.363770Z"],"voided_in":[null,3]}');
+INSERT INTO "audit" VALUES(34,1798372800000000,'admin at 127.0.0.1','create','packs','acme/lasting','{"usd":[null,"1"],"id":[null,"lasting"],"account":[null,"acme"],"created_at":[null,"2026-12-31T03:29:19.504832Z"],"created_in":[null,4]}');
+INSERT INTO "audit" VALUES(35,1798372800000000,'admin at 127.0.0.1','create','packs','li/words','{"tokens":[null,1000],"id":[null,"words"],"account":[null,"li"],"created_at":[null,"2026-12-31T03:29:19.646098Z"],"created_in":[null,1]}');
+INSERT INTO "audit" VALUES(36,1798372800000000,'admin at 127.0.0.1','create','admin_keys','adm_aa9e698ecc826ec0','{"name":[null,"Finance"],"role":[null,"billing"],"digest":"changed","created_at":[null,"2026-12-31T03:29:19.779035Z"]}');
+CREATE TABLE currency_totals (
+	account TEXT NOT NULL, 
+	day TEXT NOT NULL, 
+	currency TEXT NOT NULL, 
+	model TEXT NOT NULL, 
+	tier TEXT NOT NULL, 
+	cost BIGINT NOT NULL, 
+	units BIGINT NOT NULL, 
+	billionths BIGINT NOT NULL, 
+	PRIMARY KEY (account, day, currency, model, tier)
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "currency_totals" VALUES('acme','2026-12-27','EUR','light','light',30000,0,27000);
+INSERT INTO "currency_totals" VALUES('acme','2026-12-28','EUR','light','light',30000,0,27000);
+INSERT INTO "currency_totals" VALUES('li','2026-12-27','EUR','light','light',40000,0,36000);
+INSERT INTO "currency_totals" VALUES('li','2026-12-28','EUR','light','light',40000,0,36000);
+INSERT INTO "currency_totals" VALUES('web','2026-12-27','EUR','light','light',40000,0,36000);
+INSERT INTO "currency_totals" VALUES('web','2026-12-28','EUR','light','light',40000,0,36000);
+CREATE TABLE data_keys (
+	id INTEGER NOT NULL, 
+	master_id TEXT NOT NULL, 
+	wrapped BLOB NOT NULL, 
+	PRIMARY KEY (id, master_id)
+);
+INSERT INTO "data_keys" VALUES(1,'fb24de518dfd4a27',X'C0811F215E569631DCD66F884DB5D84A53B8D49EDFF4B1F53ECD76F52D6770731DEB4C017CDAE1A301031EA9DC549C50C9BDA1A6C712CF0FED768A44');
+CREATE TABLE deliveries (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	message_id TEXT NOT NULL, 
+	webhook TEXT NOT NULL, 
+	user TEXT NOT NULL, 
+	body TEXT NOT NULL, 
+	status TEXT NOT NULL, 
+	attempts BIGINT NOT NULL, 
+	due_at BIGINT NOT NULL, 
+	error TEXT, 
+	period_end BIGINT
+);
+CREATE TABLE entries (
+	kind TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	body BLOB, 
+	origin TEXT NOT NULL, 
+	revision BIGINT NOT NULL, generation BIGINT DEFAULT 0 NOT NULL, created_on TEXT, 
+	PRIMARY KEY (kind, name)
+);
+INSERT INTO "entries" VALUES('plans','starter',X'7B7D','api',1,0,NULL);
+INSERT INTO "entries" VALUES('users','starter',X'7B22706C616E223A2273746172746572227D','api',1,0,'2026-12-25');
+INSERT INTO "entries" VALUES('keys','key_9a6cde66be2059b2',X'7B2273657276696365223A66616C73652C22657870697265735F6174223A6E756C6C2C226D6F64656C73223A6E756C6C2C226C6162656C223A226D61646520617420746865206669727374207374617274222C2275736572223A2273746172746572222C22646967657374223A2266616261613263613064656662366262613163346263333232336663363836613830396438363831313539313963333335663439306332363864616233336561222C22637265617465645F6174223A22323032362D31322D32355431353A35303A35392E3336363030385A227D','api',1,0,NULL);
+INSERT INTO "entries" VALUES('providers','mock',X'00000001A688404924D260037B961AA8C1DFC6DE447D17C4F0DB4D066DA0A62184633D169E2BEE7312DD6630E4B49BBCC7635C47B860AE58D9397301C9C84AD0281ACF75B5758193177A487809AC0A8F5FB8A6E6A8F0F3F93D28C99F989A2385','api',20,0,NULL);
+INSERT INTO "entries" VALUES('models','light',X'7B2274696572223A226C69676874222C226665617475726573223A5B22746F6F6C73222C226A736F6E225D2C22636F6E746578745F77696E646F77223A383030302C226D61785F6F7574707574223A343030302C227072696365223A7B22696E707574223A2231222C226361636865645F696E707574223A22302E31222C226F7574707574223A2232227D2C2270726F7669646572223A226D6F636B227D','api',3,0,NULL);
+INSERT INTO "entries" VALUES('models','standard',X'7B2274696572223A227374616E64617264222C22696E707574223A5B2274657874222C22696D616765225D2C226665617475726573223A5B22746F6F6C73222C226A736F6E225D2C22636F6E746578745F77696E646F77223A3130303030302C226D61785F6F7574707574223A343030302C227072696365223A7B22696E707574223A2233222C226F7574707574223A223130227D2C2270726F7669646572223A226D6F636B227D','api',4,0,NULL);
+INSERT INTO "entries" VALUES('models','flagship',X'7B2274696572223A22666C616773686970222C22696E707574223A5B2274657874222C22696D616765222C2266696C65225D2C226665617475726573223A5B22746F6F6C73222C226A736F6E222C22726561736F6E696E67225D2C22636F6E746578745F77696E646F77223A3230303030302C226D61785F6F7574707574223A33323030302C227072696365223A7B22696E707574223A223130222C226361636865645F696E707574223A2231222C226F7574707574223A22313030227D2C2270726F7669646572223A226D6F636B227D','api',5,0,NULL);
+INSERT INTO "entries" VALUES('plans','paid',X'7B226D61726B7570223A22312E35222C226C696D697473223A5B7B2277696E646F77223A22746F74616C222C22757364223A2235227D5D2C2263617074757265223A747275657D','api',6,0,NULL);
+INSERT INTO "entries" VALUES('routes','support',X'7B226D6F64656C73223A5B226C69676874222C227374616E64617264225D7D','api',7,0,NULL);
+INSERT INTO "entries" VALUES('users','alice',X'7B22706C616E223A2270616964227D','api',8,0,'2026-12-25');
+INSERT INTO "entries" VALUES('keys','key_64128db2f07ed349',X'7B2273657276696365223A747275652C22657870697265735F6174223A6E756C6C2C226D6F64656C73223A6E756C6C2C226C6162656C223A6E756C6C2C2275736572223A22616C696365222C22646967657374223A2233653566323363626566333731353461653534393533653665623062643630323236353332343633356261613765646533663034646437306365646664323931222C22637265617465645F6174223A22323032362D31322D32355431353A35303A35392E3532353637325A227D','api',9,0,NULL);
+INSERT INTO "entries" VALUES('credits','alice/first',X'7B22757364223A2232222C2277696E646F77223A22746F74616C222C226E6F7465223A6E756C6C2C2275736572223A22616C696365222C22637265617465645F6174223A22323032362D31322D32355431353A35303A35392E3533323635395A227D','api',10,0,NULL);
+INSERT INTO "entries" VALUES('own_providers','alice/own',X'00000001842E30B9C0E366EC8723A9EEAA1C8311E4C883EB75DA9CA43925DCF33D88044BF47AE36B8362FE14743AAA02178F7C1812051D51409C0E6B54A195338A4C7C62DFAF21C838BE20288F3BD3D651EC3E17E497793B539BC4513C0CA6E31D953FDB37F44CC9C94189C2AFE24A47C2024FAE87EEC5670475E01A','api',11,0,NULL);
+INSERT INTO "entries" VALUES('users','alice:bob',X'7B22706C616E223A2270616964222C226F776E6572223A22616C696365227D','api',12,0,'2026-12-25');
+INSERT INTO "entries" VALUES('users','ann',X'7B22706C616E223A2270616964227D','api',17,1,'2026-12-26');
+INSERT INTO "entries" VALUES('keys','key_4e2515024a4b0b32',NULL,'api',16,0,NULL);
+INSERT INTO "entries" VALUES('keys','key_2a20fd8b539e81b6',X'7B2273657276696365223A66616C73652C22657870697265735F6174223A6E756C6C2C226D6F64656C73223A6E756C6C2C226C6162656C223A6E756C6C2C2275736572223A22616E6E222C22646967657374223A2234643533363936353934313966663230663531373961396664626532396538306362643537313735373838383763373766386436656232353531656138333263222C22637265617465645F6174223A22323032362D31322D32365431303A33363A30312E3433373838365A227D','api',18,0,NULL);
+INSERT INTO "entries" VALUES('own_providers','ann/own',X'000000010554A9F71982202927F0156C7D8178CD3BD6EC9B467F358AF81D4F2C0F9E2CAF179BD2142EBEA0A153A263BF640495D3BD41DE23AC9450876CB7CE05D56C755984A545C13E5C67019E519250758F9E258E6F0BC71A4BA4BC90D390CEB717E8436751D70E2328590CBF911E6A27CB839DE4B1F95815','api',19,0,NULL);
+INSERT INTO "entries" VALUES('exchange_rates','EUR',X'7B2272617465223A22302E39227D','api',21,0,NULL);
+INSERT INTO "entries" VALUES('plans','team',X'7B2263757272656E6379223A22455552222C226C696D697473223A5B7B2277696E646F77223A22706572696F64222C22757364223A22302E3030303033227D5D7D','api',22,0,NULL);
+INSERT INTO "entries" VALUES('plans','member',X'7B226C696D697473223A5B7B2277696E646F77223A22706572696F64222C227265717565737473223A352C2274696572223A226C69676874227D5D7D','api',23,0,NULL);
+INSERT INTO "entries" VALUES('users','acme',X'7B22706C616E223A227465616D222C22616E63686F72223A22323032362D31312D3238222C226D65746164617461223A7B22737472697065223A226375735F31227D7D','api',24,0,'2026-12-27');
+INSERT INTO "entries" VALUES('users','web',X'7B22706C616E223A2273746172746572222C22706172656E74223A2261636D65227D','api',25,0,'2026-12-27');
+INSERT INTO "entries" VALUES('users','li',X'7B22706C616E223A226D656D626572222C22706172656E74223A22776562227D','api',26,0,'2026-12-27');
+INSERT INTO "entries" VALUES('keys','key_f193aca998bde347',X'7B2273657276696365223A66616C73652C22657870697265735F6174223A6E756C6C2C226D6F64656C73223A6E756C6C2C226C696D697473223A5B7B2277696E646F77223A22746F74616C222C22757364223A6E756C6C2C22616D6F756E74223A6E756C6C2C22746F6B656E73223A393030302C227265717565737473223A6E756C6C2C227468656E223A22626C6F636B222C22746F223A6E756C6C2C2274696572223A6E756C6C2C226D6F64656C73223A6E756C6C7D5D2C226C6162656C223A6E756C6C2C2275736572223A226C69222C22646967657374223A2238646434323735376234663234313438393535316434326162376264333037386266386531636261376139333466353962666336333835353933336133646637222C22637265617465645F6174223A22323032362D31322D33315430333A32393A31382E3436373936365A227D','api',27,0,NULL);
+INSERT INTO "entries" VALUES('packs','acme/brief',X'7B22757364223A22302E30303031222C22746F6B656E73223A6E756C6C2C22657870697265735F6174223A22323032362D31322D32385430303A30303A30305A222C226E6F7465223A6E756C6C2C226964223A226272696566222C226163636F756E74223A2261636D65222C22637265617465645F6174223A22323032362D31322D33315430333A32393A31382E3930393739345A222C22637265617465645F696E223A317D','api',28,0,NULL);
+INSERT INTO "entries" VALUES('packs','acme/refunded',X'7B22757364223A2235222C22746F6B656E73223A6E756C6C2C22657870697265735F6174223A6E756C6C2C226E6F7465223A6E756C6C2C226964223A22726566756E646564222C226163636F756E74223A2261636D65222C22637265617465645F6174223A22323032362D31322D33315430333A32393A31392E3235343039345A222C22637265617465645F696E223A322C22766F696465645F6174223A22323032362D31322D33315430333A32393A31392E3336333737305A222C22766F696465645F696E223A337D','api',30,0,NULL);
+INSERT INTO "entries" VALUES('packs','acme/lasting',X'7B22757364223A2231222C22746F6B656E73223A6E756C6C2C22657870697265735F6174223A6E756C6C2C226E6F7465223A6E756C6C2C226964223A226C617374696E67222C226163636F756E74223A2261636D65222C22637265617465645F6174223A22323032362D31322D33315430333A32393A31392E3530343833325A222C22637265617465645F696E223A347D','api',31,0,NULL);
+INSERT INTO "entries" VALUES('packs','li/words',X'7B22757364223A6E756C6C2C22746F6B656E73223A313030302C22657870697265735F6174223A6E756C6C2C226E6F7465223A6E756C6C2C226964223A22776F726473222C226163636F756E74223A226C69222C22637265617465645F6174223A22323032362D31322D33315430333A32393A31392E3634363039385A222C22637265617465645F696E223A317D','api',32,0,NULL);
+INSERT INTO "entries" VALUES('admin_keys','adm_aa9e698ecc826ec0',X'7B226E616D65223A2246696E616E6365222C22726F6C65223A2262696C6C696E67222C22646967657374223A2231316339303861643265616530383063363733653738666138663530303438376438316666323761383364353338353061306261356330343063383931613739222C22637265617465645F6174223A22323032362D31322D33315430333A32393A31392E3737393033355A227D','api',33,0,NULL);
+CREATE TABLE facts (
+	name TEXT NOT NULL, 
+	value TEXT NOT NULL, 
+	PRIMARY KEY (name)
+);
+INSERT INTO "facts" VALUES('newest_master','fb24de518dfd4a27');
+INSERT INTO "facts" VALUES('started','yes');
+INSERT INTO "facts" VALUES('revision','33');
+INSERT INTO "facts" VALUES('rolled_up_to','9');
+INSERT INTO "facts" VALUES('spend_rolled_up_to','9');
+INSERT INTO "facts" VALUES('spend_backlog','0');
+INSERT INTO "facts" VALUES('statements','{"began":1798372800000000,"old_changes":22,"had_rows":true,"row":9,"backlog":null,"change":36,"moving":null,"closed":3,"announced":{},"step":7}');
+CREATE TABLE feedback (
+	request_id TEXT NOT NULL, 
+	created_at BIGINT NOT NULL, 
+	user TEXT NOT NULL, 
+	tenant TEXT NOT NULL, 
+	fit TEXT NOT NULL, 
+	model TEXT NOT NULL, 
+	kind TEXT NOT NULL, 
+	opening BIGINT NOT NULL, 
+	predicted DOUBLE NOT NULL, 
+	score DOUBLE NOT NULL, 
+	PRIMARY KEY (request_id)
+);
+CREATE TABLE history (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	keyless BOOLEAN NOT NULL, 
+	total BIGINT NOT NULL, 
+	earliest BIGINT NOT NULL, 
+	latest BIGINT NOT NULL, 
+	reports TEXT NOT NULL
+);
+INSERT INTO "history" VALUES(1,0,1,1798213859,1798213859,'[{"request_id":"req_01a2ade5f8f1d434ea9fb7c45b02","trace_id":"task-1","started_at":1798213859.5694416,"path":"/v1/chat/completions","status":"ok","http_status":200,"error":null,"user":"alice","key_id":"key_64128db2f07ed349","plan":"paid","requested_model":"light","model":"light","own_key":false,"downgraded_from":null,"task":"chat","reason":"named by the client","stream":false,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00003","duration_ms":15.22,"first_output_ms":13.82,"overhead_ms":6.94,"warnings":{},"attempts":[{"model":"light","provider":"mock","purpose":"answer","outcome":"ok","start_ms":4.26,"duration_ms":8.27,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00003"}],"captured":true}]');
+INSERT INTO "history" VALUES(2,0,2,1798213870,1798213870,'[{"request_id":"req_01a2ade623faaeb49a9ce305c4ee","trace_id":null,"started_at":1798213870.5863783,"path":"/v1/chat/completions","status":"ok","http_status":200,"error":null,"user":"alice","key_id":"key_64128db2f07ed349","plan":"paid","requested_model":"flagship","model":"flagship","own_key":false,"downgraded_from":null,"task":"chat","reason":"named by the client","stream":false,"input_tokens":10,"output_tokens":5,"cost_usd":"0.0009","duration_ms":13.95,"first_output_ms":13.72,"overhead_ms":10.84,"warnings":{"output_capped":"5833 tokens for the limit of $5 in total"},"attempts":[{"model":"flagship","provider":"mock","purpose":"answer","outcome":"ok","start_ms":1.17,"duration_ms":3.1,"input_tokens":10,"output_tokens":5,"cost_usd":"0.0009"}],"captured":true}]');
+INSERT INTO "history" VALUES(3,0,3,1798281361,1798281361,'[{"request_id":"req_01a2b1ebf708bece5269e122ee51","trace_id":null,"started_at":1798281361.160547,"path":"/v1/chat/completions","status":"ok","http_status":200,"error":null,"user":"ann","account_id":"ann","key_id":"key_4e2515024a4b0b32","plan":"paid","requested_model":"light","model":"light","own_key":false,"downgraded_from":null,"task":"chat","reason":"named by the client","stream":false,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00003","duration_ms":165.93,"first_output_ms":165.66,"overhead_ms":159.86,"warnings":{},"attempts":[{"model":"light","provider":"mock","purpose":"answer","outcome":"ok","start_ms":104.67,"duration_ms":5.77,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00003"}],"captured":true}]');
+INSERT INTO "history" VALUES(4,0,4,1798281361,1798281361,'[{"request_id":"req_01a2b1ebf82983f881320a128fe7","trace_id":null,"started_at":1798281361.4490907,"path":"/v1/responses","status":"ok","http_status":200,"error":null,"user":"ann","account_id":"1#ann","key_id":"key_2a20fd8b539e81b6","plan":"paid","requested_model":"light","model":"light","own_key":false,"downgraded_from":null,"task":"chat","reason":"named by the client","stream":false,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00003","duration_ms":24.45,"first_output_ms":15.02,"overhead_ms":19.81,"warnings":{},"attempts":[{"model":"light","provider":"mock","purpose":"answer","outcome":"ok","start_ms":6.3,"duration_ms":4.33,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00003"}],"captured":true}]');
+INSERT INTO "history" VALUES(5,0,8,1798372800,1798459203,'[{"request_id":"req_01a2b75f36004aabf317977edb7f","trace_id":null,"started_at":1798372800.0,"path":"/v1/chat/completions","status":"ok","http_status":200,"error":null,"refusal":null,"limit":null,"user":"li","account_id":"li","key_id":"key_f193aca998bde347","plan":"member","requested_model":"light","model":"light","own_key":false,"downgraded_from":null,"task":"chat","reason":"named by the client","candidates":[],"stream":false,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00002","duration_ms":2002.57,"first_output_ms":2002.33,"overhead_ms":1838.53,"warnings":{},"attempts":[{"model":"light","provider":"mock","purpose":"answer","outcome":"ok","start_ms":1813.49,"duration_ms":163.59,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00002"}],"captured":false},{"request_id":"req_01a2b75f39e82211f8b32fa4ad77","trace_id":null,"started_at":1798372801.0,"path":"/v1/chat/completions","status":"ok","http_status":200,"error":null,"refusal":null,"limit":null,"user":"li","account_id":"li","key_id":"key_f193aca998bde347","plan":"member","requested_model":"light","model":"light","own_key":false,"downgraded_from":null,"task":"chat","reason":"named by the client","candidates":[],"stream":false,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00002","duration_ms":146.97,"first_output_ms":92.8,"overhead_ms":56.59,"warnings":{},"attempts":[{"model":"light","provider":"mock","purpose":"answer","outcome":"ok","start_ms":1.81,"duration_ms":90.08,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00002"}],"captured":false},{"request_id":"req_01a2bc8599d032d19e85cb7b66e0","trace_id":null,"started_at":1798459202.0,"path":"/v1/chat/completions","status":"ok","http_status":200,"error":null,"refusal":null,"limit":null,"user":"li","account_id":"li","key_id":"key_f193aca998bde347","plan":"member","requested_model":"light","model":"light","own_key":false,"downgraded_from":null,"task":"chat","reason":"named by the client","candidates":[],"stream":false,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00002","duration_ms":255.37,"first_output_ms":255.14,"overhead_ms":211.92,"warnings":{},"attempts":[{"model":"light","provider":"mock","purpose":"answer","outcome":"ok","start_ms":159.15,"duration_ms":43.05,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00002"}],"captured":false},{"request_id":"req_01a2bc859db8901a1330318ead61","trace_id":null,"started_at":1798459203.0,"path":"/v1/chat/completions","status":"ok","http_status":200,"error":null,"refusal":null,"limit":null,"user":"li","account_id":"li","key_id":"key_f193aca998bde347","plan":"member","requested_model":"light","model":"light","own_key":false,"downgraded_from":null,"task":"chat","reason":"named by the client","candidates":[],"stream":false,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00002","duration_ms":135.39,"first_output_ms":135.22,"overhead_ms":42.74,"warnings":{},"attempts":[{"model":"light","provider":"mock","purpose":"answer","outcome":"ok","start_ms":89.83,"duration_ms":44.51,"input_tokens":10,"output_tokens":5,"cost_usd":"0.00002"}],"captured":false}]');
+CREATE TABLE holds (
+	call_id TEXT NOT NULL, 
+	node TEXT NOT NULL, 
+	"row" TEXT NOT NULL, 
+	PRIMARY KEY (call_id)
+);
+CREATE TABLE ledger (
+	id INTEGER NOT NULL, 
+	created_at BIGINT NOT NULL, 
+	day TEXT NOT NULL, 
+	user TEXT NOT NULL, 
+	model TEXT NOT NULL, 
+	provider TEXT NOT NULL, 
+	"plan" TEXT NOT NULL, 
+	request_id TEXT NOT NULL, 
+	key_id TEXT NOT NULL, 
+	requested_model TEXT NOT NULL, 
+	task TEXT NOT NULL, 
+	purpose TEXT NOT NULL, 
+	status TEXT NOT NULL, 
+	trace_id TEXT, 
+	owner TEXT, 
+	downgraded_from TEXT, 
+	own_key BOOLEAN NOT NULL, 
+	estimated BOOLEAN NOT NULL, 
+	step BIGINT NOT NULL, 
+	started_at BIGINT NOT NULL, 
+	duration_ms BIGINT NOT NULL, 
+	input_tokens BIGINT NOT NULL, 
+	cached_tokens BIGINT NOT NULL, 
+	cache_write_tokens BIGINT NOT NULL, 
+	output_tokens BIGINT NOT NULL, 
+	reasoning_tokens BIGINT NOT NULL, 
+	cost BIGINT NOT NULL, 
+	provider_cost BIGINT NOT NULL, 
+	counted_tokens BIGINT NOT NULL, 
+	counted_requests BIGINT NOT NULL, generation BIGINT DEFAULT 0 NOT NULL, owner_generation BIGINT DEFAULT 0 NOT NULL, clock_at BIGINT, cache_discount BIGINT DEFAULT 0 NOT NULL, cache_surcharge BIGINT DEFAULT 0 NOT NULL, audio_seconds BIGINT DEFAULT 0 NOT NULL, characters BIGINT DEFAULT 0 NOT NULL, searches BIGINT DEFAULT 0 NOT NULL, images BIGINT DEFAULT 0 NOT NULL, currency TEXT, exchange_rate BIGINT DEFAULT 0 NOT NULL, currency_cost BIGINT DEFAULT 0 NOT NULL, provider_currency TEXT, provider_exchange_rate BIGINT DEFAULT 0 NOT NULL, ancestors TEXT, tier TEXT, packs_known TEXT, packs TEXT, tags TEXT, provider_request_id TEXT, 
+	PRIMARY KEY (id)
+);
+INSERT INTO "ledger" VALUES(1,1798213859582178,'2026-12-25','alice','light','mock','paid','req_01a2ade5f8f1d434ea9fb7c45b02','key_64128db2f07ed349','light','chat','answer','ok','task-1',NULL,NULL,0,0,1,1798213859573528,8,10,0,0,5,0,30000,20000,15,1,0,0,NULL,0,0,0,0,0,0,NULL,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ledger" VALUES(2,1798213870590752,'2026-12-25','alice','flagship','mock','paid','req_01a2ade623faaeb49a9ce305c4ee','key_64128db2f07ed349','flagship','chat','answer','ok',NULL,NULL,NULL,0,0,1,1798213870587402,3,10,0,0,5,0,900000,600000,15,1,0,0,NULL,0,0,0,0,0,0,NULL,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ledger" VALUES(3,1798281359748125,'2026-12-26','alice','flagship','mock','paid','req_01a2ade629e795dc815111843a7e','key_64128db2f07ed349','flagship','chat','answer','interrupted',NULL,NULL,NULL,0,1,1,1798213872104779,6,9,0,0,1,0,285000,190000,10,1,0,0,NULL,0,0,0,0,0,0,NULL,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ledger" VALUES(4,1798281361271117,'2026-12-26','ann','light','mock','paid','req_01a2b1ebf708bece5269e122ee51','key_4e2515024a4b0b32','light','chat','answer','ok',NULL,NULL,NULL,0,0,1,1798281361264969,5,10,0,0,5,0,30000,20000,15,1,0,0,NULL,0,0,0,0,0,0,NULL,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ledger" VALUES(5,1798281361459827,'2026-12-26','ann','light','mock','paid','req_01a2b1ebf82983f881320a128fe7','key_2a20fd8b539e81b6','light','chat','answer','ok',NULL,NULL,NULL,0,0,1,1798281361455137,4,10,0,0,5,0,30000,20000,15,1,1,0,NULL,0,0,0,0,0,0,NULL,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ledger" VALUES(6,1798372800000000,'2026-12-27','li','light','mock','member','req_01a2b75f36004aabf317977edb7f','key_f193aca998bde347','light','chat','answer','ok',NULL,NULL,NULL,0,0,1,1798372800000000,163,10,0,0,5,0,20000,20000,15,1,0,0,NULL,0,0,0,0,0,0,'EUR',900000000,18000,NULL,0,'web
+acme','light','{"li":1,"acme":4}',NULL,'beta,web','chatcmpl-1');
+INSERT INTO "ledger" VALUES(7,1798372801000000,'2026-12-27','li','light','mock','member','req_01a2b75f39e82211f8b32fa4ad77','key_f193aca998bde347','light','chat','answer','ok',NULL,NULL,NULL,0,0,1,1798372801000000,90,10,0,0,5,0,20000,20000,15,1,0,0,NULL,0,0,0,0,0,0,'EUR',900000000,18000,NULL,0,'web
+acme','light','{"li":1,"acme":4}','[["acme","brief",10000,0]]','beta,web','chatcmpl-1');
+INSERT INTO "ledger" VALUES(8,1798459202000000,'2026-12-28','li','light','mock','member','req_01a2bc8599d032d19e85cb7b66e0','key_f193aca998bde347','light','chat','answer','ok',NULL,NULL,NULL,0,0,1,1798459202000000,43,10,0,0,5,0,20000,20000,15,1,0,0,NULL,0,0,0,0,0,0,'EUR',900000000,18000,NULL,0,'web
+acme','light','{"li":1,"acme":4}',NULL,'beta,web','chatcmpl-1');
+INSERT INTO "ledger" VALUES(9,1798459203000000,'2026-12-28','li','light','mock','member','req_01a2bc859db8901a1330318ead61','key_f193aca998bde347','light','chat','answer','ok',NULL,NULL,NULL,0,0,1,1798459203000000,44,10,0,0,5,0,20000,20000,15,1,0,0,NULL,0,0,0,0,0,0,'EUR',900000000,18000,NULL,0,'web
+acme','light','{"li":1,"acme":4}','[["acme","lasting",10000,0]]','beta,web','chatcmpl-1');
+CREATE TABLE member_totals (
+	account TEXT NOT NULL, 
+	day TEXT NOT NULL, 
+	user TEXT NOT NULL, 
+	model TEXT NOT NULL, 
+	provider TEXT NOT NULL, 
+	"plan" TEXT NOT NULL, 
+	calls BIGINT NOT NULL, 
+	downgrades BIGINT NOT NULL, 
+	input_tokens BIGINT NOT NULL, 
+	cached_tokens BIGINT NOT NULL, 
+	cache_write_tokens BIGINT NOT NULL, 
+	output_tokens BIGINT NOT NULL, 
+	reasoning_tokens BIGINT NOT NULL, 
+	cost BIGINT NOT NULL, 
+	provider_cost BIGINT NOT NULL, 
+	counted_tokens BIGINT NOT NULL, 
+	counted_requests BIGINT NOT NULL, 
+	cache_discount BIGINT NOT NULL, 
+	cache_surcharge BIGINT NOT NULL, 
+	CONSTRAINT member_totals_pkey PRIMARY KEY (account, day, user, model, provider, "plan")
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "member_totals" VALUES('acme','2026-12-27','li','light','mock','member',2,0,20,0,0,10,0,40000,40000,30,2,0,0);
+INSERT INTO "member_totals" VALUES('acme','2026-12-28','li','light','mock','member',2,0,20,0,0,10,0,40000,40000,30,2,0,0);
+INSERT INTO "member_totals" VALUES('web','2026-12-27','li','light','mock','member',2,0,20,0,0,10,0,40000,40000,30,2,0,0);
+INSERT INTO "member_totals" VALUES('web','2026-12-28','li','light','mock','member',2,0,20,0,0,10,0,40000,40000,30,2,0,0);
+CREATE TABLE nodes (
+	id TEXT NOT NULL, 
+	seen_at BIGINT NOT NULL, 
+	revision BIGINT NOT NULL, 
+	counting BOOLEAN NOT NULL, 
+	PRIMARY KEY (id)
+);
+CREATE TABLE notes (
+	"key" TEXT NOT NULL, 
+	space TEXT NOT NULL, 
+	user TEXT NOT NULL, 
+	expires_at BIGINT NOT NULL, 
+	size BIGINT NOT NULL, 
+	value BLOB NOT NULL, 
+	PRIMARY KEY ("key")
+);
+INSERT INTO "notes" VALUES('176f4e136d782ad050b7dcae8d3ed80d07b2644f13b75afe5469865fd821d110','captures','alice',1099511627776,559,X'000000013CB10FF8139B37C7B27586A62766248AA2F74F666C77FB56D2DC09BB44A016D9FEC46173CF62FB2F003E5388AA17AC37C68DB2B6830CEDDE8180ED2D688C1634216B565EC21ADB9F6A4A6CD966D1C845522A6EAD7FBE26932FB098E0E920452B7FB7926F98B8BE86C3C79CEEB882F8D8475C823FB7C1A2BBC7B958D3274D7C0DD758A7B83C1A1495A6324CE1316BC7EC97006E64BF1C5E312E3ECE0343C46A73F38B575343E769E82457E18B450588D00ADC84D2C201AF00906260867B2454E2DBFA8309C63BDCC8011D614A0859B65C6C1632BA924A58E4CDA2CAE6B01E4F1289B65CFF50753B9B36BB2F237CDFBA684A5811C1D2A37972EBE103356FBBB0AEC36B800DEB52DBB0004609E58F7943CC5779DD9E74656806F2D72B0613CCD7DCD83DFA13976878771BF8514757F4EAA9092D643E9F3642D02ED7334BDF5A4673EC271A38EB0FCE2139DB1B0FA1FBD814EEDEBB23B325B42D7E0146ADB6B6FC857BACD29E7913F0918F684CC608B7C0980EBB292C0BFECEB184334AB9E9BC5547385A5B59A24983B8580C14EE0FC8637219AFE47055B1CDC0D707ADB93229D26163335DE89A3813B65AB4136B00C28E2A40D1500937966888FFAD2827F9DDA04CBF4F13BBAB2AEFAB1CF0262117F05596CD2B6E04B6AA573BAC70B5B60CA142EB230DC087500A4C8280FE1510BA24C98C5D3112990ACE87B8D070DFE29915D8ABF6593ED6991CCC48A5014F9EC4F6721C28893A3A267E7364813CBD2E146A8C761025ADAC052C107B286C79');
+INSERT INTO "notes" VALUES('dbf760788bdc230699d2f3430c1678b9c04a70c09db7524090fb79b5ccc7c886','captures','alice',1099511627776,560,X'00000001BFE624FE37E61ADE4C9D194C07DA3A814949DB7E35D763E9007D1A0DA7D55DD6C1950D64F9066FD8BD9C8F2D7BAFE13082918290F7221DCBC0E776A01BFAEB696B3F72A72E06D2B90B9BDCDBA3394D7E18C28C39EFBEF47B66B0ED3E026664AEB6B69CF6931CF271CEE24DA4DE23E349EE9B8D9E3E4418F992E63CDBF71CCEA1654660209869765F3FB761F9733F6B3D4FAC73588A94A0C6B4036F9CCDE79E897FEBE92615262699FC879DD6692C16283E890985B00B677F060B302C606C5A9C25CBED4E96C3CA7323AA260FFE2362204448C6167E6C0A30C2CF4916E95F82B95DBACFF0E9DA7288E379064879C31FC2EF885CBFC7C5D2438578B1B6980E9E5EC989B688FC70E5E2E9F1E1FFC7FA26D15A6E322F1D8023C74871BD8F7FF6C2AFC22580862169BD2FBD125956F93275D693D61B8BEE75C0BC672EB957277160E00B730A8AAB386364C462F7FFBF46ACDE20D8B458F86A89CA6CCBCB5C071AF7CE28386733F7B729A03EA5FD7438282E00C052857F709D7845361A96066973568B5E6AE1C3EBE205D00AC83F22BA8B67A6A2E1E4D0A082F9E8E71B39E96F55E157567DBAD7E44E3A8478096E32409284D1F5B5C55F1F1FDDE5D2D82EB01928200AB8192DB80F27C9BFCA5FCB0DF9B5A0B92B5435F2EF299A4C879B9890B2A706698017A22946B4DD4FD1CD0970439B1C2F32D5F2A4B7219AE19C4B78BEAE288DE7B6831A949EFAAB1FFEDCB044853299AC7AC084DD5BD0E2323B5932495936F247541C1054C8311DC1DFA9AB3A');
+INSERT INTO "notes" VALUES('1126cd6be7a465220e8a055e9e24281ddb7295878fdb4c15a7f8bea81b567d8f','reasoning','alice',1099511627776,103,X'00000001DF99376DD126A55072C4DE6B0A15A8DFB52B6B92889D74831B27352609E9CBD4958AF1CB8CD152ED5A726F6BE69356C24D791DDCEF22D0CCEBB1D4A6E80CB517566D386F001C44A8EA0672F9724E9BDC691E3E5589C7B9E901A02C95272ECA190D0DC1');
+INSERT INTO "notes" VALUES('8874033c54a0611d925880659ae9583c8e1bc2d0bc24b8db06cad2f2be9334db','reasoning','alice',1099511627776,103,X'00000001DBCB531D87E16B7F72D84421BAE253073AA95C854D921A71856F6F850859899A38A62ACA087BB50B2FB0664C3D18FDED3105136BD62D74D4260974FB667F75B196CAC2E2D7FAEA2DC30869D52D6821D6A4BE390A15DA00796FE9A35C9A57E6EACE5E90');
+INSERT INTO "notes" VALUES('23de4fc638c4955da201887d9a308a653acf63c25dba07b58734f3d9e3c6ed26','reasoning','alice',1099511627776,36,X'0000000137E2898FED6D15A1E8CD8C3B95FD87082A0E8805F66838682AAC22766A425E35');
+INSERT INTO "notes" VALUES('ec1a6a86c5996289712ffd5180068fa78fdb3981dd0422686903b2218a957da5','responses','alice',1099511627776,880,X'00000001A1D14655EFCC1C858CAAD7259219E80575D8705E52432009F4B9BE097E1C2BF7F38DA2C2B8574BC8454466D5EE5E9657559694C72B69CA5D284A2B4A569FF0C635A3B9FCB8F1EAA1C4F6FEE12612ED80005D3DBF5382EC90BEC741758A447024F717CB7926576D92EEA0158C29A42A7A79FC6D21C85C361AF830238F820FFA20316D8BDA693BF6A0F6E8A2B85E3E688FADE3BFCA9AF733C6C3C1252E7C30CD90ABCD12D7A60859EAD4DF6998BF0D10BA8862B362FBCC4895A21B9BA70CAE356A2AC1833E8285C926C5CD3F4CD942AB85C007C9B8CDA590E46CC0A2119B0C75094E0541E676DB83B3B2917E0936345D89AD4C2E75B52E1AD7214E1FC3514C5AC4B4322B8767C348FB1AB303D2B24FCD250356C0E04E1313CFCF8C8897FF3E4C1EB62DAA0FCC789980DF39560D7D8CE9A3995F800D492F286E91BBAB195975E7A0133ED3567268C5B9DDDEB4248CCE485496D3944F2110C95A7BC535195646251CFB47ED8E4962BC0FBD8B9E011AAFF3AAD19B9396D09802E5327050B67D61997D085135063C8F4128121ABA08E2031DE00910751371A02772E8AA3E1E1A79C0BB8B5B3798777DFA0C0492B38877FF7A8EA7AD8149BD7D73ACBFC08A0D651160553E0AAEB87626F6DD61131C08CF3D93026044886C5455188E8718A01558761C73BBD59F07AC87F879BB3588B5FC283B239D49DADC61F1F58A21814DAA54A411749A48E0C4C7915A5BBBB5F70A70C48FB439ECE15B55B5D8BE0008A22D7A3334B414EC1A944CB9BECB1E42757B631A7FD0562D1A50301545E017A548BF5F8ECAA70C8A9565AEF6F08E0637BFE73463119546366A99FB55A683F11A2D3E36FB5A3830FFF59339EE18A3347A0A5B7F3C39A876B04139C7EDE492B0119FE99336B3A85C99DDB09C0D2EDD80B3867113CDD33FACC943327B35BAD233C1FECDBA1D5BED90438B28ADAA74F9D24AEB3B6C815D8277F0AFF4E1F88DCEA33D3C1BE3FAC366213CA11F3C71CAF873059D4C4C4FB291E06A72FFABF25DA462BC2015B46FA3CCD20A96F0CBE353C615414FE9B4E445DC547E9A67624B09BAECD188ED9535FBE0680233339EE0A9884D48940C1AFBF35C33384F79197EE8CCDD163752CB7FF638CA966D81CFD95DC6CE4005A2012F89168E5BD60B4E7D51E3864C8FE98EE71518E6B64DE402EB63967F6C4D1E8688B99C08CE0468D3A18F0D5E2ED91E903A373DE0BE1A827150FEC9F29B57EA');
+INSERT INTO "notes" VALUES('dbc564199dffaabc7333a53c929742f6d57cdc272c7ff80b2cb42e2bada904c9','responses','alice',1099511627776,77,X'000000016C64ABC69C0FC927F69FC430ED58D04C5BB691A6D8A34BB4A855B40A131F498ECD03438CBB660A6375AD7583C38BD32E313996778FB7D20A74099ED0F52C85925AA3639FD01C295A74');
+INSERT INTO "notes" VALUES('a160ee8bf0b984193c0740c7e733b8dc6a7e9eaa77af2f2300d9a63a719799f7','responses','alice',1099511627776,222,X'000000016044EB11D38BF816CBF3720FA93C0E56F675EC75762860EC3ED705935D08CD6843EA04F2EF5C4C70A0F2D71202671CBB09C24CA122487B08FEC720560CEA9E549A7675502F7A5FF5805D0F50A1A60E02A2AB7372CA1D44CCFDAD8AC2438F8957A5AA94385A296084909B1B00414F4A06A8F8CB09629EAC1CBED6AF4C68CB162D50452D2D698F9A554D6A6B1AC7EEB3F5DF55BF8EFDE9F940494F2EF6B7268CC5D83D0BFFDF78727D60B711CCC3925E6FED91B021284A6FC8F8D6C34CE415B387679781F0ED7AEE82F59CCCB4AABB59ABB8A48434A113FCAD532A');
+INSERT INTO "notes" VALUES('49e0f4231c94748318dcfa4370243267c26e59d0115b088671741a7b46260e3c','responses','1#ann',1099511627776,880,X'00000001F768B412FD3DF2532D339F60C28F3965E6DFBF96903E52D7588877DFFA06CACFB000ABAE86C8AFCFA05FB712C74BF7DA03CD1AC619F1720662B7C1503BADB23E82D1345D51BB22E3367A7AEAF97B9EE2AD866EB07832F42245F8BBF7C65DA6CBD603F43CDCB89BE426E08089576251EE610BDCC59BE7758F29C3E17C57C3D8B2DA7E63CF979ADFC2BA3717A27BBDA42153098BD542B0C84C46287046102FB605B0920EDC5E3FFEDB69C5D76C3CD9B45D30C991DE10E185165F818D4989B2F77BF14977483F307DAE6230394B32F769E87E5FF3575211ABC02BCF60B5F317560CF0101D6EC7480ECBC9C6EF8F4614B336BFC887A36AD6BC2078DCA8FB10CDEABC3D306182788E232FFBAEED650EE77DCDC78F8B6C3C9CC223DEC310595BDC7C163EA19513CF03AF1644C1CEAE51F5598797954F31CFE1A54ABC7567946D962A1201FFCDD1F80EF6CDF806737514BCAA6BC2CB7026950AB118920554D5A844D00CE486A05F1DF033EB5F63222174466AF605583E3C622E7E0639133F01D9C6347C5102D0B5BAE64ABE9197DD2A3134640AC77696EEE8C5B3E0B876C4067DDA0C78F7C23BF5230E67B1DF4F3B0817AAF7F5F614C4AF0DEF2EDE91B225179BCE253A765D8A4ED3C3D627E14A4154C52A660F39A906AD2A43C071826A12274017FC2046F07DE2973F9C6416CB8C0E182607E717DC43BE5B193181A2322BC86F81ED81A42C867144C0FEE2C20A40D936567088FE754D053A773573D7254259B1AEB09AB4CDAA7423F15C6198A273DCC311AB85D4E4177AF59E36BA34250CFBE9AC010756381A837897A50C8474258324F71F1AFEF59A9C0313C5A93FD5510BB3965AE983E88266526F3C0014D30790DD0361D20944D7909B158D28FDCBE2E4ACDBDD696A211A3F2E5862811A03E053F183A3D50D0A219882F7943CD9F758EB98FA8C4EDF03FDB25C5E36DA226D57E41473C9F0C5F826B67992098A72E43D146EB72EF60EE12E94D8A662B0F0C8347DAF2103771B4D13DE3EAC80F574E36213582A962F36ED9163F97F5FED47FC086D3214EEE5C8410334EBDEE3BA5A96137A6ECC99CA71791FA8E297482FFEB69F0B30274B01B56E9FD59334B6204431E89C85E569AE41817CB436A2B426F0B9CAE629A324FF7D645C8CDF1D73A86B52364253E7E0545FFFAD6A5A358AB0C6DBCF2312EBA9078D41B362A1FDB13E0F196F9C310CBF97E823E403A9E35138B0F10C09');
+INSERT INTO "notes" VALUES('8f87658fad8e3b0fed33a942330ae6e7c0b1dc96a09c5f9fbe7bddc2d30870e0','responses','1#ann',1099511627776,64,X'00000001C015C210BDAE6CA6A63EB415B74EE19C37647EE4C4C6B35CC9BA4000C7C3C128544F89B109508C9AC119465E69EB7703F4582A6F69D3234345DC8526');
+INSERT INTO "notes" VALUES('750a2b78bbec9f3cf74ba2b836500f991bed20627679e280e8f6733dd3bc1ed6','responses','1#ann',1099511627776,222,X'000000019CA43EE448A9DE093C8D805066D534F5160C2957C78DF508FC375EAF86CD6281216441C58B0370133AF21B58E6EBDC62BF1E9B43570835740D5E3459255674AF13B98610833927658D34AA5B1338956282471B86A6C53A6929151147C72EBFEF1F88FEE2638D6B3E1CA47FDC19054E00D0B76BE12E4678C2092829F18DAD1B5CEBB064C8B2FABA1657B7ABE52A03DBDA2CBBC16D447D39A6CA5549C6881682E4368B8BE34D58C9EC1E4110D912A4B5DE86BDB5F1E81CB10232BEE0BC50B5EB569AF5EC5555C23B5C13E77813638C20B6ECB52D2995505DB60B16');
+INSERT INTO "notes" VALUES('34f934976520273ce5e74e2048e106b2ad3a04f401791cb4d8deda06289f4264','captures','1#ann',1099511627776,1207,X'000000016E652D83CA1043DB14D034919746EBD974A94EA265311B8367F651B78625FA00A781E25DC83D0510291343EC5D0E6EB67E228497C934646CE3B24D3028BE8BF553979A7D47F549C4AED9862594AB6604A7678D1B1ACE71E0241FC66CDC6482C3D26565B7E5030C6A3F68DF626914597F603D20CB509A41FD143E8F9593BCB9782EEAF8B5D039E1D0B386500D1D1727111361CA19ECD50CB0F367F08F2CDD6017A8A1634859BCD02906520A5CAFBA7B4D34A1A33C92695FE9F661511E895535E62AE1523CFAE09173025D2D4D98AE986B5C7334F95CCC71F8BEE16D467F8F36900E7F6A9ACF8274B578AE1BBA474CD0D1B617D34AA1C954964A693E7C8A8BAA308C6E7E67FCDF11E3BEBD170EE630CA17D1763521BDE807A01638F436886D6AA210B92571B247DBF9B1675A9EE230E71676A861A5CB03A37B4AB095CC3598E1BBB229326568F7C1F6BA2F27C44C675D5518BF524077BCAF4B1C764C4FE772AE0FF47CC4412E42E16371ECFD9CB2968BCEB4867B66807FAE564E82FE3FD80A0F5FC36D058E9280415C370B47B501F1C6AC68E60F80609B96672897B5AABBEB29501759FE9019B4D93CFE01951AAA21236946C0F34FD4A838B5893458F5674B18A84BCB1253C9F8DB07AB186B6F4FE3374F3384B75853583C993E60F0A230533E54ECBC8138D8170C7D4F5DDE7D11B4929E7B91C0166733A1FC11651A3554A8B1B1A090342F8DBCD46C89421B622FABC77B76DCD82B10006177D52D43CFAB3FC5877420316BDD86A54632E4C83C302BD1664D3EDFC6CC3EEEA7B6B28F20DBFD8B1F4FD2AFBD09FBB79CE26DFFE338703B4FD56F5D93DA9E443E94E13A5684849BD768AF2B292D1D9487CB0D8F439BE14A18A3564745D86800DAE62F482DD893A50D47DC8A3CDE22605180D05AE54D41C5CA75C752CC9F14DE80BE352A4198F1E65B5C45D54E4FED3AE86B63A6A4940B0612BB4A68EF72C484443F57436A6E99F97AC3CD465CB614AEE19374AA5660A261D7D861F902B8EE9E5171312E1CECDA86CE0C173C4FC7F68F16DC4D2E90B90FE913B421E7DE4C592FC6989DDF77069EE7E52E48384ADB339689D70779EF372ED7B3B6FA48F352A15BF56EB62908AB4EBA35CB3CCB405FE868C4C2FC1B71095EB979B84EAF7C2D6563997C896E05F7254A722C5E9C4BEFBEF3B4EBEF279340CD477DF786C353F0399D4DBB75068773C0135FB800405FBD14E785D1C208BC4EE097C12640F8FB1E858407CE404123BCE08ED4EFD2C542B94D6DBECD7F3A92C2D49EBEB364F18CD4B7F75182C084C2000E8AB266DDEAA8DA473CFCCC3DD63793B6291918799AE9FE897D3FA1BEC848E5179380183C63A1A9FDE742481313C116522995CEDEDA650415E2DFDECB5865F6E6B2ADB12E0BD0166F1BB5CFFCD25D8D84FD5678AB0CC2313DE3F6CE60D78BA0CE6B54FAE8DF176A7629D59E5F035512812B20281157BDC5A9D94967E090262C2880934A43A6C57956B14D4F2882F47D4F1C53A957D4C9CD45DC00E0FA42C3FFF2237ABD2EC305426ACEF7959E26786764985C4DA93C5DAB9B15F2ADA4BB5B18E2262107052FA3A83C5250842F65DFF775A65A4E5EB4FF75B5819A22A127ADB60316AE2A23448517A04496536BA1E06776402A3706B3A7A377F6D8346CEC746E6A4510F5BE099DDE4BC9435A1C975E2D0C6F03FE70D3');
+CREATE TABLE pack_totals (
+	account TEXT NOT NULL, 
+	pack TEXT NOT NULL, 
+	unit TEXT NOT NULL, 
+	day TEXT NOT NULL, 
+	model TEXT NOT NULL, 
+	tier TEXT NOT NULL, 
+	amount BIGINT NOT NULL, 
+	PRIMARY KEY (account, pack, unit, day, model, tier)
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "pack_totals" VALUES('acme','brief','usd','2026-12-27','light','light',10000);
+INSERT INTO "pack_totals" VALUES('acme','lasting','usd','2026-12-28','light','light',10000);
+CREATE TABLE "pruned_traces" (
+	trace_id TEXT NOT NULL, 
+	user TEXT NOT NULL, 
+	owner TEXT NOT NULL, 
+	generation BIGINT DEFAULT 0 NOT NULL, 
+	owner_generation BIGINT DEFAULT 0 NOT NULL, 
+	cost BIGINT NOT NULL, 
+	counted_tokens BIGINT NOT NULL, 
+	counted_requests BIGINT NOT NULL, 
+	CONSTRAINT pruned_traces_pkey PRIMARY KEY (trace_id, user, owner, generation, owner_generation)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE statement_members (
+	"key" TEXT NOT NULL, 
+	line TEXT NOT NULL, 
+	PRIMARY KEY ("key")
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "statement_members" VALUES('acme 1 li','{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}');
+INSERT INTO "statement_members" VALUES('acme 2 li','{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}');
+INSERT INTO "statement_members" VALUES('web 1 li','{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}');
+INSERT INTO "statement_members" VALUES('web 2 li','{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}');
+CREATE TABLE statements (
+	account TEXT NOT NULL, 
+	number BIGINT NOT NULL, 
+	start_day TEXT NOT NULL, 
+	end_day TEXT NOT NULL, 
+	closing BIGINT NOT NULL, 
+	body TEXT NOT NULL, 
+	PRIMARY KEY (account, number)
+);
+INSERT INTO "statements" VALUES('alice',1,'2026-12-25','2027-01-25',0,'{"account":"alice","number":1,"start":"2026-12-25","end":"2027-01-25","starts_at":1798156800000000,"anchor":25,"plan":"paid","first_used":"2026-12-25","total":{"":[3,29,11,40,1215000,0,0,0,0]},"own":{"":[3,29,11,40,1215000,0,0,0,0]},"models":{"named":{"flagship":{"":[2,19,6,25,1185000,0,0,0,0]},"light":{"":[1,10,5,15,30000,0,0,0,0]}},"own":2},"tags":{"named":{"":{"":[3,29,11,40,1215000,0,0,0,0]}}}}');
+INSERT INTO "statements" VALUES('ann',1,'2026-12-01','2027-01-01',0,'{"account":"ann","number":1,"start":"2026-12-01","end":"2027-01-01","starts_at":1796083200000000,"anchor":1,"plan":"paid","first_used":"2026-12-26","total":{"":[1,10,5,15,30000,0,0,0,0]},"own":{"":[1,10,5,15,30000,0,0,0,0]},"models":{"named":{"light":{"":[1,10,5,15,30000,0,0,0,0]}},"own":1},"tags":{"named":{"":{"":[1,10,5,15,30000,0,0,0,0]}}}}');
+INSERT INTO "statements" VALUES('1#ann',1,'2026-12-26','2027-01-26',0,'{"account":"1#ann","number":1,"start":"2026-12-26","end":"2027-01-26","starts_at":1798243200000000,"anchor":26,"plan":"paid","first_used":"2026-12-26","total":{"":[1,10,5,15,30000,0,0,0,0]},"own":{"":[1,10,5,15,30000,0,0,0,0]},"models":{"named":{"light":{"":[1,10,5,15,30000,0,0,0,0]}},"own":1},"tags":{"named":{"":{"":[1,10,5,15,30000,0,0,0,0]}}}}');
+INSERT INTO "statements" VALUES('starter',1,'2026-12-25','2027-01-25',0,'{"account":"starter","number":1,"start":"2026-12-25","end":"2027-01-25","starts_at":1798156800000000,"anchor":25,"plan":"starter"}');
+INSERT INTO "statements" VALUES('alice:bob',1,'2026-12-25','2027-01-25',0,'{"account":"alice:bob","number":1,"start":"2026-12-25","end":"2027-01-25","starts_at":1798156800000000,"anchor":25,"plan":"paid"}');
+INSERT INTO "statements" VALUES('acme',1,'2026-11-28','2026-12-28',3,'{"account":"acme","number":1,"start":"2026-11-28","end":"2026-12-28","starts_at":1795824000000000,"anchor":28,"plan":"team","first_used":"2026-12-27","total":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]},"models":{"named":{"light":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}}},"tags":{"named":{"beta,web":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}}},"packs":{"brief":[10000,0]},"ends_at":1798416000000000,"currency":"EUR","rate":900000000}');
+INSERT INTO "statements" VALUES('web',1,'2026-11-28','2026-12-28',2,'{"account":"web","number":1,"start":"2026-11-28","end":"2026-12-28","starts_at":1795824000000000,"anchor":28,"plan":"starter","first_used":"2026-12-27","total":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]},"models":{"named":{"light":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}}},"tags":{"named":{"beta,web":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}}},"packs":{"\n":[10000,0]},"ends_at":1798416000000000,"currency":"EUR","rate":900000000}');
+INSERT INTO "statements" VALUES('li',1,'2026-11-28','2026-12-28',1,'{"account":"li","number":1,"start":"2026-11-28","end":"2026-12-28","starts_at":1795824000000000,"anchor":28,"plan":"member","first_used":"2026-12-27","total":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]},"own":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]},"models":{"named":{"light":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}},"own":1},"tags":{"named":{"beta,web":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}},"own":1},"packs":{"\n":[10000,0]},"ends_at":1798416000000000,"currency":"EUR","rate":900000000}');
+INSERT INTO "statements" VALUES('li',2,'2026-12-28','2027-01-28',0,'{"account":"li","number":2,"start":"2026-12-28","end":"2027-01-28","starts_at":1798416000000000,"anchor":28,"plan":"member","first_used":"2026-12-28","total":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]},"own":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]},"models":{"named":{"light":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}},"own":1},"tags":{"named":{"beta,web":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}},"own":1},"packs":{"\n":[10000,0]}}');
+INSERT INTO "statements" VALUES('web',2,'2026-12-28','2027-01-28',0,'{"account":"web","number":2,"start":"2026-12-28","end":"2027-01-28","starts_at":1798416000000000,"anchor":28,"plan":"starter","first_used":"2026-12-28","total":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]},"models":{"named":{"light":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}}},"tags":{"named":{"beta,web":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}}},"packs":{"\n":[10000,0]}}');
+INSERT INTO "statements" VALUES('acme',2,'2026-12-28','2027-01-28',0,'{"account":"acme","number":2,"start":"2026-12-28","end":"2027-01-28","starts_at":1798416000000000,"anchor":28,"plan":"team","first_used":"2026-12-28","total":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]},"models":{"named":{"light":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}}},"tags":{"named":{"beta,web":{"EUR":[2,20,10,30,40000,10000,0,36000,9000]}}},"packs":{"lasting":[10000,0]}}');
+CREATE TABLE tallies (
+	step BIGINT NOT NULL, 
+	start BIGINT NOT NULL, 
+	name TEXT NOT NULL, 
+	model TEXT NOT NULL, 
+	"plan" TEXT NOT NULL, 
+	value BIGINT NOT NULL, 
+	PRIMARY KEY (step, start, name, model, "plan")
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "tallies" VALUES(60,1798372800,'cost','light','member',40000);
+INSERT INTO "tallies" VALUES(60,1798372800,'duration_ms:101','','',1);
+INSERT INTO "tallies" VALUES(60,1798372800,'duration_ms:129','','',1);
+INSERT INTO "tallies" VALUES(60,1798372800,'first_output_ms:129','','',1);
+INSERT INTO "tallies" VALUES(60,1798372800,'first_output_ms:96','','',1);
+INSERT INTO "tallies" VALUES(60,1798372800,'input_tokens','light','member',20);
+INSERT INTO "tallies" VALUES(60,1798372800,'ok','light','member',2);
+INSERT INTO "tallies" VALUES(60,1798372800,'output_tokens','light','member',10);
+INSERT INTO "tallies" VALUES(60,1798372800,'overhead_ms:128','','',1);
+INSERT INTO "tallies" VALUES(60,1798372800,'overhead_ms:91','','',1);
+INSERT INTO "tallies" VALUES(60,1798372800,'provider_cost','light','member',40000);
+INSERT INTO "tallies" VALUES(60,1798372800,'requests','light','member',2);
+INSERT INTO "tallies" VALUES(60,1798459200,'cost','light','member',40000);
+INSERT INTO "tallies" VALUES(60,1798459200,'duration_ms:100','','',1);
+INSERT INTO "tallies" VALUES(60,1798459200,'duration_ms:107','','',1);
+INSERT INTO "tallies" VALUES(60,1798459200,'first_output_ms:100','','',1);
+INSERT INTO "tallies" VALUES(60,1798459200,'first_output_ms:107','','',1);
+INSERT INTO "tallies" VALUES(60,1798459200,'input_tokens','light','member',20);
+INSERT INTO "tallies" VALUES(60,1798459200,'ok','light','member',2);
+INSERT INTO "tallies" VALUES(60,1798459200,'output_tokens','light','member',10);
+INSERT INTO "tallies" VALUES(60,1798459200,'overhead_ms:105','','',1);
+INSERT INTO "tallies" VALUES(60,1798459200,'overhead_ms:88','','',1);
+INSERT INTO "tallies" VALUES(60,1798459200,'provider_cost','light','member',40000);
+INSERT INTO "tallies" VALUES(60,1798459200,'requests','light','member',2);
+INSERT INTO "tallies" VALUES(3600,1798210800,'cost','flagship','paid',900000);
+INSERT INTO "tallies" VALUES(3600,1798210800,'cost','light','paid',30000);
+INSERT INTO "tallies" VALUES(3600,1798210800,'duration_ms:77','','',1);
+INSERT INTO "tallies" VALUES(3600,1798210800,'first_output_ms:76','','',1);
+INSERT INTO "tallies" VALUES(3600,1798210800,'input_tokens','flagship','paid',10);
+INSERT INTO "tallies" VALUES(3600,1798210800,'input_tokens','light','paid',10);
+INSERT INTO "tallies" VALUES(3600,1798210800,'ok','light','paid',1);
+INSERT INTO "tallies" VALUES(3600,1798210800,'output_tokens','flagship','paid',5);
+INSERT INTO "tallies" VALUES(3600,1798210800,'output_tokens','light','paid',5);
+INSERT INTO "tallies" VALUES(3600,1798210800,'overhead_ms:69','','',1);
+INSERT INTO "tallies" VALUES(3600,1798210800,'provider_cost','flagship','paid',600000);
+INSERT INTO "tallies" VALUES(3600,1798210800,'provider_cost','light','paid',20000);
+INSERT INTO "tallies" VALUES(3600,1798210800,'requests','light','paid',1);
+INSERT INTO "tallies" VALUES(3600,1798279200,'cost','flagship','paid',285000);
+INSERT INTO "tallies" VALUES(3600,1798279200,'cost','light','paid',60000);
+INSERT INTO "tallies" VALUES(3600,1798279200,'duration_ms:102','','',1);
+INSERT INTO "tallies" VALUES(3600,1798279200,'duration_ms:82','','',1);
+INSERT INTO "tallies" VALUES(3600,1798279200,'first_output_ms:102','','',1);
+INSERT INTO "tallies" VALUES(3600,1798279200,'first_output_ms:77','','',1);
+INSERT INTO "tallies" VALUES(3600,1798279200,'input_tokens','flagship','paid',9);
+INSERT INTO "tallies" VALUES(3600,1798279200,'input_tokens','light','paid',20);
+INSERT INTO "tallies" VALUES(3600,1798279200,'ok','light','paid',2);
+INSERT INTO "tallies" VALUES(3600,1798279200,'output_tokens','flagship','paid',1);
+INSERT INTO "tallies" VALUES(3600,1798279200,'output_tokens','light','paid',10);
+INSERT INTO "tallies" VALUES(3600,1798279200,'overhead_ms:102','','',1);
+INSERT INTO "tallies" VALUES(3600,1798279200,'overhead_ms:80','','',1);
+INSERT INTO "tallies" VALUES(3600,1798279200,'provider_cost','flagship','paid',190000);
+INSERT INTO "tallies" VALUES(3600,1798279200,'provider_cost','light','paid',40000);
+INSERT INTO "tallies" VALUES(3600,1798279200,'requests','light','paid',2);
+INSERT INTO "tallies" VALUES(3600,1798372800,'cost','light','member',40000);
+INSERT INTO "tallies" VALUES(3600,1798372800,'duration_ms:101','','',1);
+INSERT INTO "tallies" VALUES(3600,1798372800,'duration_ms:129','','',1);
+INSERT INTO "tallies" VALUES(3600,1798372800,'first_output_ms:129','','',1);
+INSERT INTO "tallies" VALUES(3600,1798372800,'first_output_ms:96','','',1);
+INSERT INTO "tallies" VALUES(3600,1798372800,'input_tokens','light','member',20);
+INSERT INTO "tallies" VALUES(3600,1798372800,'ok','light','member',2);
+INSERT INTO "tallies" VALUES(3600,1798372800,'output_tokens','light','member',10);
+INSERT INTO "tallies" VALUES(3600,1798372800,'overhead_ms:128','','',1);
+INSERT INTO "tallies" VALUES(3600,1798372800,'overhead_ms:91','','',1);
+INSERT INTO "tallies" VALUES(3600,1798372800,'provider_cost','light','member',40000);
+INSERT INTO "tallies" VALUES(3600,1798372800,'requests','light','member',2);
+INSERT INTO "tallies" VALUES(3600,1798459200,'cost','light','member',40000);
+INSERT INTO "tallies" VALUES(3600,1798459200,'duration_ms:100','','',1);
+INSERT INTO "tallies" VALUES(3600,1798459200,'duration_ms:107','','',1);
+INSERT INTO "tallies" VALUES(3600,1798459200,'first_output_ms:100','','',1);
+INSERT INTO "tallies" VALUES(3600,1798459200,'first_output_ms:107','','',1);
+INSERT INTO "tallies" VALUES(3600,1798459200,'input_tokens','light','member',20);
+INSERT INTO "tallies" VALUES(3600,1798459200,'ok','light','member',2);
+INSERT INTO "tallies" VALUES(3600,1798459200,'output_tokens','light','member',10);
+INSERT INTO "tallies" VALUES(3600,1798459200,'overhead_ms:105','','',1);
+INSERT INTO "tallies" VALUES(3600,1798459200,'overhead_ms:88','','',1);
+INSERT INTO "tallies" VALUES(3600,1798459200,'provider_cost','light','member',40000);
+INSERT INTO "tallies" VALUES(3600,1798459200,'requests','light','member',2);
+INSERT INTO "tallies" VALUES(86400,1798156800,'cost','flagship','paid',900000);
+INSERT INTO "tallies" VALUES(86400,1798156800,'cost','light','paid',30000);
+INSERT INTO "tallies" VALUES(86400,1798156800,'duration_ms:77','','',1);
+INSERT INTO "tallies" VALUES(86400,1798156800,'first_output_ms:76','','',1);
+INSERT INTO "tallies" VALUES(86400,1798156800,'input_tokens','flagship','paid',10);
+INSERT INTO "tallies" VALUES(86400,1798156800,'input_tokens','light','paid',10);
+INSERT INTO "tallies" VALUES(86400,1798156800,'ok','light','paid',1);
+INSERT INTO "tallies" VALUES(86400,1798156800,'output_tokens','flagship','paid',5);
+INSERT INTO "tallies" VALUES(86400,1798156800,'output_tokens','light','paid',5);
+INSERT INTO "tallies" VALUES(86400,1798156800,'overhead_ms:69','','',1);
+INSERT INTO "tallies" VALUES(86400,1798156800,'provider_cost','flagship','paid',600000);
+INSERT INTO "tallies" VALUES(86400,1798156800,'provider_cost','light','paid',20000);
+INSERT INTO "tallies" VALUES(86400,1798156800,'requests','light','paid',1);
+INSERT INTO "tallies" VALUES(86400,1798243200,'cost','flagship','paid',285000);
+INSERT INTO "tallies" VALUES(86400,1798243200,'cost','light','paid',60000);
+INSERT INTO "tallies" VALUES(86400,1798243200,'duration_ms:102','','',1);
+INSERT INTO "tallies" VALUES(86400,1798243200,'duration_ms:82','','',1);
+INSERT INTO "tallies" VALUES(86400,1798243200,'first_output_ms:102','','',1);
+INSERT INTO "tallies" VALUES(86400,1798243200,'first_output_ms:77','','',1);
+INSERT INTO "tallies" VALUES(86400,1798243200,'input_tokens','flagship','paid',9);
+INSERT INTO "tallies" VALUES(86400,1798243200,'input_tokens','light','paid',20);
+INSERT INTO "tallies" VALUES(86400,1798243200,'ok','light','paid',2);
+INSERT INTO "tallies" VALUES(86400,1798243200,'output_tokens','flagship','paid',1);
+INSERT INTO "tallies" VALUES(86400,1798243200,'output_tokens','light','paid',10);
+INSERT INTO "tallies" VALUES(86400,1798243200,'overhead_ms:102','','',1);
+INSERT INTO "tallies" VALUES(86400,1798243200,'overhead_ms:80','','',1);
+INSERT INTO "tallies" VALUES(86400,1798243200,'provider_cost','flagship','paid',190000);
+INSERT INTO "tallies" VALUES(86400,1798243200,'provider_cost','light','paid',40000);
+INSERT INTO "tallies" VALUES(86400,1798243200,'requests','light','paid',2);
+INSERT INTO "tallies" VALUES(86400,1798329600,'cost','light','member',40000);
+INSERT INTO "tallies" VALUES(86400,1798329600,'duration_ms:101','','',1);
+INSERT INTO "tallies" VALUES(86400,1798329600,'duration_ms:129','','',1);
+INSERT INTO "tallies" VALUES(86400,1798329600,'first_output_ms:129','','',1);
+INSERT INTO "tallies" VALUES(86400,1798329600,'first_output_ms:96','','',1);
+INSERT INTO "tallies" VALUES(86400,1798329600,'input_tokens','light','member',20);
+INSERT INTO "tallies" VALUES(86400,1798329600,'ok','light','member',2);
+INSERT INTO "tallies" VALUES(86400,1798329600,'output_tokens','light','member',10);
+INSERT INTO "tallies" VALUES(86400,1798329600,'overhead_ms:128','','',1);
+INSERT INTO "tallies" VALUES(86400,1798329600,'overhead_ms:91','','',1);
+INSERT INTO "tallies" VALUES(86400,1798329600,'provider_cost','light','member',40000);
+INSERT INTO "tallies" VALUES(86400,1798329600,'requests','light','member',2);
+INSERT INTO "tallies" VALUES(86400,1798416000,'cost','light','member',40000);
+INSERT INTO "tallies" VALUES(86400,1798416000,'duration_ms:100','','',1);
+INSERT INTO "tallies" VALUES(86400,1798416000,'duration_ms:107','','',1);
+INSERT INTO "tallies" VALUES(86400,1798416000,'first_output_ms:100','','',1);
+INSERT INTO "tallies" VALUES(86400,1798416000,'first_output_ms:107','','',1);
+INSERT INTO "tallies" VALUES(86400,1798416000,'input_tokens','light','member',20);
+INSERT INTO "tallies" VALUES(86400,1798416000,'ok','light','member',2);
+INSERT INTO "tallies" VALUES(86400,1798416000,'output_tokens','light','member',10);
+INSERT INTO "tallies" VALUES(86400,1798416000,'overhead_ms:105','','',1);
+INSERT INTO "tallies" VALUES(86400,1798416000,'overhead_ms:88','','',1);
+INSERT INTO "tallies" VALUES(86400,1798416000,'provider_cost','light','member',40000);
+INSERT INTO "tallies" VALUES(86400,1798416000,'requests','light','member',2);
+CREATE TABLE "totals" (
+	day TEXT NOT NULL, 
+	user TEXT NOT NULL, 
+	model TEXT NOT NULL, 
+	provider TEXT NOT NULL, 
+	"plan" TEXT NOT NULL, 
+	owner TEXT NOT NULL, 
+	generation BIGINT DEFAULT 0 NOT NULL, 
+	owner_generation BIGINT DEFAULT 0 NOT NULL, 
+	calls BIGINT NOT NULL, 
+	downgrades BIGINT NOT NULL, 
+	input_tokens BIGINT NOT NULL, 
+	cached_tokens BIGINT NOT NULL, 
+	cache_write_tokens BIGINT NOT NULL, 
+	output_tokens BIGINT NOT NULL, 
+	reasoning_tokens BIGINT NOT NULL, 
+	cost BIGINT NOT NULL, 
+	provider_cost BIGINT NOT NULL, 
+	counted_tokens BIGINT NOT NULL, 
+	counted_requests BIGINT NOT NULL, cache_discount BIGINT DEFAULT 0 NOT NULL, cache_surcharge BIGINT DEFAULT 0 NOT NULL, 
+	CONSTRAINT totals_pkey PRIMARY KEY (day, user, model, provider, "plan", owner, generation, owner_generation)
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "totals" VALUES('2026-12-25','alice','flagship','mock','paid','',0,0,1,0,10,0,0,5,0,900000,600000,15,1,0,0);
+INSERT INTO "totals" VALUES('2026-12-25','alice','light','mock','paid','',0,0,1,0,10,0,0,5,0,30000,20000,15,1,0,0);
+INSERT INTO "totals" VALUES('2026-12-26','alice','flagship','mock','paid','',0,0,1,0,9,0,0,1,0,285000,190000,10,1,0,0);
+INSERT INTO "totals" VALUES('2026-12-26','ann','light','mock','paid','',0,0,1,0,10,0,0,5,0,30000,20000,15,1,0,0);
+INSERT INTO "totals" VALUES('2026-12-26','ann','light','mock','paid','',1,0,1,0,10,0,0,5,0,30000,20000,15,1,0,0);
+INSERT INTO "totals" VALUES('2026-12-27','li','light','mock','member','',0,0,2,0,20,0,0,10,0,40000,40000,30,2,0,0);
+INSERT INTO "totals" VALUES('2026-12-28','li','light','mock','member','',0,0,2,0,20,0,0,10,0,40000,40000,30,2,0,0);
+CREATE INDEX entries_revision ON entries (revision);
+CREATE INDEX ledger_trace_id ON ledger (trace_id, id) WHERE trace_id IS NOT NULL;
+CREATE UNIQUE INDEX ledger_call ON ledger (request_id, step);
+CREATE INDEX ledger_owner ON ledger (owner, id) WHERE owner IS NOT NULL;
+CREATE INDEX ledger_age ON ledger (created_at);
+CREATE INDEX ledger_user ON ledger (user, id);
+CREATE INDEX notes_user ON notes (user);
+CREATE INDEX notes_age ON notes (space, expires_at, size);
+CREATE INDEX history_age ON history (keyless, total);
+CREATE UNIQUE INDEX deliveries_message ON deliveries (message_id);
+CREATE INDEX deliveries_due ON deliveries (status, due_at);
+CREATE INDEX deliveries_age ON deliveries (period_end);
+CREATE INDEX totals_owner ON totals (owner);
+CREATE INDEX totals_user ON totals (user);
+CREATE INDEX feedback_tenant ON feedback (tenant, request_id);
+CREATE INDEX notes_share ON notes (space, user, expires_at, size);
+CREATE INDEX ledger_user_clock ON ledger (user, created_at) WHERE clock_at IS NOT NULL;
+CREATE INDEX ledger_owner_clock ON ledger (owner, created_at) WHERE clock_at IS NOT NULL;
+CREATE INDEX account_spend_age ON account_spend (span) WHERE step = 'minute';
+CREATE INDEX statements_closing ON statements (closing, end_day);
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('history',5);
+COMMIT;
