@@ -1,6 +1,7 @@
 """What a billing system needs besides the ledger: credits, and the state of webhook deliveries."""
 
 import re
+import time
 from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Annotated, Any, Literal, get_args
@@ -88,7 +89,8 @@ async def give_credit(
             was = f"${given.spec.usd:f} for the window `{given.spec.window}`"
             raise RequestError(409, "conflict", f"This id was used for a credit of {was}.")
         window = _window(entries["plans"][user.spec.plan], user, body.window)
-        made = {"user": name, "window": window, "created_at": datetime.now(UTC)}
+        now = datetime.fromtimestamp(time.time(), UTC)  # by the clock that windows are read from
+        made = {"user": name, "window": window, "created_at": now}
         spec = CreditSpec.model_validate(body.model_dump(exclude={"id"}) | made)
         return [Entry("credits", entry_name, spec)]
 
