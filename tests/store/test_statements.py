@@ -172,6 +172,22 @@ async def test_a_new_anchor_closes_the_statement_at_once_for_members_too(shop, m
 
 
 @on_sqlite
+async def test_a_new_anchor_does_not_reach_back_to_an_earlier_change_of_plan(shop):
+    await shop.open(acme={})
+    await shop.spend("acme", 1)
+    await shop.work()
+    shop.at("2031-01-20T13:00")
+
+    await shop.put("users", acme={"plan": "pro"})
+    await shop.spend("acme", 2)
+    await shop.put("users", acme={"plan": "pro", "anchor": "2031-01-20"})
+
+    old, _ = await shop.read("acme")
+    assert (old["cost_usd"], old["plan"]) == ("3", "pro")
+    assert old["ends_at"] == "2031-01-20T13:00:03.000000Z"
+
+
+@on_sqlite
 async def test_a_first_statement_takes_a_new_anchor_if_its_spend_fits(shop):
     await shop.open(acme={})
     await shop.spend("acme", 1)

@@ -68,13 +68,14 @@ class Book:
         elif (sheet := self._latest[account]) and not sheet.is_closed and sheet.end <= day:
             self._close(sheet, self._midnight(sheet.end))
 
-    def review(self, user: Entry, moment: int, plan: str | None) -> bool:
+    def review(self, user: Entry, moment: int, plan: str | None, may_move: bool = True) -> bool:
         """Follow a change to a user, which may name a new plan. Gives whether the anchor moved."""
         moment = min(moment, self._now)
         day = self._snapshot.calendar.day(moment / 1e6).isoformat()
         sheet = self._open_on(user.account_id, day)
         anchor = self._snapshot.tree.anchor(user).day
-        if moved := anchor != sheet.anchor:
+        # The snapshot may be newer than this change, and have a later one's anchor.
+        if moved := may_move and anchor != sheet.anchor:
             sheet = self._moved(sheet, anchor, max(day, sheet.start), moment)
         if moved or (plan and plan != sheet.plan):
             sheet.plan = plan or sheet.plan

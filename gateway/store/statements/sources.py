@@ -31,7 +31,7 @@ _NEXT_ROW = select(ledger.c.id, ledger.c.created_at).where(_BETWEEN).order_by(le
 _audit = table_of(AuditRecord)
 _LAST_CHANGE = select(func.max(_audit.c.id))
 _CHANGES = (
-    select(*_audit.c["id", "created_at", "name", "change"])
+    select(*_audit.c["id", "created_at", "name", "action", "change"])
     .where(_audit.c.id.between(bindparam("first"), bindparam("last")), _audit.c.kind == "users")
     .order_by(_audit.c.id)
     .limit(MAX_GROUPS)
@@ -55,6 +55,7 @@ class Change(NamedTuple):
     moment: int
     user: str
     plan: str | None  # if this set one
+    may_move: bool  # the anchor
 
 
 def last_change(connection: Connection) -> int:
@@ -64,10 +65,13 @@ def last_change(connection: Connection) -> int:
 def changes(connection: Connection, first: int, last: int) -> list[Change]:
     """At most MAX_GROUPS."""
     found = connection.execute(_CHANGES, {"first": first, "last": last}).all()
-    return [
-        Change(number, moment, user, codec.decode(change).get("plan", [None])[-1])
-        for number, moment, user, change in found
-    ]
+    return [_change(*each) for each in found]
+
+
+def _change(number: int, moment: int, user: str, action: str, text: str) -> Change:
+    fields = codec.decode(text)
+    may_move = action != "update" or "anchor" in fields or "parent" in fields
+    return Change(number, moment, user, fields.get("plan", [None])[-1], may_move)
 
 
 def next_row(connection: Connection, first: int, last: int) -> tuple[int, int] | None:

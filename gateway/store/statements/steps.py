@@ -137,7 +137,7 @@ def _apply(change: Change, book: Book, snapshot: Snapshot, progress: Progress) -
     if user := snapshot.entries["users"].get(change.user):
         is_old = change.id <= progress.old_changes
         plan = user.spec.plan if is_old else change.plan
-        if book.review(user, moment, plan) and snapshot.tree.children(user):
+        if book.review(user, moment, plan, change.may_move) and snapshot.tree.children(user):
             progress.moving = Moving(user.name, moment)
 
 
