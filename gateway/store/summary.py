@@ -31,7 +31,7 @@ GROUPS = (*GROUPED, "month", *_ONLY_IN_ROWS)
 
 _MONTH = literal_column("1", Integer), literal_column("7", Integer)  # the characters of a day
 _Values = tuple[Any, ...]
-_Source = tuple[Table, Condition]
+Source = tuple[Table, Condition]
 
 
 def summarise(
@@ -59,7 +59,7 @@ def reads_rows(by: Sequence[str]) -> bool:
 
 def sources_of(
     connection: Connection, selection: Selection, by: Sequence[str], calendar: Calendar
-) -> tuple[list[_Source], list[_Source]]:
+) -> tuple[list[Source], list[Source]]:
     """What to add up, and what to take from that. Raises if retention has deleted some of it."""
     of_rows = next((name for name in by if name in _ONLY_IN_ROWS), None)
     _refuse_pruned(connection, selection, calendar, of_rows)
@@ -67,7 +67,7 @@ def sources_of(
 
 
 def _sums(
-    connection: Connection, sources: list[_Source], by: Sequence[str], most: int | None
+    connection: Connection, sources: list[Source], by: Sequence[str], most: int | None
 ) -> dict[_Values, _Values]:
     sums: dict[_Values, _Values] = {}
     for table, chosen in sources:
@@ -140,7 +140,7 @@ def _has(connection: Connection, table: Table, condition: Condition) -> bool:
 
 def _sources(
     connection: Connection, selection: Selection, calendar: Calendar, only_rows: bool
-) -> tuple[list[_Source], list[_Source]]:
+) -> tuple[list[Source], list[Source]]:
     """Totals serve for whole days.
 
     Part of a day is its own rows, or the day's total less the other rows, whichever are fewer.
@@ -179,7 +179,7 @@ def _sources(
             end_id = min(end_id, earlier)
         days = [(table, so & (table.c.day < end.isoformat())) for table, so in days]
 
-    def rows(*spans: tuple[int, int]) -> list[_Source]:
+    def rows(*spans: tuple[int, int]) -> list[Source]:
         return [
             (ledger, selection.between(connection, *span)) for span in spans if span[0] < span[1]
         ]
