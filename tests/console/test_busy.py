@@ -162,6 +162,30 @@ def test_nothing_is_off_screen_with_long_names(tab, busy, width):
         assert tab.page.evaluate(OFF_SCREEN) == [], address
 
 
+def test_long_labels_and_names_do_not_squeeze_the_list_of_keys(tab):
+    tab.show("keys")
+    heights = tab.page.locator("tbody tr").evaluate_all("rows => rows.map(r => r.offsetHeight)")
+    assert heights and max(heights) < 100  # four lines
+
+
+def test_a_phone_shows_the_whole_of_a_limits_choice(tab):
+    tab.page.set_viewport_size({"width": 390, "height": 800})
+    tab.show("plans/pro")
+    spare = """menu => {
+        const given = menu.offsetWidth;
+        Object.assign(menu.style, { width: "auto", maxWidth: "none", fieldSizing: "content" });
+        return given - menu.offsetWidth;
+    }"""
+    then = tab.front.get_by_label("Then", exact=True).first
+    assert then.input_value() == "downgrade to light" and then.evaluate(spare) >= 0
+
+
+def test_a_span_of_one_day_is_one_date(tab):
+    shown = "async spans => spans.map((await import('./js/accounts/parts.js')).daysOf)"
+    spans = [{"start": "2027-01-30", "end": end} for end in ("2027-01-31", "2027-02-01")]
+    assert tab.page.evaluate(shown, spans) == ["Jan 30, 2027", "Jan 30, 2027 to Jan 31, 2027"]
+
+
 def test_back_returns_to_the_same_row_of_a_long_list(tab):
     tab.show("requests")
     tab.press("Show more")

@@ -2,14 +2,13 @@
 
 import { fieldError, openForm } from "../forms/form.js";
 import { localTime } from "../forms/inputs.js";
-import { at, call, may, randomId } from "../lib/api.js";
+import { at, call, everyOf, may, randomId } from "../lib/api.js";
 import { zone } from "../lib/clock.js";
 import { confirmThen } from "../lib/dialog.js";
 import { amount } from "../lib/format.js";
 import { refresh } from "../lib/navigation.js";
 import { tableOfList } from "../lib/table.js";
 import { button, toast } from "../lib/widgets.js";
-import { everyOf } from "../setup/common.js";
 import { PACK_COLUMNS } from "./pack-columns.js";
 import { part } from "./parts.js";
 

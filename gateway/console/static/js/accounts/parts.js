@@ -12,8 +12,10 @@ export function part(title, table, none, ...actions) {
 }
 
 /** `end` is the first day of the next period. */
-export const daysOf = ({ start, end }) =>
-  `${date(start)} to ${date(end > start ? addDays(end, -1) : start)}`;
+export function daysOf({ start, end }) {
+  const last = addDays(end, -1);
+  return last > start ? `${date(start)} to ${date(last)}` : date(start);
+}
 
 /** The dates of a quota's period, whose ends are moments. */
 export function datesOf({ start, end }) {

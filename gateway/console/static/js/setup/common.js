@@ -57,8 +57,6 @@ export const currencies = async () =>
 export const inCurrency = (amount, currency) =>
   currency && currency !== "USD" ? `${usd(amount).replace("$", "")} ${currency}` : usd(amount);
 
-export { everyOf } from "../lib/api.js";
-
 export const badges = (texts) =>
   h(
     "div.badges",

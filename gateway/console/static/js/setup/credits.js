@@ -1,12 +1,11 @@
 import { openForm } from "../forms/form.js";
-import { at, call, may, randomId } from "../lib/api.js";
+import { at, call, everyOf, may, randomId } from "../lib/api.js";
 import { now } from "../lib/clock.js";
 import { h } from "../lib/dom.js";
 import { date, dayAndClock, usd } from "../lib/format.js";
 import { refresh } from "../lib/navigation.js";
 import { table } from "../lib/table.js";
 import { button, card, quiet, status } from "../lib/widgets.js";
-import { everyOf } from "./common.js";
 
 const FIELDS = {
   usd: ["Amount", "USD."],

@@ -2,14 +2,13 @@
 
 import { field } from "../forms/field.js";
 import { decimal, select } from "../forms/inputs.js";
-import { at, call, get, may, send } from "../lib/api.js";
+import { at, call, everyOf, get, may, send } from "../lib/api.js";
 import { openDialog } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
 import { count, plural, roundedUsd, sumUsd } from "../lib/format.js";
 import { remember } from "../lib/navigation.js";
 import { table } from "../lib/table.js";
 import * as ui from "../lib/widgets.js";
-import { everyOf } from "./common.js";
 import { catalogNotices } from "./notices.js";
 import { warningNotice } from "./warnings.js";
 

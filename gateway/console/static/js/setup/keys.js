@@ -12,6 +12,7 @@ import { pagedTable } from "../lib/table.js";
 import {
   badge,
   button,
+  clamped,
   empty,
   heading,
   link,
@@ -46,6 +47,8 @@ const warningsOf = ({ warnings }) =>
 
 const marksOf = (key) => [key.service && badge("service"), key.confined_to && badge("confined")];
 
+const labelOf = ({ label }) => label && clamped(label);
+
 const actionsOf = (key) =>
   !key.revoked_at && [
     may("PATCH /keys/{}") && button("Change", () => change(key), "small"),
@@ -54,9 +57,8 @@ const actionsOf = (key) =>
   ];
 
 const COLUMNS = [
-  ["Key", (key) => h("div.named", h("code", key.id), marksOf(key))],
-  ["Label", (key) => key.label, "wide"],
-  ["User", (key) => link(key.user, "users", key.user)],
+  ["Key", (key) => [h("div.named", h("code", key.id), marksOf(key)), labelOf(key)], "key"],
+  ["User", (key) => clamped(key.user, link(key.user, "users", key.user))],
   ["May use", (key) => [reachOf(key), warningsOf(key)]],
   ["Made", (key) => date(key.created_at)],
   ["Expires", (key) => (key.expires_at ? date(key.expires_at) : "never")],

@@ -2,13 +2,13 @@
 
 import { field } from "../forms/field.js";
 import { text } from "../forms/inputs.js";
-import { at, call, get, may } from "../lib/api.js";
+import { at, call, everyOf, get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { percent } from "../lib/format.js";
 import { href, refresh } from "../lib/navigation.js";
 import { table } from "../lib/table.js";
 import * as ui from "../lib/widgets.js";
-import { everyOf, tier } from "./common.js";
+import { tier } from "./common.js";
 import { addButton, editLink, entriesList } from "./entries.js";
 import { FACTS, MODELS } from "./models.js";
 import { catalogNotices } from "./notices.js";
