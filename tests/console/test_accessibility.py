@@ -69,11 +69,14 @@ DIALOGS = [
 
 # The second scheme on each screen changes only colours, so it needs only the rules about them.
 COLOUR_RULES = ["color-contrast", "link-in-text-block"]
-_SERIOUS = """async rules => {
+_SERIOUS = """async ([rules, whole]) => {
     await new Promise(requestAnimationFrame);  // a table is laid out in the frame after a resize
     await new Promise(requestAnimationFrame);
-    const { violations } = await axe.run({
-        ...(rules && { runOnly: rules }), resultTypes: ["violations"], preload: false,
+    const front = [...document.querySelectorAll("main, dialog[open]")].at(-1);
+    const { violations } = await axe.run(whole ? document : front, {
+        // `region` is slow, and its findings are never serious.
+        ...(rules ? { runOnly: rules } : { rules: { region: { enabled: false } } }),
+        resultTypes: ["violations"], selectors: false, preload: false,
     });
     return violations.flatMap(({ id, nodes }) => nodes
         .filter(node => ["serious", "critical"].includes(node.impact))
@@ -81,7 +84,8 @@ _SERIOUS = """async rules => {
 }"""
 
 
-def serious_faults(page):
+def serious_faults(page, whole=False):
+    """Unless `whole`, only of the top dialog or the page's content: the rest is the same on all."""
     if not page.evaluate("'axe' in window"):
         page.evaluate(AXE_SCRIPT)
     found = []
@@ -89,7 +93,8 @@ def serious_faults(page):
         page.set_viewport_size({"width": width, "height": height})
         for scheme, rules in (("light", None), ("dark", COLOUR_RULES)):
             page.emulate_media(color_scheme=scheme)
-            found += [f"{screen}, {scheme}: {each}" for each in page.evaluate(_SERIOUS, rules)]
+            faults = page.evaluate(_SERIOUS, [rules, whole])
+            found += [f"{screen}, {scheme}: {each}" for each in faults]
     return found
 
 
@@ -133,8 +138,8 @@ def tabs(page, gateway, team):
     return {"console": console, "portal": portal}
 
 
-def check(tab):
-    found, complaints = serious_faults(tab.page), tab.complaints
+def check(tab, whole=False):
+    found, complaints = serious_faults(tab.page, whole), tab.complaints
     tab.complaints = []
     assert found + complaints == []
 
@@ -161,7 +166,7 @@ def test_a_fault_of_one_scheme_alone_is_found(tabs):
 @pytest.mark.parametrize(("site", "label"), [("console", "Admin key"), ("portal", "API key")])
 def test_a_sign_in_page_with_an_error(blank_tab, gateway, site, label):
     blank_tab.visit(gateway, path=f"/{site}").sign_in("wrong", label).error()
-    check(blank_tab)
+    check(blank_tab, whole=True)
 
 
 @pytest.mark.parametrize(("site", "address"), [(s, each) for s in SITES for each in SITES[s]])
@@ -169,7 +174,7 @@ def test_a_page(tabs, names, site, address):
     tab = tabs[site]
     tab.show(address.format(**names))
     assert SITES[site][address] in tab.page.locator("main").text_content()
-    check(tab)
+    check(tab, whole=address == "overview")
 
 
 def test_the_playground_with_an_answer(tabs):
