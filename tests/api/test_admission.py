@@ -70,8 +70,11 @@ def test_an_early_refusal_raises_the_alert(gate, provider):
 
     answer_to_head(user)
 
-    sent = eventually(lambda: [s.body for s in provider.seen if s.path.endswith("/hook")])
-    assert (sent[0]["type"], sent[0]["data"]["user"]) == ("limit.blocked", user.name)
+    def theirs():  # an earlier test's user may be alerted on too
+        sent = [s.body for s in provider.seen if s.path.endswith("/hook")]
+        return [message["type"] for message in sent if message["data"]["user"] == user.name]
+
+    assert eventually(theirs)[0] == "limit.blocked"
 
 
 def test_repeated_markers_from_a_user_with_no_quota_are_not_routed(gate):

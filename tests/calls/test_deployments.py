@@ -256,7 +256,8 @@ def test_an_internal_call_stays_with_the_named_models_providers(places, gate, us
 
 def test_a_provider_that_a_deployment_uses_cannot_be_deleted(places, gate, provider):
     refused = gate.admin("DELETE", "/providers/west")
-    assert error_of(refused) == (409, "conflict") and "models.m.deployments[1]" in refused.text
+    assert error_of(refused) == (409, "conflict")
+    assert [each["key"] for each in refused.json()["error"]["used_by"]] == ["models.m.deployments"]
     provider.always(status(200, {"data": [{"id": "another"}]}))
     assert gate.change("POST", "/providers/west/test")["not_listed"] == ["west"]
 

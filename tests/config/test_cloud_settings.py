@@ -174,7 +174,7 @@ def test_a_deployment_at_an_arn_speaks_the_dialect_of_its_model(preset_name, ups
         provider="p", upstream=upstream, deployments=[{"provider": "aws", "upstream": arn}]
     )
     model = resolve_model("m", spec, provider_of({"preset": preset_name, "api_key": "k"}), {})
-    [further] = with_deployments(model, spec, {"aws": provider_of(AWS)}, {}).further
+    [further] = with_deployments(model, spec, {"aws": provider_of(AWS)}, {}, {}).further
     assert (further.dialect, further.abilities) == (dialect, model.abilities)
 
 
@@ -233,5 +233,5 @@ def test_an_embedding_model_has_no_further_deployment_at_bedrock():
     model = resolve_model("m", spec, provider_of(AZURE), {})
 
     with pytest.raises(ConfigError, match="needs the native API") as refused:
-        with_deployments(model, spec, {"aws": provider_of(AWS)}, {})
+        with_deployments(model, spec, {"aws": provider_of(AWS)}, {}, {})
     assert refused.value.key == "models.m.deployments[0].output"

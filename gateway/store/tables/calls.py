@@ -1,6 +1,5 @@
 """The ledger, and the checkpoints of calls that are running."""
 
-
 from sqlalchemy import Index, text
 from sqlmodel import SQLModel
 

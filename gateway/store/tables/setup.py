@@ -1,6 +1,5 @@
 """The configuration with its audit log, and what the database knows of itself and its nodes."""
 
-
 from sqlalchemy import Index, Text
 from sqlmodel import Field, SQLModel
 

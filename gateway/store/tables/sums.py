@@ -1,6 +1,5 @@
 """What the ledger's rows add up to. These outlast the rows."""
 
-
 from sqlalchemy import Index, PrimaryKeyConstraint, Text, text
 from sqlmodel import Field, SQLModel
 

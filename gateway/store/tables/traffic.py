@@ -1,6 +1,5 @@
 """What requests leave beside the ledger: blobs, history, webhook messages and feedback."""
 
-
 from sqlalchemy import Index
 from sqlmodel import SQLModel
 
