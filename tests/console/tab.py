@@ -25,7 +25,7 @@ _LOADED = """async () => {
 class Tab:
     def __init__(self, page):
         self.page = page
-        self.complaints, self.writes = [], []
+        self.gateway, self.complaints, self.writes = None, [], []
         self._listeners = {
             "console": self._on_console,
             "pageerror": lambda error: self.complaints.append(error.stack),
@@ -47,7 +47,7 @@ class Tab:
             self.complaints.append(message.text)
 
     def _on_request(self, request):
-        if not request.url.startswith(self.gateway.url):
+        if self.gateway and not request.url.startswith(self.gateway.url):
             self.complaints.append(f"asked for {request.url}")
         if request.method in ("PUT", "PATCH") and "dry_run" not in request.url:
             self.writes.append(request.post_data_json)
@@ -58,6 +58,7 @@ class Tab:
         for event, listener in self._listeners.items():
             self.page.remove_listener(event, listener)
         self.page.evaluate("sessionStorage.clear()")
+        self.page.goto("about:blank")  # so that nothing of it reaches the next test
 
     @property
     def front(self):

@@ -116,3 +116,20 @@ models.old = { provider = "real", upstream = "o3" }
     for page in ("Models", "Overview"):
         tab.go(page)
         tab.sees("old: its provider retired o3 on 2026-12-11.")
+
+
+def test_a_form_that_loads_after_its_page_was_left_stays_closed(tab):
+    held = []
+    tab.show("models")
+    tab.open("light")  # so that the schemas are loaded
+    tab.page.keyboard.press("Escape")
+    tab.page.route("**/admin/v1/models/light", lambda route: held.append(route), times=1)
+    tab.press("light")
+    tab.show("plans")
+
+    with tab.page.expect_response("**/admin/v1/models/light"):
+        held[0].continue_()
+    tab.page.wait_for_timeout(1000)  # it would open after some more requests
+
+    assert tab.page.locator("dialog[open]").count() == 0
+    assert tab.page.url.endswith("#/plans")

@@ -29,7 +29,6 @@ def node(tmp_path_factory, shared_provider, identity):
 
 @pytest.fixture
 def tab(blank_tab, node, identity):
-    blank_tab.page.goto("about:blank")
     blank_tab.page.context.clear_cookies()
     yield blank_tab.visit(node)
     expected = (f"asked for {identity.url}/", "Failed to load resource")  # the provider has no icon

@@ -18,9 +18,11 @@ export { fieldError } from "./fields.js";
  *   among the `warnings` that the form opened with stops the first attempt to save.
  * - `keyOf` turns the `param` of an API error into a field's key. `error` is one to open with.
  * - `after` is given what `save` gave, once the form has closed.
+ * - `isWanted` is asked once the form has loaded, and may keep it from opening.
  */
 export async function openForm(options) {
   if (options.shape) await loadSchemas(); // else each field names its control
+  if (options.isWanted?.() === false) return; // the reader left while it loaded
   const { title, shape, sections, unfolded = 1, note, save, check, extra, onClose } = options;
   const { keyOf = (key) => key, warnings: known = [] } = options;
   let { values = {} } = options;

@@ -30,7 +30,8 @@ export function changePlace(main) {
 export function restorePlace(main) {
   dispatchEvent(new Event("shown")); // tables take their final height
   const link = current.link && linksTo(main, current.link.hash)[current.link.at];
-  (link ?? main.querySelector("h1"))?.focus({ preventScroll: true });
+  const isTyping = document.activeElement?.matches(".finder input") && document.activeElement.value;
+  if (!isTyping) (link ?? main.querySelector("h1"))?.focus({ preventScroll: true });
   scrollTo(0, link ? scrollY + topOf(link) - current.link.top : (current.scrolled ?? 0));
 }
 

@@ -43,8 +43,8 @@ export async function entriesList(spec) {
   const first = ["Name", (each) => h("div.named", named(each), originOf(each), warningBadge(each))];
   const none = empty(kind, `No ${kind} yet`, emptyText);
   const list = await searchedTable(words(kind), [first, ...columns], (q) => pageOf(spec, q), none);
-  const { name } = currentLocation();
-  if (name && !isDialogOpen()) {
+  const { page, name } = currentLocation();
+  if (page === kind && name && !isDialogOpen()) {
     await editInPlace(spec, name).catch((error) => toast(error.message, "bad"));
   }
   return list;
@@ -77,7 +77,7 @@ async function editInPlace(spec, name) {
   const show = (shown) => history.replaceState(history.state, "", href(page, shown, query));
   const onClose = () => location.hash === href(page, name, query) && show(null);
   await edit(spec, { name }, { onClose });
-  show(name);
+  if (currentLocation().page === page) show(name);
 }
 
 /** `values` are filled in already. `after` is given the new entry. `error` is one to show. */
@@ -114,6 +114,7 @@ export async function create(spec, { values = {}, after, error } = {}) {
 export async function edit(spec, { name }, options) {
   const { kind, noun, valuesOf = (each) => each, bodyOf = (patch) => patch } = spec;
   const path = pathOf(spec, name);
+  const { page } = currentLocation();
   let entry, warnings, headers;
 
   async function read() {
@@ -154,6 +155,7 @@ export async function edit(spec, { name }, options) {
     warnings: forForm({ name, warnings }, kind),
     sections: await spec.sections(entry),
     keyOf: (param) => keyOf(spec, name, param),
+    isWanted: () => currentLocation().page === page,
     ...options,
   });
 }
