@@ -19,6 +19,8 @@ from tests.harness.gateway import TALLYGATE, clean_environment, eventually
 from tests.harness.provider import answer, status
 from tests.safeguards.agent import model
 
+pytestmark = pytest.mark.slow
+
 ROUTE = '[routes.r]\nmodels = ["light", "flagship"]\nstrategy = "task"\n'
 NAMES = ("Ada", "Bo", "Cy", "Di", "Ed", "Flo")
 THINGS = ("apples", "pears", "plums", "figs")

@@ -12,6 +12,8 @@ from tests.harness import outcomes
 from tests.harness.gateway import ADMIN_KEY, MODELS
 from tests.harness.outcomes import ROUTE, fit_route, preview, qualities, rows, write
 
+pytestmark = pytest.mark.slow
+
 COOK, SAIL = (outcomes.prompt(topic, Random(99)) for topic in ("cooking", "sailing"))
 
 

@@ -15,6 +15,8 @@ import numpy as np
 
 from gateway.routing.classifier.training import assign_folds, corpus, fitting
 
+pytestmark = pytest.mark.slow
+
 TEAMS = ["north", "south", "east", "west", "retail", "online", "export", "trade", "kiosk", "field"]
 JARGON = [
     {"text": text.format(team), "task": task}
