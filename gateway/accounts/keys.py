@@ -28,6 +28,12 @@ def key_entry(user: str, request: KeyRequest, sha256: str) -> Entry:
     return Entry("keys", f"key_{secrets.token_hex(8)}", spec)
 
 
+def revocation(key: Entry) -> list[Entry]:
+    """The change that revokes a key; none if it is revoked already."""
+    revoked = key.spec.model_copy(update={"revoked_at": datetime.now(UTC)})
+    return [] if key.spec.revoked_at else [Entry(key.kind, key.name, revoked)]
+
+
 def presented_key(headers: dict[str, str]) -> str:
     scheme, _, bearer = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer" and (key := bearer.strip()):

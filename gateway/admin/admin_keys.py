@@ -7,14 +7,13 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from gateway.accounts.keys import digest
+from gateway.accounts.keys import digest, revocation
 from gateway.admin.context import Admin, find
 from gateway.admin.paging import NamePageQuery, Page, split_names
 from gateway.admin.roles import RULES, includes
 from gateway.admin.router import admin_router
 from gateway.config.admin_keys import AdminKeyRequest, AdminKeySpec, Role
 from gateway.config.entries import Entry
-from gateway.config.snapshot import Entries
 from gateway.store import audit
 from gateway.store.blobs import SESSIONS
 
@@ -69,12 +68,7 @@ async def list_admin_keys(admin: Admin, query: Annotated[NamePageQuery, Query()]
 
 @router.delete("/admin-keys/{name}", summary="Revoke an admin key")
 async def revoke_admin_key(admin: Admin, name: str) -> AdminKey:
-    def edit(entries: Entries) -> list[Entry]:
-        spec = find(entries, "admin_keys", name).spec
-        revoked = spec.model_copy(update={"revoked_at": datetime.now(UTC)})
-        return [] if spec.revoked_at else [Entry("admin_keys", name, revoked)]
-
-    await admin.change(edit)
+    await admin.change(lambda entries: revocation(find(entries, "admin_keys", name)))
     return _shown(admin.snapshot.entries["admin_keys"][name])
 
 

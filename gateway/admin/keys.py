@@ -1,7 +1,7 @@
 """Users' API keys and quotas. Only a key's digest is stored, so the key is shown once."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Literal, Self
 
 from fastapi import Query
@@ -10,7 +10,7 @@ from starlette.requests import Request
 
 from catalog.schema import Strict, Tier
 from gateway.accounts.key_models import check_limits, resolve_models
-from gateway.accounts.keys import digest, key_entry, new_key
+from gateway.accounts.keys import digest, key_entry, new_key, revocation
 from gateway.accounts.principal import on_behalf_of
 from gateway.admin.context import Admin, find
 from gateway.admin.packs import PackBalance
@@ -233,12 +233,7 @@ async def update_key(
 
 @router.delete("/keys/{name}", summary="Revoke a key")
 async def revoke_key(admin: Admin, name: str) -> Key:
-    def edit(entries: Entries) -> list[Entry]:
-        spec = find(entries, "keys", name).spec
-        revoked = spec.model_copy(update={"revoked_at": datetime.now(UTC)})
-        return [] if spec.revoked_at else [Entry("keys", name, revoked)]
-
-    await admin.change(edit)
+    await admin.change(lambda entries: revocation(find(entries, "keys", name)))
     return _key(admin.snapshot.entries["keys"][name], admin.snapshot)
 
 
