@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-slow lint bench pins
+.PHONY: run test test-slow lint bench bench-release pins
 
 run: .venv/.runtime  ## Serve; with no provider configured, serve the demo
 	@$(BIN)/tallygate serve --demo-if-empty $(ARGS)
@@ -21,6 +21,12 @@ lint: .venv/.development
 
 bench: .venv/.development .venv-litellm/.ready .venv-tensorzero/.ready  ## See docs/performance.md
 	$(BIN)/python -m tests.benchmarks.compare $(ARGS)
+
+RELEASE := dc99d9b
+
+bench-release: .venv/.development .venv-tensorzero/.ready .venv-release/$(RELEASE)/.ready
+	$(BIN)/python -m tests.benchmarks.compare --peers tensorzero \
+		--checkouts .venv-release/$(RELEASE) $(ARGS)
 
 pins:  ## Rewrite the pin files from pyproject.toml; needs uv
 	uv pip compile -q $(PIN_FLAGS) pyproject.toml -o requirements.txt
@@ -50,6 +56,15 @@ $(BIN)/pip:
 
 PEER_litellm := litellm[proxy]==1.108.22
 PEER_tensorzero := tensorzero==2026.6.0
+
+# An earlier commit of this repository, with the dependencies that it pinned.
+.venv-release/%/.ready:
+	mkdir -p $(@D)
+	git archive --output $(@D)/source.tar $*
+	cd $(@D) && tar -xf source.tar && rm source.tar
+	$(BIN)/python -m venv $(@D)/.venv
+	cd $(@D) && .venv/bin/pip install -q -r requirements.txt -e .
+	@touch $@
 
 .venv-%/.ready:
 	$(PYTHON) -m venv .venv-$*

@@ -3,16 +3,16 @@
 import argparse
 import statistics
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 from itertools import product
 from operator import truediv
 from pathlib import Path
 
 import uvloop
-from rich.console import Console
-from rich.table import Table
 
-from tests.benchmarks import load, peers
+from tests.benchmarks import agents, load, peers
+from tests.benchmarks.agent_dialects import DIALECTS
+from tests.benchmarks.tables import figure, print_table
 
 OTHERS = {peer.__name__.lower(): peer for peer in (peers.TensorZero, peers.LiteLLM, peers.Nginx)}
 CHUNKS = 100
@@ -66,37 +66,87 @@ MEASURES = {
 }
 
 
-async def main(names, checkouts, measures, rounds, seconds):
-    figures = defaultdict(lambda: defaultdict(list))
-    with ExitStack() as stack:
-        direct = stack.enter_context(peers.Direct().installed())
-        await direct.start()
-        kinds = [OTHERS[name] for name in names if OTHERS[name].program.exists()]
-        for name in names:
-            if OTHERS[name] not in kinds:
-                print(f"{name} is not installed, and is left out.")
-        ours = [peers.Tallygate(direct.port, checkout=path) for path in (None, *checkouts)]
-        others = [kind(direct.port) for kind in kinds]
-        running = [stack.enter_context(peer.installed()) for peer in (*ours, *others)]
+AGENT_MEASURES = {f"growing_{dialect}": dialect for dialect in DIALECTS}
+
+
+def growing_row(dialect):
+    return f"CPU for a growing turn in {DIALECTS[dialect].name}, ms"
+
+
+@asynccontextmanager
+async def in_front_of(provider, arguments, users=1):
+    """The gateways, installed and not yet started."""
+    with provider.installed(), ExitStack() as stack:
+        await provider.start()
+        checkouts = (None, *(path.absolute() for path in arguments.checkouts))
+        ours = [peers.Tallygate(provider, users=users, checkout=path) for path in checkouts]
+        others = [OTHERS[name](provider) for name in arguments.peers]
+        yield [stack.enter_context(peer.installed()) for peer in (*ours, *others)]
+
+
+async def measure_instant(figures, measures, arguments):
+    direct = peers.Direct()
+    async with in_front_of(direct, arguments) as running:
         for peer in running:
             figures["Start to first answer, s"][peer.name].append(await peer.start())
             figures["Idle memory, MB"][peer.name].append(peer.megabytes())
             await load.send_checked(peer, load.plain(), 8, seconds=1)
         # A shared machine's speed drifts, so turns are short and the peers' turns are adjacent.
-        for _, measure, peer in product(range(rounds), measures, running):
-            for what, value in (await MEASURES[measure](peer, direct, seconds)).items():
+        for _, measure, peer in product(range(arguments.rounds), measures, running):
+            for what, value in (await measure(peer, direct, arguments.seconds)).items():
                 figures[what][peer.name].append(value)
-    show(figures, [peer.name for peer in running])
 
 
-def show(figures, names):
-    table = Table("Medians", *names, *(f"÷ {name}" for name in names[1:]), box=None)
+async def measure_agents(figures, dialects, arguments):
+    """In new processes, since `auto` must find only the provider that has TLS."""
+    provider = peers.ReasoningModel()
+    async with in_front_of(provider, arguments, arguments.users) as running:
+        teams = [agents.Team(peer, arguments.users) for peer in running]
+        for team in teams:
+            await team.peer.start()
+            await team.prepare(provider, dialects)
+        for _, dialect, team in product(range(arguments.rounds), dialects, teams):
+            if dialect in team.agents:
+                cpu = await team.cpu_each(dialect)
+                figures[growing_row(dialect)][team.peer.name].append(cpu * 1e3)
+        for peer in running:
+            figures["Memory after the growing turns, MB"][peer.name].append(peer.megabytes())
+    for dialect in dialects:
+        if dialect != "chat" and "chat" in dialects:
+            untranslated = figures[growing_row("chat")]
+            figures[f"{DIALECTS[dialect].name} ÷ Chat Completions"] = {
+                name: list(map(truediv, values, untranslated[name]))
+                for name, values in figures[growing_row(dialect)].items()
+            }
+
+
+async def main(arguments):
+    for name in [name for name in arguments.peers if not OTHERS[name].program.exists()]:
+        print(f"{name} is not installed, and is left out.")
+        arguments.peers.remove(name)
+    figures = defaultdict(lambda: defaultdict(list))
+    if measures := [MEASURES[name] for name in arguments.measures if name in MEASURES]:
+        await measure_instant(figures, measures, arguments)
+    if dialects := [AGENT_MEASURES[name] for name in arguments.measures if name in AGENT_MEASURES]:
+        await measure_agents(figures, dialects, arguments)
+    show(figures)
+
+
+def show(figures):
+    """Medians, then Tallygate's ratio to TensorZero and to each other version of itself."""
+    ours, *others = next(iter(figures.values()))
+    rivals = [name for name in others if name.lower() not in OTHERS.keys() - {"tensorzero"}]
+    rows = []
     for what, values in figures.items():
-        medians = [statistics.median(values[name]) for name in names]
-        shown = (f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in medians)
-        ratios = (statistics.median(map(truediv, values[names[0]], values[n])) for n in names[1:])
-        table.add_row(what, *shown, *(f"{ratio:.2f}" for ratio in ratios))
-    Console(width=160).print(table)
+        medians = [figure(values[name]) if name in values else "" for name in (ours, *others)]
+        ratios = [
+            f"{statistics.median(map(truediv, values[ours], values[name])):.2f}"
+            if name in values and "÷" not in what
+            else ""
+            for name in rivals
+        ]
+        rows.append([what, *medians, *ratios])
+    print_table(["", ours, *others, *(f"Ratio to {name}" for name in rivals)], rows)
 
 
 if __name__ == "__main__":
@@ -105,12 +155,11 @@ if __name__ == "__main__":
     parser.add_argument(
         "--checkouts", nargs="*", type=Path, default=[], help="other versions, each with a .venv"
     )
-    parser.add_argument("--measures", nargs="*", choices=MEASURES, default=list(MEASURES))
+    every = [*MEASURES, *AGENT_MEASURES]
+    parser.add_argument("--measures", nargs="+", choices=every, default=every)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=1)
-    arguments = parser.parse_args()
+    parser.add_argument("--users", type=int, default=agents.USERS, help="in the growing turns")
+    given = parser.parse_args()
     peers.isolate()
-    checkouts = [path.absolute() for path in arguments.checkouts]
-    uvloop.run(
-        main(arguments.peers, checkouts, arguments.measures, arguments.rounds, arguments.seconds)
-    )
+    uvloop.run(main(given))

@@ -60,6 +60,7 @@ class Target:
     pid: int
     path = "/v1/chat/completions"
     model = "usual"
+    tls = None
 
 
 def megabytes(pid):

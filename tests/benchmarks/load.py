@@ -1,6 +1,7 @@
 """Requests to send, and a lean client that sends them and checks every answer."""
 
 import asyncio
+import itertools
 import json
 import random
 import time
@@ -10,7 +11,11 @@ import httptools
 
 from tests.benchmarks.mock import TEXT, WORD
 
-QUESTION = "What is the tallest mountain in Europe, and when was it first climbed?"
+# `send` puts a new number here each time, so that no cache of whole requests can help a gateway.
+SERIAL = "#00000000"
+QUESTION = f"What is the tallest mountain in Europe, and when was it first climbed? ({SERIAL})"
+
+_serials = itertools.count(1)
 
 
 def plain():
@@ -50,6 +55,7 @@ def agent_conversation(size, more_tools=0):
             {"role": "assistant", "content": "I will read the next file.", "tool_calls": [call]},
             {"role": "tool", "tool_call_id": call["id"], "content": "".join(lines)},
         ]
+    messages[-1]["content"] += SERIAL
     return {"messages": messages, "tools": tools}
 
 
@@ -106,27 +112,37 @@ def _is_right(body, answer):
     return answer.count(f'"{WORD}"'.encode()) == chunks and answer.rstrip().endswith(b"[DONE]")
 
 
+def head(path, key, length):
+    return (
+        f"POST {path} HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-type: application/json\r\n"
+        f"authorization: Bearer {key}\r\ncontent-length: {length}\r\n\r\n"
+    ).encode()
+
+
+async def connect(peer, outcome):
+    loop = asyncio.get_running_loop()
+    return await loop.create_connection(
+        lambda: Client(outcome), "127.0.0.1", peer.port, ssl=peer.tls
+    )
+
+
 async def send(peer, body, connections, *, seconds=None, each=None, ramp=0, delay=0):
     """Keep some connections busy for a time, or for a number of requests each."""
     data, outcome = json.dumps(body | {"model": peer.model}).encode(), Outcome()
-    head = f"POST {peer.path} HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-type: application/json\r\n"
-    heads = [
-        f"{head}authorization: Bearer {key}\r\ncontent-length: {len(data)}\r\n\r\n".encode()
-        for key in peer.keys
-    ]
-    loop, end = asyncio.get_running_loop(), time.perf_counter() + (seconds or 0)
+    heads = [head(peer.path, key, len(data)) for key in peer.keys]
+    before, varies, after = data.partition(SERIAL.encode())
+    end = time.perf_counter() + (seconds or 0)
 
     async def one(number):
         await asyncio.sleep(delay + ramp * number / connections)
-        transport, client = await loop.create_connection(
-            lambda: Client(outcome), "127.0.0.1", peer.port
-        )
+        transport, client = await connect(peer, outcome)
         try:
             sent = 0
             while sent < each if each else time.perf_counter() < end:
                 began = time.perf_counter()
-                head = heads[(number + sent * connections) % len(heads)]
-                status, answer = await client.ask([head, data])
+                opening = heads[(number + sent * connections) % len(heads)]
+                serial = varies and b"#%08d" % next(_serials)
+                status, answer = await client.ask([opening, before, serial, after])
                 took, sent = time.perf_counter() - began, sent + 1
                 if status == 200 and _is_right(body, answer):
                     outcome.seconds.append(took)

@@ -8,7 +8,7 @@ import asyncio
 import json
 import re
 import sys
-from functools import cache
+from functools import lru_cache
 
 import httptools
 import uvloop
@@ -45,11 +45,16 @@ def _chunk(choices, **more):
     )
 
 
+def delta(content, finish_reason=None):
+    return _chunk([{"index": 0, "delta": content, "finish_reason": finish_reason}])
+
+
+STREAM_HEAD = (
+    b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+)
 _WHOLE = _whole(USAGE)
-_OPEN = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
-_OPEN += _chunk([{"index": 0, "delta": {"role": "assistant"}, "finish_reason": None}])
-_WORD = _chunk([{"index": 0, "delta": {"content": WORD}, "finish_reason": None}])
-_FINISH = _chunk([{"index": 0, "delta": {}, "finish_reason": "stop"}])
+_OPEN = STREAM_HEAD + delta({"role": "assistant"})
+_WORD = delta({"content": WORD})
 
 
 def _usage(size):
@@ -58,9 +63,10 @@ def _usage(size):
     return USAGE | counts if size > 2_000 else USAGE
 
 
-@cache
-def _close(size):
-    return _FINISH + _chunk([], usage=_usage(size)) + _piece("[DONE]") + b"0\r\n\r\n"
+@lru_cache
+def ending(size, finish_reason="stop"):
+    usage = _chunk([], usage=_usage(size))
+    return delta({}, finish_reason) + usage + _piece("[DONE]") + b"0\r\n\r\n"
 
 
 class Connection(asyncio.Protocol):
@@ -81,7 +87,7 @@ class Connection(asyncio.Protocol):
         self.size, self.head = 0, b""
         if order:
             self.transport.write(_OPEN)
-            self.send(int(order[1]), int(order[2]) / 1000, _close(size))
+            self.send(int(order[1]), int(order[2]) / 1000, ending(size))
         elif slowly:
             asyncio.get_running_loop().call_later(0.1, self.transport.write, _WHOLE)
         elif size > 2_000:
@@ -96,11 +102,11 @@ class Connection(asyncio.Protocol):
                 asyncio.get_running_loop().call_later(pace, self.send, left - 1, pace, close)
 
 
-async def main(port):
+async def serve(protocol, port, tls=None):
     loop = asyncio.get_running_loop()
-    server = await loop.create_server(Connection, "127.0.0.1", port, backlog=16_384)
+    server = await loop.create_server(protocol, "127.0.0.1", port, backlog=16_384, ssl=tls)
     await server.serve_forever()
 
 
 if __name__ == "__main__":
-    uvloop.run(main(int(sys.argv[1])))
+    uvloop.run(serve(Connection, int(sys.argv[1])))

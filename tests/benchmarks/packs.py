@@ -72,7 +72,7 @@ async def main(arguments):
         kinds = (Postgres, Redis) if arguments.shared else ()
         servers = [stack.enter_context(closing(kind())) for kind in kinds]
         for name, case in CASES.items():
-            gateway = gateways[name] = peers.Tallygate(provider.port)
+            gateway = gateways[name] = peers.Tallygate(provider)
             gateway.environment = environment_of(*servers) if servers else {}
             await stack.enter_context(gateway.installed()).start()
             make_accounts(gateway, *case)

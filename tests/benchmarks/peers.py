@@ -1,12 +1,14 @@
 """The gateways under test, each a process in front of the same mock provider."""
 
 import asyncio
+import ctypes
 import fcntl
 import os
 import resource
 import secrets
 import shutil
 import socket
+import ssl
 import struct
 import subprocess
 import sys
@@ -17,11 +19,14 @@ from pathlib import Path
 
 import httpx
 import psutil
+import trustme
 
 from tests.benchmarks import load
 from tests.harness.gateway import ADMIN_KEY, TALLYGATE, clean_environment, eventually
 
 ROOT = Path(__file__).parents[2]
+
+_LIBC = ctypes.CDLL(None)
 
 
 def isolate():
@@ -40,14 +45,37 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def cpu_seconds(pid):
+    """User and system time. The process's own clock is exact, while /proc counts in 10 ms."""
+    clock = ctypes.c_int()
+    if error := _LIBC.clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    return time.clock_gettime(clock.value)
+
+
 class Peer:
     path, model, keys, environment = "/v1/chat/completions", "mock", ("bench-key",), {}
     python_path = ROOT
+    translates = restores_reasoning = False
+    tls = authority = None  # of one that serves TLS: a client's context, and the file it trusts
 
-    def __init__(self, provider_port=None):
-        self.provider_url = f"http://127.0.0.1:{provider_port}/v1"
-        self.provider_port, self.port = provider_port, free_port()
-        self.name = type(self).__name__
+    def __init__(self, provider=None):
+        self.provider, self.port, self.name = provider, free_port(), type(self).__name__
+        if provider and provider.authority:
+            self.environment = self.environment | {"SSL_CERT_FILE": str(provider.authority)}
+
+    @property
+    def url(self):
+        return f"{'https' if self.tls else 'http'}://127.0.0.1:{self.port}/v1"
+
+    @property
+    def paths(self):
+        """Of each dialect that it can serve from a provider of Chat Completions."""
+        translated = {"messages": "/v1/messages", "responses": "/v1/responses"}
+        return {"chat": self.path} | (translated if self.translates else {})
+
+    def key_of(self, user):
+        return self.keys[user % len(self.keys)]
 
     @contextmanager
     def installed(self):
@@ -96,7 +124,7 @@ class Peer:
         return [root, *root.children(recursive=True)]
 
     def cpu_seconds(self):
-        return sum(sum(process.cpu_times()[:2]) for process in self._tree())
+        return sum(cpu_seconds(process.pid) for process in self._tree())
 
     def megabytes(self):
         return sum(process.memory_info().rss for process in self._tree()) / 1e6
@@ -113,13 +141,26 @@ class Direct(Peer):
         return [sys.executable, "-m", "tests.benchmarks.mock", self.port]
 
 
+class ReasoningModel(Peer):
+    def set_up(self):
+        authority, self.authority = trustme.CA(), self.folder / "authority.pem"
+        authority.cert_pem.write_to_path(self.authority)
+        certificate = authority.issue_cert("127.0.0.1")
+        certificate.private_key_and_cert_chain_pem.write_to_path(self.folder / "server.pem")
+        self.tls = ssl.create_default_context(cafile=self.authority)
+
+    def command(self):
+        return [sys.executable, "-m", "tests.benchmarks.agent_provider", self.port, "server.pem"]
+
+
 class Tallygate(Peer):
     """As users run it: a key, `auto`, two limits, safeguards, the ledger, logs and metrics."""
 
     model = "auto"
+    translates = restores_reasoning = True
 
-    def __init__(self, provider_port, models=9, users=1, checkout=None):
-        super().__init__(provider_port)
+    def __init__(self, provider, models=9, users=1, checkout=None):
+        super().__init__(provider)
         self.models, self.users, self.program = models, users, TALLYGATE
         if checkout:
             self.name, self.program = checkout.name, checkout / ".venv/bin/tallygate"
@@ -131,7 +172,7 @@ class Tallygate(Peer):
     def set_up(self):
         config = f"""
             [providers.mock]
-            base_url = "{self.provider_url}"
+            base_url = "{self.provider.url}"
             api_key = "provider-key"
             [plans.paid]
             limits = [
@@ -167,13 +208,16 @@ class Tallygate(Peer):
 
 class LiteLLM(Peer):
     program = ROOT / ".venv-litellm/bin/litellm"
+    translates = True
     keys = (f"sk-{secrets.token_hex(32)}",)
     environment = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MASTER_KEY": keys[0]}
 
     def command(self):
+        # It would pass Messages and Responses to an `openai` provider as Responses.
+        kind = "hosted_vllm" if self.provider.tls else "openai"
         (self.folder / "config.yaml").write_text(
             "model_list: [{model_name: mock, litellm_params: "
-            f'{{model: openai/mock, api_base: "{self.provider_url}", api_key: provider-key}}}}]'
+            f'{{model: {kind}/mock, api_base: "{self.provider.url}", api_key: provider-key}}}}]'
         )
         where = ["--host", "127.0.0.1", "--port", self.port]
         return [self.program, "--config", "config.yaml", *where, "--telemetry", "False"]
@@ -193,7 +237,7 @@ class TensorZero(Peer):
             [models.mock.providers.mock]
             type = "openai"
             model_name = "mock"
-            api_base = "{self.provider_url}"
+            api_base = "{self.provider.url}"
             api_key_location = "none"
         """)
         script = """if True:
@@ -219,6 +263,7 @@ class Nginx(Peer):
 
     def command(self):
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        scheme = httpx.URL(self.provider.url).scheme
         (self.folder / "nginx.conf").write_text(f"""
             user root; daemon off; master_process off; pid nginx.pid; error_log stderr;
             events {{ worker_connections 16000; }}
@@ -226,11 +271,11 @@ class Nginx(Peer):
               access_log off; keepalive_requests 100000000;
               client_max_body_size 64m; client_body_buffer_size 1m;
               {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
-              upstream mock {{ server 127.0.0.1:{self.provider_port}; keepalive 256; }}
+              upstream mock {{ server 127.0.0.1:{self.provider.port}; keepalive 256; }}
               server {{
                 listen 127.0.0.1:{self.port};
                 location / {{
-                  proxy_pass http://mock; proxy_http_version 1.1;
+                  proxy_pass {scheme}://mock; proxy_http_version 1.1;
                   proxy_set_header Connection ""; proxy_buffering off;
                 }}
               }}

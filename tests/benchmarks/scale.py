@@ -12,7 +12,7 @@ from tests.benchmarks import load, peers
 
 @asynccontextmanager
 async def tallygate(provider, **size):
-    with peers.Tallygate(provider.port, **size).installed() as gateway:
+    with peers.Tallygate(provider, **size).installed() as gateway:
         await gateway.start()
         await load.send_checked(gateway, load.plain(), 8, each=max(50, len(gateway.keys) // 4))
         yield gateway
