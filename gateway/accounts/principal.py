@@ -1,6 +1,7 @@
 """Who is calling, and who pays."""
 
 from datetime import UTC, datetime
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -18,7 +19,7 @@ from gateway.quota.purse import has_purse
 from gateway.routing.requirements import Access
 
 
-class Principal(Struct):
+class Principal(Struct, dict=True):
     """A key, the user that it bills, and the chain of accounts whose limits apply."""
 
     key_id: str
@@ -39,12 +40,12 @@ class Principal(Struct):
     currency: Currency | None = None
     _allowance: Allowance | None = None
 
-    @property
+    @cached_property
     def account_id(self) -> str:
         """What the user's stored state belongs to."""
         return self.payers[0][0]
 
-    @property
+    @cached_property
     def owner_id(self) -> str | None:
         return account_id(self.owner, self.owner_generation) if self.owner else None
 
@@ -62,22 +63,22 @@ class Principal(Struct):
             return entry
         raise RequestError(401, "invalid_api_key", "This API key is not valid.")
 
-    @property
+    @cached_property
     def consumer(self) -> Consumer:
         """Whose share of a store or a queue the request uses."""
         return Consumer(self.tenant, self.user)
 
-    @property
+    @cached_property
     def consumer_ids(self) -> Consumer:
         """The consumer by account ids, for state that must not pass to a reused name."""
         return Consumer(self.tenant_id, self.account_id)
 
-    @property
+    @cached_property
     def tenant(self) -> str:
         """The name of the account at the top of the user's tree."""
         return split_id(self.tenant_id)[0]
 
-    @property
+    @cached_property
     def tenant_id(self) -> str:
         """Whose failures count together: the account at the top, with all below it."""
         return self.payers[-1][0]

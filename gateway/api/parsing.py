@@ -100,7 +100,7 @@ def _parse(context: RequestContext, inbound: Inbound, data: bytes, model: str | 
     if model:
         body["model"] = model
     name = body.get("model")
-    route = context.routing_state().route_named(name) if type(name) is str else None
+    route = context.route_named(name) if type(name) is str else None
     if route and route.spec.defaults:
         body = inbound.with_defaults(body, route.spec.defaults)
     body, attribution = without_attribution(body)

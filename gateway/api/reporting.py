@@ -35,7 +35,7 @@ def may_capture(context: RequestContext, endpoint: Endpoint) -> bool:
     """Whether its text must be kept until it ends. A rule may send it to a route that captures."""
     if endpoint.last is not call_model:
         return False
-    route = context.routing_state().route_named(context.requested_model)
+    route = context.route_named(context.requested_model)
     by_route = route is not None and (route.spec.capture or bool(route.rules))
     return by_route or context.principal.plan.spec.capture or context.services.recorder.wants_text
 

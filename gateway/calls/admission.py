@@ -69,7 +69,7 @@ def _routes(context: RequestContext, name: str | None) -> list[Route]:
     routes = context.snapshot.routes
     if name is None:
         return list(routes.values())
-    if (named := context.routing_state().route_named(name)) is None:
+    if (named := context.route_named(name)) is None:
         return []
     return [named, *(routes[rule.route] for rule in named.spec.rules if rule.route)]
 
@@ -89,7 +89,7 @@ def _models(
     shared, own = context.snapshot.models, context.principal.access.own_models
     if name is None:
         return [*own.values(), *shared.values(), *context.snapshot.names.exposed]
-    if named := context.routing_state().model_named(name):
+    if named := context.model_named(name):
         return [
             named,
             *(shared.values() if may_downgrade else map(shared.__getitem__, named.fallbacks)),

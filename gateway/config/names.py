@@ -69,6 +69,14 @@ class Names:
             return Match(own[found.target.name], found.other_snapshot)
         return found
 
+    def route(self, name: str, own: Mapping[str, Model]) -> Route | None:
+        found = self.resolve(name, own)
+        return found.target if found and isinstance(found.target, Route) else None
+
+    def model(self, name: str, own: Mapping[str, Model]) -> Model | None:
+        found = self.resolve(name, own)
+        return found.target if found and isinstance(found.target, Model) else None
+
     def is_taken(self, name: str, server: Provider) -> bool:
         """Whether the name cannot be given to a model that this server holds.
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from gateway.accounts.principal import Principal
+from gateway.config.models import Model
+from gateway.config.routes import Route
 from gateway.config.snapshot import Snapshot
 from gateway.core.tasks import Task
 from gateway.core.usage import Bill
@@ -66,6 +68,12 @@ class RequestContext(Struct, frozen=True):
     async def scan(self, function: Callable[[*Args], Result], *args: *Args) -> Result:
         """Calls a function that reads the whole prompt: on the worker thread, if that is large."""
         return await self.on_thread(function, *args) if self.is_large else function(*args)
+
+    def route_named(self, name: str) -> Route | None:
+        return self.snapshot.names.route(name, self.principal.access.own_models)
+
+    def model_named(self, name: str) -> Model | None:
+        return self.snapshot.names.model(name, self.principal.access.own_models)
 
     def routing_state(self) -> RoutingState:
         access = self.principal.access

@@ -38,12 +38,10 @@ class RoutingState(Struct, frozen=True):
         return self.snapshot.names.resolve(name, self.access.own_models)
 
     def route_named(self, name: str) -> Route | None:
-        found = self.resolve(name)
-        return found.target if found and isinstance(found.target, Route) else None
+        return self.snapshot.names.route(name, self.access.own_models)
 
     def model_named(self, name: str) -> Model | None:
-        found = self.resolve(name)
-        return found.target if found and isinstance(found.target, Model) else None
+        return self.snapshot.names.model(name, self.access.own_models)
 
 
 class Query(Struct, frozen=True):

@@ -31,7 +31,7 @@ async def enforce_plan(
 def _allowed(context: RequestContext, prompt: Prompt) -> Prompt:
     plan = context.principal.plan
     if context.principal.access.own_models and not plan.spec.own_key_fallback:
-        named = context.routing_state().model_named(prompt.model)
+        named = context.model_named(prompt.model)
         if named and named.provider.owner:
             return prompt
     allowed = plan.allowed_fields

@@ -13,7 +13,7 @@ async def check_route(
     context: RequestContext, request: ModelRequest, call_next: Handler
 ) -> AnswerStream:
     """A key that is held to a route must not get its models without its instructions or rules."""
-    if route := context.routing_state().route_named(request.prompt.model):
+    if route := context.route_named(request.prompt.model):
         if route.spec.system or route.spec.rules:
             cause = "is a route with `system` or `rules`, which apply only to a conversation"
             raise invalid("model", cause)
