@@ -15,25 +15,12 @@ from gateway.store.tables.columns import (
 _OF_MINUTES = text("step = 'minute'")
 
 
-class DailyTotal(SQLModel, table=True):
-    """The ledger summed by day, up to the row that the property `rolled_up_to` names."""
+class _Measures(SQLModel):
+    """What both tables of daily totals add up.
 
-    __tablename__ = "totals"
-    __table_args__ = (
-        PrimaryKeyConstraint(name="totals_pkey"),
-        Index("totals_user", "user"),
-        Index("totals_owner", "owner"),
-        {"sqlite_with_rowid": False},
-    )
+    Each names it before its key, because the columns of the last base class come first.
+    """
 
-    day: StrKey
-    user: StrKey
-    model: StrKey
-    provider: StrKey
-    plan: StrKey
-    owner: StrKey  # empty unless the user is an end user
-    generation: GenerationKey
-    owner_generation: GenerationKey
     calls: Int
     downgrades: Int
     input_tokens: Int
@@ -45,6 +32,30 @@ class DailyTotal(SQLModel, table=True):
     provider_cost: Int
     counted_tokens: Int
     counted_requests: Int
+
+
+class _DailyKey(SQLModel):
+    day: StrKey
+    user: StrKey
+    model: StrKey
+    provider: StrKey
+    plan: StrKey
+    owner: StrKey  # empty unless the user is an end user
+    generation: GenerationKey
+    owner_generation: GenerationKey
+
+
+class DailyTotal(_Measures, _DailyKey, table=True):
+    """The ledger summed by day, up to the row that the property `rolled_up_to` names."""
+
+    __tablename__ = "totals"
+    __table_args__ = (
+        PrimaryKeyConstraint(name="totals_pkey"),
+        Index("totals_user", "user"),
+        Index("totals_owner", "owner"),
+        {"sqlite_with_rowid": False},
+    )
+
     cache_discount: AddedInt
     cache_surcharge: AddedInt
 
@@ -80,29 +91,21 @@ class CurrencyTotal(SQLModel, table=True):
     billionths: Int
 
 
-class MemberTotal(SQLModel, table=True):
-    """As DailyTotal, once for each account that was above the user and was not their owner."""
-
-    __tablename__ = "member_totals"
-    __table_args__ = (PrimaryKeyConstraint(name="member_totals_pkey"), {"sqlite_with_rowid": False})
-
+class _MemberKey(SQLModel):
     account: StrKey  # an id
     day: StrKey
     user: StrKey
     model: StrKey
     provider: StrKey
     plan: StrKey
-    calls: Int
-    downgrades: Int
-    input_tokens: Int
-    cached_tokens: Int
-    cache_write_tokens: Int
-    output_tokens: Int
-    reasoning_tokens: Int
-    cost: Int
-    provider_cost: Int
-    counted_tokens: Int
-    counted_requests: Int
+
+
+class MemberTotal(_Measures, _MemberKey, table=True):
+    """As DailyTotal, once for each account that was above the user and was not their owner."""
+
+    __tablename__ = "member_totals"
+    __table_args__ = (PrimaryKeyConstraint(name="member_totals_pkey"), {"sqlite_with_rowid": False})
+
     cache_discount: Int
     cache_surcharge: Int
 
