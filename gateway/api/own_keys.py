@@ -7,7 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.accounts.key_models import check_limits, resolve_models
-from gateway.accounts.keys import new_key
+from gateway.accounts.keys import new_key, revocation
 from gateway.accounts.own_keys import is_live, make_room, managed_by, narrowed
 from gateway.accounts.principal import Principal
 from gateway.api.me import principal_of
@@ -69,9 +69,9 @@ async def revoke_key(request: Request) -> Response:
         nonlocal key
         if (stored := entries["keys"].get(name)) is None:
             raise missing
-        when = stored.spec.revoked_at or datetime.now(UTC)
-        key = Entry("keys", name, stored.spec.model_copy(update={"revoked_at": when}))
-        return [] if stored.spec.revoked_at else [key]
+        changes = revocation(stored)
+        key = changes[0] if changes else stored
+        return changes
 
     if not key.spec.revoked_at:
         await config_store.change(edit, principal.key_id)
