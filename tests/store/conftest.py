@@ -14,6 +14,7 @@ from gateway.store.database import Database
 from gateway.store.ledger import Ledger
 from gateway.store.rollup import roll_up
 from tests.harness.rows import row
+from tests.store.shop import Shop
 
 
 class Stores:
@@ -105,6 +106,11 @@ def stores(request, enter, tmp_path):
     if request.param == "shared":
         return request.getfixturevalue("new_node")()
     return Stores(enter(storage.embedded(tmp_path)))
+
+
+@pytest.fixture
+def shop(stores, monkeypatch):
+    return Shop(stores, monkeypatch)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
