@@ -218,13 +218,13 @@ class ModelFacts(Strict):
     """Its [expected quality](routing.md#scores) from 0 to 1, by task or as `default`. Default: from
     the tier."""
     input: list[Literal["text", "image", "audio", "file"]] = ["text"]
-    """What it can read."""
+    """The kinds of input that it accepts."""
     output: list[Output] = ["text"]
-    """What it gives, which decides the [endpoints](endpoints.md) that it serves."""
+    """What it produces, which decides the [endpoints](endpoints.md) that it serves."""
     features: list[Feature] = []
     """What it can do. A request that needs a feature never reaches a model without it."""
     context_window: Count | None = None
-    """Its window, in tokens. Default: unknown."""
+    """Its context window, in tokens. Default: unknown."""
     max_input: Count | None = None
     """The longest prompt, where that is less than the window. Routing and `context_used` go by it.
     Default: `context_window`."""

@@ -14,7 +14,7 @@ _COLUMNS = ("id", "name", "role", "created_at", "revoked_at")
 
 @admin_keys.command("list")
 def list_keys(url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
-    """List them, without their secrets."""
+    """List the admin keys, without their secrets."""
     show_list(Admin(url).every("/admin-keys"), _COLUMNS, as_json)
 
 
@@ -25,12 +25,12 @@ def default(context: typer.Context, url: Url = DEFAULT_URL, as_json: AsJson = Fa
 
 @admin_keys.command()
 def create(
-    name: Annotated[str, typer.Argument(help="Who it is for, as the audit log will say.")],
-    role: Annotated[str, typer.Option(help="viewer, billing or admin.")],
+    name: Annotated[str, typer.Argument(help="The holder's name, for the audit log.")],
+    role: Annotated[str, typer.Option(help="Its role: viewer, billing or admin.")],
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
-    """Make an admin key, and print it this once."""
+    """Make an admin key and print it. It is not shown again."""
     made = Admin(url).call("POST", "/admin-keys", {"name": name, "role": role})
     if as_json:
         return print_json(made)

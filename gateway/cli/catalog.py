@@ -39,11 +39,13 @@ def sync(
         str, typer.Argument(help="genai-prices, or a models.dev api.json as a file or URL.")
     ] = "genai-prices",
     apply: Annotated[bool, typer.Option("--apply", help="Make the changes.")] = False,
-    older: Annotated[bool, typer.Option("--older", help="Also figures older than ours.")] = False,
+    older: Annotated[
+        bool, typer.Option("--older", help="Include figures that are older than the catalog's.")
+    ] = False,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
-    """Show what a source would change. Values in your own configuration are never touched."""
+    """Show or apply a source's updates to the catalog. Your own values are never changed."""
     from catalog.sync import diff, from_models_dev, shipped
 
     read = _read(source, from_models_dev)
@@ -83,7 +85,7 @@ def compare(
         str, typer.Option(help="LiteLLM's price table, as a file or URL.", show_default="GitHub's")
     ] = LITELLM_TABLE,
     show_all: Annotated[
-        bool, typer.Option("--all", help="Also where the catalog says why its figure stands.")
+        bool, typer.Option("--all", help="Include differences that the catalog already explains.")
     ] = False,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,

@@ -6,7 +6,7 @@ import typer
 
 from gateway.cli.output import escape, print_note, show_one
 
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what it would do, and do nothing.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the result without saving it.")]
 
 ONLY_CREATE = {"if-none-match": "*"}
 

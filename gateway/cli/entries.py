@@ -42,12 +42,14 @@ _LIMIT_COLUMNS = (
 
 def _list_users(
     search: Search = None,
-    parent: Annotated[str | None, typer.Option(help="Only those directly under this user.")] = None,
-    plan: Annotated[str | None, typer.Option(help="Only those on this plan.")] = None,
+    parent: Annotated[
+        str | None, typer.Option(help="List only this user's direct members.")
+    ] = None,
+    plan: Annotated[str | None, typer.Option(help="List only the users on this plan.")] = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
-    """List them."""
+    """List the users."""
     page = Admin(url).every("/users", q=search, parent=parent, plan=plan)
     show_list(page, ("name", *_COLUMNS["users"]), as_json)
 
@@ -56,7 +58,7 @@ def _group(kind: str) -> typer.Typer:
     group = typer.Typer(name=kind, help=f"List, create and change {kind}.")
 
     def list_all(search: Search = None, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
-        """List them."""
+        """List the entries."""
         page = Admin(url).every(f"/{kind}", q=search)
         for item in page["data"] if kind == "models" and not as_json else ():
             now = item["pricing"]["now"]
@@ -77,7 +79,7 @@ def _group(kind: str) -> typer.Typer:
 
     @group.command()
     def get(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
-        """Show one."""
+        """Show one entry."""
         show_entry(Admin(url).call("GET", f"/{kind}/{segment(name)}"), as_json)
 
     @group.command("set")
@@ -88,7 +90,7 @@ def _group(kind: str) -> typer.Typer:
         url: Url = DEFAULT_URL,
         as_json: AsJson = False,
     ) -> None:
-        """Create one, or change some of its keys."""
+        """Create an entry, or change some of its keys."""
         admin, path, body = Admin(url), f"/{kind}/{segment(name)}", document_of(values or [])
         try:
             entry = admin.call("PATCH", path, body, dry_run=dry_run or None)
@@ -102,7 +104,7 @@ def _group(kind: str) -> typer.Typer:
     def delete(
         name: str, dry_run: DryRun = False, url: Url = DEFAULT_URL, as_json: AsJson = False
     ) -> None:
-        """Remove one, and say what goes with it. Its ledger rows stay."""
+        """Delete an entry, and list what is deleted with it. Its ledger rows stay."""
         admin, path = Admin(url), f"/{kind}/{segment(name)}"
         rehearsed = admin.call("DELETE", path, dry_run=True)
         result = rehearsed if dry_run else admin.call("DELETE", path)
@@ -117,7 +119,7 @@ GROUPS = {kind: _group(kind) for kind in _COLUMNS}
 
 @GROUPS["providers"].command("test")
 def check_providers(
-    name: Annotated[str | None, typer.Argument(help="Default: every provider.")] = None,
+    name: Annotated[str | None, typer.Argument(help="The provider to check. Default: all.")] = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
@@ -157,10 +159,18 @@ def quota(name: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
 @GROUPS["users"].command()
 def credit(
     name: str,
-    usd: Annotated[str | None, typer.Argument(help="Default: list the user's credits.")] = None,
-    id: Annotated[str | None, typer.Option(help="Such as a payment's. It counts once.")] = None,
-    window: Annotated[str | None, typer.Option(help="Default: the plan's longest.")] = None,
-    note: Annotated[str | None, typer.Option(help="Kept with the credit.")] = None,
+    usd: Annotated[
+        str | None, typer.Argument(help="The amount. Without it, the user's credits are listed.")
+    ] = None,
+    id: Annotated[
+        str | None,
+        typer.Option(help="A unique id, such as the payment's, which makes a retry safe."),
+    ] = None,
+    window: Annotated[
+        str | None,
+        typer.Option(help="The window to raise. Default: the longest with a dollar limit."),
+    ] = None,
+    note: Annotated[str | None, typer.Option(help="A note for your own use.")] = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
@@ -175,7 +185,7 @@ def credit(
 
 @GROUPS["webhooks"].command()
 def deliveries(
-    status: Annotated[str | None, typer.Option(help="Only those with this status.")] = None,
+    status: Annotated[str | None, typer.Option(help="Show only messages with this status.")] = None,
     after: After = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,

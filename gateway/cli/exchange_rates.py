@@ -9,12 +9,12 @@ from gateway.cli.remote import DEFAULT_URL, Admin, Url, list_or_delegate, segmen
 
 rates = typer.Typer(name="exchange-rates", help="List and set the rates of currencies.")
 
-Code = Annotated[str, typer.Argument(help="Such as CNY or EUR.")]
+Code = Annotated[str, typer.Argument(help="A currency code, such as CNY.")]
 
 
 @rates.command("list")
 def list_rates(url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
-    """List them."""
+    """List the exchange rates."""
     show_list(Admin(url).call("GET", "/exchange-rates"), ("currency", "rate", "origin"), as_json)
 
 
@@ -30,7 +30,7 @@ def set_rate(
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
-    """Set a rate for the calls from now on."""
+    """Set the rate for future calls."""
     show_one(Admin(url).call("PUT", _path(currency), {"rate": rate}), as_json)
 
 

@@ -31,19 +31,19 @@ _COLUMNS = ("id", "user", "label", "service", "models", "expires_at", "revoked_a
 
 @keys.command("list")
 def list_keys(
-    user: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
+    user: Annotated[str | None, typer.Option(help="List only this user's keys.")] = None,
     search: Search = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
-    """List them, without their secrets."""
+    """List the API keys, without their secrets."""
     show_list(Admin(url).every("/keys", user=user, q=search), _COLUMNS, as_json)
 
 
 @keys.callback(invoke_without_command=True)
 def default(
     context: typer.Context,
-    user: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
+    user: Annotated[str | None, typer.Option(help="List only this user's keys.")] = None,
     search: Search = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
@@ -54,20 +54,28 @@ def default(
 @keys.command()
 def create(
     user: str,
-    service: Annotated[bool, typer.Option("--service", help="It may name end users.")] = False,
-    expires_at: Annotated[str | None, typer.Option(help="ISO 8601; UTC by default.")] = None,
-    model: Annotated[list[str] | None, typer.Option(help="Limit it; may be repeated.")] = None,
+    service: Annotated[
+        bool, typer.Option("--service", help="Make a service key, which can name end users.")
+    ] = False,
+    expires_at: Annotated[
+        str | None, typer.Option(help="An ISO 8601 date or time, in UTC by default.")
+    ] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(help="Allow only this model or route; may be repeated.")
+    ] = None,
     limit: Annotated[
         list[str] | None,
-        typer.Option(help="Such as '{window = \"day\", usd = 1}'; may be repeated."),
+        typer.Option(help="A limit, such as '{window = \"day\", usd = 1}'; may be repeated."),
     ] = None,
     label: Annotated[str | None, typer.Option(help="A name to know it by.")] = None,
-    stdin: Annotated[bool, typer.Option("--stdin", help="Import the key given there.")] = False,
+    stdin: Annotated[
+        bool, typer.Option("--stdin", help="Import a key from standard input.")
+    ] = False,
     sha256: Annotated[str | None, typer.Option(help="Import the key with this digest.")] = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
-    """Make a key for a user, and print it this once; or import one that clients hold."""
+    """Make a key for a user and print it, or import one that clients already hold."""
     body = {"service": service, "expires_at": expires_at, "models": model or None, "label": label}
     if limit:
         body["limits"] = [value_of(each) for each in limit]
@@ -100,11 +108,13 @@ def revoke(key_id: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None
 
 @master_key.command()
 def rotate(
-    stdin: Annotated[bool, typer.Option("--stdin", help="Read the new key from there.")] = False,
+    stdin: Annotated[
+        bool, typer.Option("--stdin", help="Read the new key from standard input.")
+    ] = False,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
-    """Encrypt under a new master key while the gateway serves."""
+    """Re-encrypt the stored secrets under a new master key, without stopping the gateway."""
     body = {"key": sys.stdin.read()} if stdin else {}
     result = Admin(url).call("POST", "/master-key/rotate", body)
     if as_json:
@@ -118,5 +128,5 @@ def rotate(
 
 @master_key.command()
 def retire(url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
-    """Make every master key but the newest useless."""
+    """Stop every master key but the newest from working."""
     show_one(Admin(url).call("POST", "/master-key/retire"), as_json)

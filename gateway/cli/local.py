@@ -19,7 +19,7 @@ Config = Annotated[
 DataDir = Annotated[
     Path | None,
     typer.Option(
-        help="Holds the database and master key. Default: TALLYGATE_DATA_DIR, or tallygate-data."
+        help="The folder for the database. Default: TALLYGATE_DATA_DIR, or tallygate-data."
     ),
 ]
 
@@ -27,19 +27,28 @@ DataDir = Annotated[
 def serve(
     config: Config = None,
     data_dir: DataDir = None,
-    host: Annotated[str, typer.Option(help="0.0.0.0 serves other machines too.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free one.")] = 4000,
-    workers: Annotated[int, typer.Option(min=1, help="Above 1 needs Postgres and Redis.")] = 1,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on; 0.0.0.0 serves other machines too.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=0, max=65_535, help="The port to listen on; 0 picks a free one.")
+    ] = 4000,
+    workers: Annotated[
+        int, typer.Option(min=1, help="How many processes to run. Several need Postgres and Redis.")
+    ] = 1,
     ssl_certfile: Annotated[
         Path | None, typer.Option(help="Serve HTTPS with this PEM certificate chain.")
     ] = None,
     ssl_keyfile: Annotated[
-        Path | None, typer.Option(help="Its private key, unless that is in the same file.")
+        Path | None,
+        typer.Option(help="The certificate's private key, if it is in a separate file."),
     ] = None,
     forwarded_allow_ips: Annotated[
         str, typer.Option(help="Proxies whose X-Forwarded-For is trusted: addresses or networks.")
     ] = "127.0.0.1,::1",
-    demo: Annotated[bool, typer.Option("--demo", help="Simulated providers, at no cost.")] = False,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Serve simulated providers, at no cost.")
+    ] = False,
     demo_if_empty: Annotated[bool, typer.Option("--demo-if-empty", hidden=True)] = False,
 ) -> None:
     """Run the gateway."""
@@ -68,7 +77,7 @@ def serve(
 
 
 def check(config: Config = None) -> None:
-    """Validate a configuration, and print it resolved and without secrets."""
+    """Validate a configuration, and print it with its defaults and without secrets."""
     import msgspec
 
     from catalog import utc_today

@@ -21,15 +21,21 @@ def list_packs(user: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> No
 @packs.command()
 def add(
     user: str,
-    id: Annotated[str, typer.Option(help="Such as a payment's. Given again, it adds nothing.")],
+    id: Annotated[
+        str, typer.Option(help="A unique id, such as the payment's, which makes a retry safe.")
+    ],
     usd: Annotated[str | None, typer.Option(help="Its size in dollars.")] = None,
-    tokens: Annotated[int | None, typer.Option(help="Or in tokens.")] = None,
-    expires_at: Annotated[str | None, typer.Option(help="ISO 8601; UTC by default.")] = None,
-    note: Annotated[str | None, typer.Option(help="Kept with the pack.")] = None,
+    tokens: Annotated[
+        int | None, typer.Option(help="Its size in tokens, in place of --usd.")
+    ] = None,
+    expires_at: Annotated[
+        str | None, typer.Option(help="An ISO 8601 date or time, in UTC by default.")
+    ] = None,
+    note: Annotated[str | None, typer.Option(help="A note for your own use.")] = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
-    """Give a user a pack, which pays for what would pass their limits."""
+    """Give a user a prepaid pack, which pays once their plan is used up."""
     body = {"id": id, "usd": usd, "tokens": tokens, "expires_at": expires_at, "note": note}
     given = {key: value for key, value in body.items() if value is not None}
     pack = Admin(url).call("POST", _path(user), given)

@@ -21,9 +21,9 @@ PAGE_SIZE = 1_000
 Url = Annotated[str, typer.Option(envvar="TALLYGATE_URL", help="Where the gateway is.")]
 Moment = Annotated[str | None, typer.Option(help="An ISO 8601 date or time.")]
 Search = Annotated[
-    str | None, typer.Option(help="Any part of a name, a label or metadata, in any case.")
+    str | None, typer.Option(help="Text to find in a name, label or metadata, ignoring case.")
 ]
-After = Annotated[int | None, typer.Option(help="Go on from where the last list ended.")]
+After = Annotated[int | None, typer.Option(help="Continue a list from the cursor that it printed.")]
 
 
 class Failure(Exception):

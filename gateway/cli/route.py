@@ -20,7 +20,7 @@ from gateway.cli.remote import (
 def route(
     prompt: str,
     model: Annotated[str, typer.Option(help="The model or route to ask for.")] = "auto",
-    user: Annotated[str | None, typer.Option(help="With this user's plan and quota.")] = None,
+    user: Annotated[str | None, typer.Option(help="Apply this user's plan and quota.")] = None,
     system: Annotated[str | None, typer.Option(help="A system prompt.")] = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,

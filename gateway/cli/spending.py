@@ -24,7 +24,7 @@ Budget = Annotated[
     Decimal | None, typer.Option(parser=_dollars, metavar="USD", help="The most to spend.")
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before spending.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only state the cost.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only estimate the cost.")]
 
 
 def describe_budget(budget: Decimal | None, likely: int) -> str:

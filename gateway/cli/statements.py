@@ -15,9 +15,9 @@ _SECTIONS = {"by_member": "user", "by_model": "model", "by_tag": "tags"}
 def statements(
     user: str,
     start: Annotated[
-        str | None, typer.Argument(help="A period's first day. Default: list the periods.")
+        str | None, typer.Argument(help="A period's first day. Without it, the periods are listed.")
     ] = None,
-    csv: Annotated[bool, typer.Option("--csv", help="Print all of it as CSV.")] = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print every line as CSV.")] = False,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:

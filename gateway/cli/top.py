@@ -30,8 +30,12 @@ TIMEOUT_SECONDS = 5
 
 
 def top(
-    minutes: Annotated[int, typer.Option(min=1, max=525_600, help="How far back to sum.")] = 60,
-    interval: Annotated[float, typer.Option(min=0.1, max=3_600, help="In seconds.")] = 2,
+    minutes: Annotated[
+        int, typer.Option(min=1, max=525_600, help="How many minutes the totals cover.")
+    ] = 60,
+    interval: Annotated[
+        float, typer.Option(min=0.1, max=3_600, help="Seconds between updates.")
+    ] = 2,
     once: Annotated[
         bool | None,
         typer.Option("--once/--follow", help="Print once, as --json does, or keep printing."),

@@ -23,22 +23,27 @@ from gateway.cli.remote import (
 
 _SPENT = ("input_tokens", "output_tokens", "cost_usd")
 
-Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
+Limit = Annotated[int, typer.Option(min=1, help="How many to list.")]
 
 
 def usage(
-    user: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
-    members: Annotated[bool, typer.Option("--members", help="With all below that user.")] = False,
+    user: Annotated[str | None, typer.Option(help="Filter by user.")] = None,
+    members: Annotated[
+        bool, typer.Option("--members", help="Include that user's members.")
+    ] = False,
     since: Moment = None,
     until: Moment = None,
     by: Annotated[
-        str, typer.Option(help="Any of user, key, model, day, month, plan, provider, task, tag.")
+        str,
+        typer.Option(
+            help="Group by any of user, key, model, day, month, plan, provider, task, tag."
+        ),
     ] = "user,model",
-    rows: Annotated[bool, typer.Option("--rows", help="Each call, in place of totals.")] = False,
-    request_id: Annotated[str | None, typer.Option(help="Only this request's calls.")] = None,
+    rows: Annotated[bool, typer.Option("--rows", help="List each call instead of totals.")] = False,
+    request_id: Annotated[str | None, typer.Option(help="List one request's calls.")] = None,
     after: After = None,
     limit: Limit = 1_000,
-    csv: Annotated[bool, typer.Option("--csv", help="Print all of it as CSV.")] = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print every row as CSV.")] = False,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
@@ -60,14 +65,14 @@ def usage(
 
 
 def requests(
-    request_id: Annotated[str | None, typer.Argument(help="Show this one in full.")] = None,
+    request_id: Annotated[str | None, typer.Argument(help="A request to show in full.")] = None,
     search: Annotated[
-        str | None, typer.Option(help="In an id, user, model, error or reason.")
+        str | None, typer.Option(help="Text to find in an id, user, model, error or reason.")
     ] = None,
-    user: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
-    model: Annotated[str | None, typer.Option(help="Only those of this model.")] = None,
-    status: Annotated[str | None, typer.Option(help="Only those with this status.")] = None,
-    warning: Annotated[str | None, typer.Option(help="Only those with this code.")] = None,
+    user: Annotated[str | None, typer.Option(help="Filter by user.")] = None,
+    model: Annotated[str | None, typer.Option(help="Filter by model.")] = None,
+    status: Annotated[str | None, typer.Option(help="Filter by status.")] = None,
+    warning: Annotated[str | None, typer.Option(help="Filter by warning code.")] = None,
     since: Moment = None,
     until: Moment = None,
     after: After = None,
@@ -85,7 +90,9 @@ def requests(
 
 
 def trace(
-    trace_id: Annotated[str | None, typer.Argument(help="Default: list recent ones.")] = None,
+    trace_id: Annotated[
+        str | None, typer.Argument(help="The task to show. Without it, recent tasks are listed.")
+    ] = None,
     after: After = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,

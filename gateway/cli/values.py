@@ -20,7 +20,7 @@ Values = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="KEY=VALUE...",
-        help='As in the config file: plan=free, price.input=0.3, \'models=["a", "b"]\'. '
+        help='Config keys, such as plan=free, price.input=0.3 or \'models=["a", "b"]\'. '
         "KEY=- reads the value from standard input, and KEY=null removes the key.",
     ),
 ]

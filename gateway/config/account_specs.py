@@ -91,11 +91,11 @@ class PlanSpec(Strict):
     """The limits, markup and permissions of a group of users."""
 
     max_tier: Tier = "flagship"
-    """The highest tier that its users may have."""
+    """The highest tier that its users may call."""
     markup: Factor = Decimal(1)
     """Users are charged the provider's price times this."""
     models: Names | None = None
-    """The models and routes that its users may have, [as on a key](billing.md#keys). Default:
+    """The models and routes that its users may call, [as on a key](billing.md#keys). Default:
     all."""
     currency: CurrencyCode | None = None
     """The [currency](currencies.md) of its limits' `amount`, and of its users' statements. Default:
@@ -113,10 +113,10 @@ class PlanSpec(Strict):
     own_keys: bool = True
     """Its users may store and use [their own keys](security.md#users-own-keys)."""
     own_base_urls: bool = False
-    """Those may have a `base_url`, or the preset of a local server such as `ollama`."""
+    """Users' own providers may have a `base_url`, or a local preset such as `ollama`."""
     own_key_fallback: bool = False
-    """When a user's own model fails, an operator's model with the same name or upstream id answers,
-    at the usual price."""
+    """If a user's own model fails, yours with the same name or upstream id answers, at the usual
+    price."""
     own_keys_first: bool = False
     """`auto` chooses among the user's [own models](security.md#users-own-keys), if any of them can
     take the request."""
@@ -136,20 +136,20 @@ class UserSpec(Strict):
     """The plan of [end users](billing.md#service-keys) when they are first seen. Default:
     `plan`."""
     max_end_users: Annotated[int, Field(ge=0, le=1_000_000)] = 10_000
-    """How many of them there may be."""
+    """How many end users it may have."""
     owner: str | None = None
-    """Marks `OWNER:NAME` as an end user of `OWNER`. Without it, such a user is one only while they
-    have never had a key of their own and `NAME` has no colon."""
+    """The service whose end user this is. Default: `app` for `app:carol`, unless she has had a key
+    of her own."""
     parent: Annotated[str, Field(min_length=1)] | None = None
     """[The user above this one](accounts.md), whose limits apply too. A tree has at most four
     levels."""
     anchor: Day | None = None
-    """A date. Each [billing period](accounts.md#billing-periods) begins on that day of the month.
+    """A date whose day of the month begins each [billing period](accounts.md#billing-periods).
     Default: the parent's, else the day the user was made."""
     limits: Limits = []
     """Up to 32 [limits](billing.md#limits), beside the plan's."""
     disabled: bool = False
-    """Requests of this user, and of all below, get 403 `user_disabled`. Nothing is deleted."""
+    """Requests of this user and their members get 403 `user_disabled`. Nothing is deleted."""
     metadata: Metadata = {}
     """Up to 50 strings of 500 characters for your own use, with keys of up to 40."""
 

@@ -141,8 +141,7 @@ class Settings(Strict):
     """The top-level keys of the config file."""
 
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
-    """The zone of limits' windows and daily totals. Days already recorded keep their boundaries
-    when it changes."""
+    """The time zone for limits and daily totals. Changing it leaves past days as they were."""
     exchange_rates: ExchangeRates = {}
     """How much of each [currency](currencies.md) a dollar buys, as in `{ CNY = 7.1 }`."""
     max_body_bytes: Count = 32 * 2**20
@@ -151,7 +150,7 @@ class Settings(Strict):
     """Each process's [memory for bodies in flight](api.md#bodies-in-flight). It is raised to 16
     times `max_body_bytes` if it is less."""
     cors_origins: Names = []
-    """Origins whose pages may call `/v1`; `["*"]` is any."""
+    """Origins whose web pages may call `/v1`; `["*"]` allows any."""
     end_user_headers: EndUserHeaders = []
     """Up to 32 headers that name a [service key's](billing.md#service-keys) end user, read in order
     after `x-tallygate-user`."""
@@ -160,14 +159,14 @@ class Settings(Strict):
     drain_seconds: Annotated[float, Field(ge=0, le=86_400)] = 30
     """How long running requests get after [SIGTERM](operations.md#probes-and-signals)."""
     metrics_users: Annotated[int, Field(ge=0, le=10_000)] = 0
-    """How many users get a cost series of their own."""
+    """How many users get their own cost series in `/metrics`."""
     retention_days: Annotated[int, Field(ge=2)] | None = None
     """How long [ledger rows](billing.md#retention) are kept; at least 2. Default: for ever."""
     history_requests: Annotated[int, Field(ge=0, le=1_000_000)] = 100_000
     """How many [recent requests](monitoring.md#request-history) are kept, up to 1,000,000. With 0,
     nothing is captured either."""
     history_days: Annotated[float, Field(gt=0, le=400)] = 7
-    """How long those requests are kept."""
+    """How many days of request history are kept."""
     own_key_networks: list[IPv4Network | IPv6Network] = []
     """Private networks that [users' own base URLs](security.md#private-addresses) may reach."""
     classifier: str | None = None
@@ -209,16 +208,15 @@ class ProviderSpec(Strict):
     region: Region | None = None
     """Where [Bedrock or Vertex](clouds.md) is called. Default: from the cloud's variables."""
     project: Project | None = None
-    """The project on Vertex. Default: from the cloud's variables."""
+    """The Google Cloud project, for Vertex. Default: from the cloud's variables."""
     auth: Literal["sigv4", "google", "entra"] | None = None
     """Signs in with [the machine's credentials](clouds.md) in place of a key. Bedrock and Vertex do
     so whenever they have no key."""
     profile: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    """For Bedrock, a profile of AWS's shared files. Default: botocore's."""
+    """The AWS profile, for Bedrock. Default: botocore's."""
     base_url_env: Variable | None = None
-    """A variable that holds the address. A bare host gets the preset's path, such as Azure's
-    `/openai/v1`. If the variable is not set, `base_url` is used, and without that it is an
-    error."""
+    """A variable that holds the address, and overrides `base_url`. If it is unset, `base_url` is
+    required. A bare host gets the preset's path."""
     api_key_env: Variable | None = None
     """The variable that holds the key. Default: the preset's, at its own URL only."""
     api_key: Secret | None = None
@@ -226,10 +224,9 @@ class ProviderSpec(Strict):
     api_keys: Annotated[list[Secret], Field(min_length=1, max_length=100)] | None = None
     """A pool of up to 100 keys, in place of one."""
     expose: Literal["listed", "catalog", "discovered"] = "listed"
-    """`listed` serves only `[models]`. `catalog` also serves [any id that the preset
-    prices](model-names.md#any-id-that-the-catalog-prices), and is the default if a key's variable
-    added the provider. `discovered` serves [what a local server holds](local-servers.md), and is
-    the default for `OLLAMA_HOST`."""
+    """Whether to serve only the models that you list, or also
+    [the catalog's](model-names.md#any-id-that-the-catalog-prices) or
+    [a local server's](local-servers.md)."""
     discovery_seconds: Annotated[float, Field(ge=0.5, le=86_400)] = 10
     """How often a local server is asked for its models."""
     headers: Headers | None = None
@@ -240,9 +237,9 @@ class ProviderSpec(Strict):
     timeouts: Timeouts = Timeouts()
     """The [time limits](reliability.md#timeouts) of its calls."""
     max_concurrency: Count | None = None
-    """How many calls it gets at once from each worker."""
+    """The most calls that each worker sends it at once."""
     max_queue: Annotated[int, Field(ge=0, le=100_000)] = 1_000
-    """How many more may [wait](reliability.md#queues-and-fairness)."""
+    """How many further calls may [wait](reliability.md#queues-and-fairness)."""
     quirks: Quirks = Quirks()
     """[How requests are fitted](providers.md#quirks) to it. Default: the preset's."""
 
@@ -279,14 +276,13 @@ class ModelSpec(ModelFacts):
     """Up to 100 [other names](model-names.md#aliases-and-wildcards) for it. `*` matches any run of
     characters."""
     deployments: Annotated[list[DeploymentSpec], Field(max_length=100)] = []
-    """Up to 100 [further places](deployments.md) that serve it, each with `provider`, and any of
-    `upstream`, `weight`, `price`, `dialect`, `quirks` and its own limits."""
+    """Up to 100 [other places](deployments.md) that serve the same model."""
     fallbacks: Names = []
     """Models to try when a client names this one and it fails."""
     timeouts: Timeouts = Timeouts()
     """The [time limits](reliability.md#timeouts) of its calls. Default: the provider's."""
     safeguards: Safeguards = Safeguards()
-    """The [switches](safeguards.md#switches) of its safeguards."""
+    """Which [safeguards](safeguards.md#switches) are on."""
 
 
 class Rule(Strict):
@@ -312,7 +308,7 @@ class RouteSpec(Strict):
     """A name that clients can ask for, with its models and the way to choose among them."""
 
     models: Annotated[Names, Field(min_length=1)] | None = None
-    """The models behind it. Default: every model, given a `strategy`."""
+    """The models that it chooses among. Default: every model, given a `strategy`."""
     aliases: Aliases = []
     """[Other names](model-names.md#aliases-and-wildcards) for it."""
     strategy: Literal["ordered", "weighted", "cheapest", "fastest", "task"] | None = None
@@ -320,13 +316,14 @@ class RouteSpec(Strict):
     weights: dict[str, Weight] = {}
     """Each model's weight in a random draw."""
     quality: Share | None = None
-    """[The dial](routing.md#the-dial), from 0 to 1. Default: the plan's, else 0.5."""
+    """[The dial](routing.md#the-dial), from 0 (cheapest) to 1 (best). Default: the plan's, else
+    0.5."""
     explore: Annotated[float, Field(ge=0, le=0.2)] = 0
     """The share of first turns that [try another model](calibration.md#exploration)."""
     tasks: dict[Task, str] = {}
     """A [table](routing.md#tables) that gives tasks a tier or a model."""
     rules: Annotated[list[Rule], Field(max_length=200)] = []
-    """Up to 200 [rules](routing.md#rules), of which the first that holds applies."""
+    """Up to 200 [rules](routing.md#rules), of which the first match applies."""
     judge: str | None = None
     """A model that is [asked for the task](routing.md#the-judge)."""
     system: str | None = None
@@ -336,7 +333,7 @@ class RouteSpec(Strict):
     timeouts: Timeouts = Timeouts()
     """The [time limits](reliability.md#timeouts) of its calls. Default: the model's."""
     safeguards: Safeguards = Safeguards()
-    """The [switches](safeguards.md#switches) of its safeguards. Default: the model's."""
+    """Which [safeguards](safeguards.md#switches) are on. Default: the model's."""
     compact: bool = False
     """[Shortens](safeguards.md#compaction) a conversation that would not fit."""
     ocr: bool = False

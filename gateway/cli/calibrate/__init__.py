@@ -20,7 +20,7 @@ _CHOOSING = partial(typer.Option, rich_help_panel="Choosing among captured reque
 
 def calibrate(
     file: Annotated[
-        Path | None, typer.Argument(help="Prompts, as replay takes them. Default: captures.")
+        Path | None, typer.Argument(help="Prompts as JSON Lines. Default: captured requests.")
     ] = None,
     route: Annotated[str, typer.Option(help="The route to fit.")] = "auto",
     outcomes: Annotated[
@@ -29,26 +29,29 @@ def calibrate(
     budget: Budget = None,
     judge: Annotated[str | None, _TRYING(help="The model that scores the answers.")] = None,
     contains: Annotated[
-        bool, _TRYING("--contains", help="The expected words may be anywhere in an answer.")
+        bool, _TRYING("--contains", help="Accept an answer that contains the expected words.")
     ] = False,
     only: Annotated[list[str] | None, _TRYING(help="A model to try; may be repeated.")] = None,
     limit: Annotated[
-        int | None, _TRYING(min=1, help="Default: a whole file, or 1,000 captures.")
+        int | None,
+        _TRYING(min=1, help="How many to try. Default: a whole file, or 1,000 captures."),
     ] = None,
-    parallel: Annotated[int, _TRYING(min=1, max=100, help="Calls at once.")] = 4,
+    parallel: Annotated[int, _TRYING(min=1, max=100, help="How many calls run at once.")] = 4,
     answers: Annotated[
         Path | None, _TRYING(help="Where answers are kept. Default: beside the file.")
     ] = None,
     export: Annotated[Path | None, _TRYING(help="Write the scores here, for --outcomes.")] = None,
-    user: Annotated[str | None, _CHOOSING(help="Only this user's.")] = None,
+    user: Annotated[str | None, _CHOOSING(help="Use only this user's captures.")] = None,
     since: Annotated[str | None, _CHOOSING(help="An ISO 8601 date or time.")] = None,
     until: Annotated[str | None, _CHOOSING(help="An ISO 8601 date or time.")] = None,
     any_route: Annotated[
-        bool, _CHOOSING("--any-route", help="Also those that were not sent to this route.")
+        bool, _CHOOSING("--any-route", help="Use captures of other routes too.")
     ] = False,
     plot: Annotated[Path | None, typer.Option(help="Also write the plot here, as SVG.")] = None,
     remove: Annotated[bool, typer.Option("--remove", help="Remove the route's fit.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Do not ask before spending or storing.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Spend and store nothing.")] = False,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,

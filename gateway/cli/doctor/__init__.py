@@ -18,14 +18,16 @@ CHECK_FAILED = 4  # an exit code
 
 
 def doctor(
-    models: Annotated[list[str] | None, typer.Argument(help="Default: every model.")] = None,
+    models: Annotated[
+        list[str] | None, typer.Argument(help="The models to try. Default: all.")
+    ] = None,
     budget: Budget = DEFAULT_BUDGET,
     yes: Yes = False,
     dry_run: DryRun = False,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
-    """Try each model with a few small calls, and say which config would mend what fails."""
+    """Try each model with a few small calls, and say which settings would fix any failure."""
     from gateway.cli.budgeted import EXIT_CODES, account
     from gateway.cli.doctor import report, running
     from gateway.doctor import findings

@@ -21,10 +21,10 @@ def litellm(
     file: Annotated[Path, typer.Argument(help="LiteLLM's config.yaml.")],
     prices: Annotated[
         Path | None,
-        typer.Option(help="Its model_prices_and_context_window.json, for what the catalog lacks."),
+        typer.Option(help="LiteLLM's model_prices_and_context_window.json, for missing prices."),
     ] = None,
 ) -> None:
-    """Print its config as ours, and on standard error what was left out or guessed."""
+    """Convert LiteLLM's config to TOML. Omissions and guesses go to standard error."""
     from gateway.cli.litellm.config import import_config
     from gateway.cli.litellm.listed_prices import is_installed
 
@@ -53,10 +53,12 @@ def litellm_keys(
     groups: Annotated[
         Path | None, typer.Option(help="LiteLLM's config.yaml, for its access groups.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Change nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the result without saving it.")
+    ] = False,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """Bring its keys, users, teams and budgets into a running gateway."""
+    """Import LiteLLM's keys, users, teams and budgets into a running gateway."""
     from gateway.cli.litellm.accounts import Accounts
     from gateway.cli.litellm.export import read_export
     from gateway.cli.litellm.key_models import KeyModels, read_groups

@@ -15,13 +15,13 @@ from gateway.core.errors import SetupError
 
 CAPTURED_BY_DEFAULT = 100
 
-Filter = Annotated[str | None, typer.Option(help="Only the captured requests that had this.")]
+Filter = Annotated[str | None, typer.Option(help="Replay only the captures with this value.")]
 
 
 def replay(
     to: Annotated[list[str], typer.Option(help="The model or route to try; may be repeated.")],
     file: Annotated[
-        Path | None, typer.Argument(help="JSON Lines. Default: captured requests.")
+        Path | None, typer.Argument(help="Requests as JSON Lines. Default: captured requests.")
     ] = None,
     user: Filter = None,
     trace: Filter = None,
@@ -30,19 +30,22 @@ def replay(
     until: Moment = None,
     limit: Annotated[
         int | None,
-        typer.Option(min=1, help=f"Default: a whole file, or {CAPTURED_BY_DEFAULT} captures."),
+        typer.Option(
+            min=1,
+            help=f"How many to run. Default: a whole file, or {CAPTURED_BY_DEFAULT} captures.",
+        ),
     ] = None,
     budget: Budget = None,
-    parallel: Annotated[int, typer.Option(min=1, max=100, help="Calls at once.")] = 4,
+    parallel: Annotated[int, typer.Option(min=1, max=100, help="How many calls run at once.")] = 4,
     contains: Annotated[
-        bool, typer.Option("--contains", help="An answer agrees if it holds the expected words.")
+        bool, typer.Option("--contains", help="Accept an answer that contains the expected words.")
     ] = False,
     yes: Yes = False,
     dry_run: DryRun = False,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
-    """Run captured requests or a file's against other models, and compare the answers."""
+    """Send captured requests, or those in a file, to other models and compare the answers."""
     from gateway.cli.budgeted import EXIT_CODES, account
     from gateway.cli.replay import captures, estimate, jsonl, report, running
 
