@@ -164,7 +164,7 @@ def test_a_decision_has_the_fields_shown(alice, shell):
 
 
 def test_the_upgrade_notes_table_keeps_each_task_in_its_tier(gate, user):
-    gate.configure(example("docs/operations.md", "old-table"))
+    gate.configure(example("docs/upgrading.md", "old-table"))
     assert gate.admin("GET", "/routes/auto").json()["tasks"] == {
         task: "flagship" if task in HEAVY_TASKS else "light" for task in TASKS
     }
