@@ -29,7 +29,7 @@ class WarningCode(StrEnum):
     EMBEDDING_MODEL_UNNAMED = auto()
     """`auto` or a rule chose among embedding models whose vectors differ."""
     TOKEN_IDS_NOT_DECODED = auto()
-    """A `custom` provider was sent [token ids](routing.md#embeddings), which its model may
+    """A `custom` provider was sent [token ids](endpoints.md#token-ids), which its model may
     misread."""
     CACHE_HIT = auto()
     """The answer came from the [response cache](routing.md#the-response-cache)."""
