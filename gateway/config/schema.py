@@ -188,14 +188,24 @@ class Safeguards(Strict):
     """The switch for each safeguard."""
 
     restore_reasoning: bool = True
+    """Puts back [reasoning](safeguards.md#reasoning) that the client dropped."""
     move_think_tags: bool = True
+    """Moves text in [think tags](safeguards.md#think-tags) to the answer's reasoning."""
     recover_calls: bool = True
+    """Turns [tool calls written as text](safeguards.md#tool-calls-written-as-text) into real
+    ones."""
     check_arguments: bool = True
+    """Checks each call's [arguments](safeguards.md#arguments), and asks again if they are wrong."""
     mend_json: bool = True
+    """Checks and repairs a [JSON answer](safeguards.md#json) that is not streamed."""
     mend_streamed_json: bool = False
+    """Does so for a stream too, by holding its text until the end."""
     check_context: bool = True
+    """Refuses a prompt that is too long for the [context window](safeguards.md#context)."""
     add_breakpoints: bool = True
+    """Adds [cache breakpoints](prompt-cache.md#the-gateways) for models that need them."""
     loops: Literal["off", "warn", "nudge", "escalate", "stop"] = "warn"
+    """What to do about a [loop](safeguards.md#loops)."""
 
 
 class ProviderSpec(Strict):
