@@ -22,7 +22,7 @@ def started(shared_gateway, shared_provider, tmp_path_factory):
 
 
 def pytest_terminal_summary(terminalreporter):
-    """The table of docs/clients.md."""
+    """The table that docs/clients.md sums up."""
     cells = {}
     for report in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
         if "cell" in (recorded := dict(getattr(report, "user_properties", ()))):
