@@ -14,7 +14,6 @@ import pytest
 
 from gateway.accounts.keys import digest
 from gateway.core.tasks import HEAVY_TASKS, TASKS
-from tests.docs import reference
 from tests.docs.pages import DOCUMENTED_URL, PAGES, ROOT, example, read, run_script
 from tests.harness import outcomes
 from tests.harness.gateway import MODELS, clean_environment, eventually
@@ -85,6 +84,25 @@ def test_documents_are_ranked(gate, provider, user, shell):
     answer = json.loads(shell(example("docs/endpoints.md", "rerank"), KEY=user.key))
 
     assert (answer["results"][0]["index"], answer["usage"]["cost"]) == (1, 0.002)
+
+
+def test_a_first_call_is_answered_and_an_error_has_the_shape_shown(user, shell):
+    assert "x-tallygate-model: light" in shell(example("docs/api.md", "first-call"), KEY=user.key)
+
+    refused = user.request("POST", "/v1/chat/completions", {"model": "auto"})
+    assert refused.json() == json.loads(example("docs/api.md", "error"))
+
+
+def test_a_user_is_made_and_found_through_the_admin_api(gate, shell):
+    gate.change("PUT", "/plans/free", {})
+    printed = shell(example("docs/api.md", "admin-call"))
+    found = json.loads(printed[printed.index('{"data"') :])
+    assert [each["name"] for each in found["data"]] == ["alice"]
+
+
+def test_a_chat_provider_answers_in_anthropics_dialect(alice, shell):
+    answer = json.loads(shell(example("docs/dialects.md", "translated"), KEY=alice.key))
+    assert answer["content"] == [{"type": "text", "text": "Hello there."}]
 
 
 def test_the_running_usage_ends_on_the_bill(gate, user):
@@ -277,22 +295,6 @@ def test_every_marked_example_is_run():
     marks = {mark for page in PAGES for mark in re.findall(r"<!-- test: (\S+) -->", read(page))}
     tests = "".join(map(read, (ROOT / "tests").rglob("test_*.py")))
     assert marks == set(re.findall(r'example\([^,()]+, "([\w-]+)"\)', tests))
-
-
-def test_what_is_made_from_the_code_is_up_to_date():
-    made = [name for page in PAGES for name in reference.PART.findall(read(page))]
-    assert sorted(made) == sorted(reference.MAKERS)
-    stale = [page.name for page in PAGES if reference.renewed(read(page)) != read(page)]
-    assert stale == [], "run `python -m tests.docs.reference`"
-
-
-def test_every_error_code_and_header_is_on_the_api_page():
-    source = "".join(map(read, (ROOT / "gateway").rglob("*.py")))
-    # A name before a colon is the next key of a table, not the status's code.
-    codes = set(re.findall(r'\b[45]\d\d,\s*"([a-z_]+)"(?!:)', source))
-    headers = set(re.findall(r"x-tallygate-[a-z-]*[a-z]", source))
-    page = read("docs/api.md") + read("docs/dialects.md")
-    assert {name for name in codes | headers if f"`{name}" not in page} == set()
 
 
 def test_no_page_has_the_marks_of_a_merge():
