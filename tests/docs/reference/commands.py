@@ -6,7 +6,7 @@ from gateway.cli import app
 from gateway.config.entries import TABLES
 from tests.docs.reference.markdown import names, table
 
-COMMON = ("--url",)  # the page describes it once
+COMMON = ("--url", "--json")  # the page describes each once
 
 
 def make():
@@ -24,10 +24,12 @@ def make():
 def _section(title, command):
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     usage = " ".join(["tallygate", title, *map(_usage, arguments)])
+    if any("--json" in each.opts for each in command.params):
+        usage += " [--json]"
     rows = [(f"`{_name(each)}`", each.help) for each in arguments if each.help]
     rows += _options(command)
     summary = f"## {title}\n\n`{usage}`\n\n{' '.join(command.help.split())}\n"
-    return f"{summary}\n{table(('Takes', 'Meaning'), rows)}" if rows else summary
+    return f"{summary}\n{table(('Argument or option', 'Meaning'), rows)}" if rows else summary
 
 
 def _options(command):
