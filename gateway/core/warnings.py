@@ -13,19 +13,19 @@ class WarningCode(StrEnum):
     PARAMETER_CHANGED = auto()
     """A field was set to the nearest value that the plan or the model takes."""
     OUTPUT_CAPPED = auto()
-    """The answer's length was limited by the balance or the model's maximum."""
+    """The output cap was lowered to fit the user's balance or the model's limits."""
     SCHEMA_IN_PROMPT = auto()
     """The model has no schema mode, so the schema was put in its prompt."""
     THINKING_DISABLED = auto()
-    """Thinking was switched off, for a light task or because the tools need that."""
+    """Thinking was switched off, for an easy request or because the model would refuse it."""
     TEXT_REPAIRED = auto()
-    """Half a surrogate pair in the request was replaced, or bytes of a form that are not UTF-8."""
+    """Invalid Unicode in the request was replaced."""
     FALLBACK = auto()
     """Another model answered, after a failure."""
     DOWNGRADED = auto()
-    """Another model answered for lack of quota, once the headers had left."""
+    """A limit sent the request to a cheaper model, after a stream's headers had been sent."""
     EXPLORED = auto()
-    """The route [tried another model](calibration.md#exploration) than its choice."""
+    """The route [tried another model](calibration.md#exploration) in place of its usual choice."""
     EMBEDDING_MODEL_UNNAMED = auto()
     """`auto` or a rule chose among embedding models whose vectors differ."""
     TOKEN_IDS_NOT_DECODED = auto()
@@ -36,7 +36,7 @@ class WarningCode(StrEnum):
     FIXED_REPLY = auto()
     """A [rule](routing.md#rules) gave the answer, and no model was called."""
     JUDGE_FAILED = auto()
-    """[The judge](routing.md#the-judge) gave no verdict."""
+    """[The judge](routing.md#the-judge) named no task, so the classifier's was used."""
     OCR_USED = auto()
     """Images were [read as text](routing.md#ocr)."""
     CONTEXT_NEARLY_FULL = auto()
@@ -75,21 +75,21 @@ class WarningCode(StrEnum):
     JSON_REFORMATTED = auto()
     """The answer's JSON was rewritten by a model."""
     JSON_INVALID = auto()
-    """The answer's JSON is still wrong."""
+    """The answer's [JSON](safeguards.md#json) is invalid, and could not be repaired."""
     LOOP_DETECTED = auto()
     """The conversation [repeats itself](safeguards.md#loops)."""
     CONTENT_DROPPED = auto()
-    """The [other dialect](dialects.md) has no way to say it, or the model cannot take an earlier
-    image or file."""
+    """Content was left out, because the [other dialect](dialects.md) or the model cannot take
+    it."""
     FINISH_REASON_CHANGED = auto()
     """The provider's [reason](answers.md#finish-reasons) was unknown, or was `stop` after tool
     calls."""
     FINISH_REASON_MISSING = auto()
     """The provider completed its answer but gave no reason, so one was supplied."""
     SECRET_REDACTED = auto()
-    """The answer held the provider's key."""
+    """The provider's key was removed from the answer."""
     USAGE_ESTIMATED = auto()
-    """The provider gave no final count."""
+    """The provider gave no final count, so the charge is an estimate."""
     PRICE_ESTIMATED = auto()
     """The model's price does not list the call's [service tier](billing.md#prices)."""
     REASONING_ESTIMATED = auto()
@@ -99,9 +99,10 @@ class WarningCode(StrEnum):
     LEDGER_DELAYED = auto()
     """The database is down, and the final row is written when it is back."""
     RESPONSE_NOT_STORED = auto()
-    """A later request cannot refer to this response."""
+    """The response was not [stored](dialects.md#stored-responses), so later requests cannot name
+    it."""
     SUMMARY_NOT_STORED = auto()
-    """The next turn must be summarised again."""
+    """A [summary](safeguards.md#compaction) was not stored, so the next turn needs a new one."""
     ANSWER_NOT_CACHED = auto()
     """The answer is too large for the response cache."""
     SHARE_FULL = auto()
