@@ -3,6 +3,7 @@
 from collections.abc import Container, Mapping
 from decimal import Decimal
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import TypeVar
 
 from msgspec import Struct, structs
@@ -88,7 +89,7 @@ class Provider(Struct, frozen=True, eq=False):
         return f"Provider({self.id!r})"  # never the keys
 
 
-class Model(Struct, frozen=True, eq=False):
+class Model(Struct, frozen=True, eq=False, dict=True):
     """A model at one provider, resolved from the catalog and the operator's settings."""
 
     name: str
@@ -113,6 +114,11 @@ class Model(Struct, frozen=True, eq=False):
     weight: float = 1
     held: HeldModel | None = None  # what its local server says of it
     is_window_assumed: bool = False
+    has_chat_too: bool = False  # it is called on Responses only to reason while it uses tools
+
+    @cached_property
+    def on_chat(self) -> "Model":
+        return structs.replace(self, dialect="chat", has_chat_too=False)
 
     @property
     def is_absent(self) -> bool:
@@ -192,7 +198,8 @@ def resolve_model(
     _check_units(f"models.{name}.price", spec.price, facts)
     _check_price(f"models.{name}.price", overlay(price_schedule.price, price), facts, provider)
     usual = "chat" if provider.is_azure_deployment else known.dialect
-    dialect = spec.dialect or provider.spec.dialect or usual
+    written = spec.dialect or provider.spec.dialect
+    dialect = written or usual
     usual_dialect, usual_quirks = api_of(provider.preset, upstream, dialect)
     quirks = overlay(usual_quirks, provider.spec.quirks, known.quirks, spec.quirks)
     return Model(
@@ -216,6 +223,7 @@ def resolve_model(
         has_catalog_price=not is_whole(price),
         held=held,
         is_window_assumed=bool(held and held.is_window_assumed and not spec.context_window),
+        has_chat_too=usual == "responses" and not (written or known.quirks.thinking_with_tools),
     )
 
 

@@ -19,7 +19,7 @@ from gateway.routing.deployments import in_order
 from gateway.routing.intent import FLAGSHIP, LIGHT, STANDARD
 from gateway.routing.prediction import predict
 from gateway.routing.query import Query
-from gateway.routing.requirements import why_incapable, why_lossy, why_too_small
+from gateway.routing.requirements import as_called, why_incapable, why_lossy, why_too_small
 from gateway.routing.scored import Options, in_scored_order, model_to_stay_on
 from gateway.routing.unknown_names import model_not_found
 
@@ -102,7 +102,9 @@ class Ranking:
 
     def deployments(self, models: Iterable[Model]) -> Iterator[Model]:
         """Each model's deployments, in the order in which this request would try them."""
-        return chain.from_iterable(map(self._deployments_of, models))
+        every = chain.from_iterable(map(self._deployments_of, models))
+        prompt = self.query.requirements.prompt
+        return (as_called(each, prompt) for each in every) if prompt.untranslatable else every
 
     def _deployments_of(self, model: Model) -> Iterable[Model]:
         if not model.further:

@@ -72,8 +72,16 @@ def requirements_of(prompt: Prompt) -> Requirements:
     )
 
 
+def as_called(model: Model, prompt: Prompt) -> Model:
+    """On Chat Completions, if it has that API too and the prompt cannot be translated."""
+    needs_chat = prompt.untranslatable and prompt.dialect == "chat"
+    return model.on_chat if needs_chat and model.has_chat_too else model
+
+
 def why_incapable(model: Model, required: Requirements) -> str | None:
     prompt, outputs = required.prompt, model.facts.output
+    if prompt.untranslatable:
+        model = as_called(model, prompt)
     conversational = prompt.operation.conversational
     if prompt.output not in outputs or (conversational and "text" not in outputs):
         return f"gives no {'text' if prompt.output in outputs else prompt.output} output"

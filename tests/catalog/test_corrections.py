@@ -127,6 +127,29 @@ def test_gpt_keeps_its_reasoning_with_tools(gate, user, provider, upstream):
     assert "thinking_disabled" not in warnings_of(response)
 
 
+@pytest.mark.parametrize("fields", [{"n": 2}, {"functions": [READ]}])
+@pytest.mark.parametrize("model", ["m", "pair"])
+def test_gpt_is_called_on_chat_for_what_responses_lacks(gate, user, provider, model, fields):
+    add(gate, "openai/gpt-6-luna", '[routes.pair]\nmodels = ["m"]')
+    provider.always(answer(), "gpt-6-luna")
+
+    response = user.chat(model=model, **fields)
+
+    assert response.status_code == 200, response.text
+    assert provider.seen[-1].path.endswith("/chat/completions")
+    assert fields.items() <= provider.last.items()
+
+
+@pytest.mark.parametrize(
+    ("upstream", "settings"), [("gpt-6-luna", 'dialect = "responses"'), ("gpt-5.5-pro", "")]
+)
+def test_a_model_with_only_responses_refuses_n(gate, user, provider, upstream, settings):
+    add(gate, f"openai/{upstream}", settings)
+
+    assert error_of(user.chat(model="m", n=2)) == (400, "no_capable_model")
+    assert not provider.seen
+
+
 def test_no_openai_model_is_called_where_tools_stop_its_reasoning():
     models = preset("openai").models.values()
     assert {m.dialect for m in models if not m.quirks.thinking_with_tools} == {"responses"}
