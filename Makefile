@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-slow lint bench bench-release pins
+.PHONY: run test test-slow lint bench bench-messages bench-release pins
 
 run: .venv/.runtime  ## Serve; with no provider configured, serve the demo
 	@$(BIN)/tallygate serve --demo-if-empty $(ARGS)
@@ -21,6 +21,9 @@ lint: .venv/.development
 
 bench: .venv/.development .venv-litellm/.ready .venv-tensorzero/.ready  ## See docs/performance.md
 	$(BIN)/python -m tests.benchmarks.compare $(ARGS)
+
+bench-messages: .venv/.development .venv-litellm-rust/.ready
+	$(BIN)/python -m tests.benchmarks.compare --measures growing_native $(ARGS)
 
 RELEASE := dc99d9b
 
@@ -56,6 +59,15 @@ $(BIN)/pip:
 
 PEER_litellm := litellm[proxy]==1.108.22
 PEER_tensorzero := tensorzero==2026.6.0
+
+# The `proxy` extra, but for its enterprise package: the version that it pins could not be installed.
+.venv-litellm-rust/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q litellm==1.114.3
+	sed -n "/enterprise/d; s/^Requires-Dist: \(.*\)extra == 'proxy'/\1python_version > '3'/p" \
+		$(@D)/lib/*/site-packages/litellm-*.dist-info/METADATA > $(@D)/proxy.txt
+	$(@D)/bin/pip install -q -r $(@D)/proxy.txt
+	@touch $@
 
 # An earlier commit of this repository, with the dependencies that it pinned.
 .venv-release/%/.ready:

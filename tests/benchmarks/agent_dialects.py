@@ -1,4 +1,4 @@
-"""How an agent writes its history and reads a stream, in each dialect. None keeps reasoning."""
+"""How an agent writes its history and reads a stream, in each dialect."""
 
 import json
 from typing import NamedTuple
@@ -14,10 +14,11 @@ class Step(NamedTuple):
     name: str
     arguments: str
     result: str = ""
+    thinking: tuple[dict, ...] = ()
 
 
 class Chat:
-    name, history = "Chat Completions", "messages"
+    name, route, history, keeps_reasoning = "Chat Completions", "chat", "messages", False
 
     def opening(self, system, task):
         return [{"role": "system", "content": system}, {"role": "user", "content": task}]
@@ -47,7 +48,7 @@ class Chat:
 class Messages:
     """As Claude Code does, it moves a cache breakpoint to the end of each request."""
 
-    name, history = "Messages", "messages"
+    name, route, history, keeps_reasoning = "Messages", "messages", "messages", False
     breakpoint = {"cache_control": {"type": "ephemeral"}}
 
     def opening(self, system, task):
@@ -65,8 +66,9 @@ class Messages:
         arguments = json.loads(step.arguments)
         call = {"type": "tool_use", "id": step.id, "name": step.name, "input": arguments}
         result = {"type": "tool_result", "tool_use_id": step.id, "content": step.result}
+        blocks = [*step.thinking, {"type": "text", "text": step.text}, call]
         return [
-            {"role": "assistant", "content": [{"type": "text", "text": step.text}, call]},
+            {"role": "assistant", "content": blocks},
             {"role": "user", "content": [result | self.breakpoint if is_last else result]},
         ]
 
@@ -80,10 +82,24 @@ class Messages:
         return Step(text, call["id"], call["name"], arguments)
 
 
+class NativeMessages(Messages):
+    """For a provider of Messages, to which a client sends its signed thinking back."""
+
+    name, keeps_reasoning = "Messages, untranslated", True
+
+    def fields(self, system):
+        return super().fields(system) | {"thinking": {"type": "enabled", "budget_tokens": 4_000}}
+
+    def read(self, events):
+        deltas = [event["delta"] for event in events if event["type"] == "content_block_delta"]
+        block = {key: "".join(d.get(key, "") for d in deltas) for key in ("thinking", "signature")}
+        return super().read(events)._replace(thinking=({"type": "thinking"} | block,))
+
+
 class Responses:
     """As Codex does, it stores nothing and sends the whole history."""
 
-    name, history = "Responses", "input"
+    name, route, history, keeps_reasoning = "Responses", "responses", "input", False
 
     def opening(self, system, task):
         parts = [{"type": "input_text", "text": task}]
@@ -110,4 +126,9 @@ class Responses:
         return Step(text, call["call_id"], call["name"], call["arguments"])
 
 
-DIALECTS = {"chat": Chat(), "messages": Messages(), "responses": Responses()}
+DIALECTS = {
+    "chat": Chat(),
+    "messages": Messages(),
+    "responses": Responses(),
+    "native": NativeMessages(),
+}

@@ -1,8 +1,8 @@
 """A reasoning model behind TLS: `python -m tests.benchmarks.agent_provider PORT PEM_FILE`.
 
-It answers a request that has tools with a stream of reasoning, text and a tool call. The text says
-how many of the history's turns came with their own reasoning. The first turns of a conversation
-are answered at once, so that a benchmark can grow a long history quickly.
+It speaks Chat Completions and Messages, and answers a request that has tools with a stream of
+reasoning, text and a tool call. The text says how many of the history's turns came with their own
+reasoning. A conversation's first turns are answered at once, so that a long history grows quickly.
 """
 
 import asyncio
@@ -10,6 +10,7 @@ import json
 import secrets
 import ssl
 import sys
+from typing import NamedTuple
 
 import msgspec
 import uvloop
@@ -29,18 +30,32 @@ _THOUGHT = (
 )
 
 
-class Call(msgspec.Struct):
-    id: str
+class Part(msgspec.Struct):
+    """A tool call, or a block of Messages."""
+
+    id: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
 
 
 class Message(msgspec.Struct):
-    tool_calls: list[Call] | None = None
+    role: str
+    content: list[Part] | str | None = None
+    tool_calls: list[Part] | None = None
     reasoning_content: str | None = None
 
 
 class Request(msgspec.Struct):
     messages: list[Message]
     tools: list[msgspec.Raw] = []
+
+
+class Answer(NamedTuple):
+    call_id: str
+    tool: str
+    thought: list[str]  # each of these has a piece for each chunk
+    text: list[str]
+    arguments: list[str]
 
 
 def report(turns, reasoned, tools):
@@ -68,42 +83,99 @@ def _cut(text, count):
     return [text[len(text) * n // count : len(text) * (n + 1) // count] for n in range(count)]
 
 
-def _deltas(request, turns, counts):
-    reasoned = sum(turn.reasoning_content == _thought(turn.tool_calls[0].id) for turn in turns)
-    call_id, (name, arguments) = f"call_{secrets.token_hex(12)}", action(len(turns))
-    texts = _thought(call_id), report(len(turns), reasoned, len(request.tools))
-    thought, said, written = map(_cut, (*texts, json.dumps(arguments)), counts)
-    calls = [{"index": 0, "function": {"arguments": piece}} for piece in written]
-    calls[0] |= {"id": call_id, "type": "function"}
-    calls[0]["function"]["name"] = name
-    return [
-        {"role": "assistant"},
-        *({"reasoning_content": piece} for piece in thought),
-        *({"content": piece} for piece in said),
-        *({"tool_calls": [call]} for call in calls),
-    ]
+class Chat:
+    whole = mock.WHOLE
+
+    def has_reasoning(self, turn):
+        return turn.reasoning_content == _thought(turn.tool_calls[0].id)
+
+    def writes(self, answer, size):
+        calls = [{"index": 0, "function": {"arguments": piece}} for piece in answer.arguments]
+        calls[0] |= {"id": answer.call_id, "type": "function"}
+        calls[0]["function"]["name"] = answer.tool
+        deltas = [
+            {"role": "assistant"},
+            *({"reasoning_content": piece} for piece in answer.thought),
+            *({"content": piece} for piece in answer.text),
+            *({"tool_calls": [call]} for call in calls),
+        ]
+        return [*map(mock.delta, deltas), mock.ending(size, "tool_calls")]
+
+
+class Messages:
+    envelope = {"id": "msg_1", "type": "message", "role": "assistant", "model": "mock"}
+    whole = mock.response(
+        envelope
+        | {"content": [{"type": "text", "text": mock.TEXT}], "stop_reason": "end_turn"}
+        | {"usage": {"input_tokens": 12, "output_tokens": 7}}
+    )
+
+    def has_reasoning(self, turn):
+        first, call_id = turn.content[0], turn.content[-1].id
+        return (first.thinking, first.signature) == (_thought(call_id), self._signature(call_id))
+
+    def writes(self, answer, size):
+        usage = {"input_tokens": size // 4, "output_tokens": 1}
+        thought = [{"type": "thinking_delta", "thinking": piece} for piece in answer.thought]
+        thought += [{"type": "signature_delta", "signature": self._signature(answer.call_id)}]
+        text = [{"type": "text_delta", "text": piece} for piece in answer.text]
+        arguments = [{"type": "input_json_delta", "partial_json": p} for p in answer.arguments]
+        call = {"type": "tool_use", "id": answer.call_id, "name": answer.tool, "input": {}}
+        stop = {"stop_reason": "tool_use", "stop_sequence": None}
+        ending = self._event("message_delta", delta=stop, usage={"output_tokens": 100})
+        return [
+            self._event("message_start", message=self.envelope | {"content": [], "usage": usage}),
+            *self._block(0, {"type": "thinking", "thinking": "", "signature": ""}, thought),
+            *self._block(1, {"type": "text", "text": ""}, text),
+            *self._block(2, call, arguments),
+            ending + self._event("message_stop") + mock.STREAM_END,
+        ]
+
+    def _signature(self, call_id):
+        return call_id[-24:] * 12
+
+    def _block(self, index, block, deltas):
+        writes = [self._event("content_block_delta", index=index, delta=one) for one in deltas]
+        writes[0] = self._event("content_block_start", index=index, content_block=block) + writes[0]
+        writes[-1] += self._event("content_block_stop", index=index)
+        return writes
+
+    def _event(self, name, **fields):
+        return mock.piece(json.dumps({"type": name} | fields), f"event: {name}\n")
+
+
+_DIALECTS = {b"/v1/chat/completions": Chat(), b"/v1/messages": Messages()}
+
+
+def _answer(turns, reasoned, tools):
+    call_id, (tool, arguments) = f"call_{secrets.token_hex(12)}", action(turns)
+    texts = _thought(call_id), report(turns, reasoned, tools), json.dumps(arguments)
+    counts = (1, 1, 1) if turns < QUICK_TURNS else (REASONING_CHUNKS, TEXT_CHUNKS, CALL_CHUNKS)
+    return Answer(call_id, tool, *map(_cut, texts, counts))
 
 
 class Connection(mock.Connection):
-    body = b""
+    def on_url(self, url):
+        self.dialect, self.body = _DIALECTS[url.partition(b"?")[0]], bytearray()
 
     def on_body(self, body):
-        super().on_body(body)
         self.body += body
 
     def on_message_complete(self):
-        request, self.body = msgspec.json.decode(self.body, type=Request), bytearray()
+        request = msgspec.json.decode(self.body, type=Request)
         if not request.tools:
-            return super().on_message_complete()
-        size, self.size, self.head = self.size, 0, b""
-        turns = [message for message in request.messages if message.tool_calls]
-        quick = len(turns) < QUICK_TURNS
-        counts = (1, 1, 1) if quick else (REASONING_CHUNKS, TEXT_CHUNKS, CALL_CHUNKS)
-        first, *rest = map(mock.delta, _deltas(request, turns, counts))
-        writes = [mock.STREAM_HEAD + first, *rest, mock.ending(size, "tool_calls")]
-        if quick:
-            return self.transport.writelines(writes)
-        return asyncio.get_running_loop().call_later(WAIT_SECONDS, self.pace, iter(writes))
+            self.transport.write(self.dialect.whole)
+            return
+        turns = [message for message in request.messages if message.role == "assistant"]
+        answer = _answer(
+            len(turns), sum(map(self.dialect.has_reasoning, turns)), len(request.tools)
+        )
+        writes = self.dialect.writes(answer, len(self.body))
+        writes[0] = mock.STREAM_HEAD + writes[0]
+        if len(turns) < QUICK_TURNS:
+            self.transport.writelines(writes)
+        else:
+            asyncio.get_running_loop().call_later(WAIT_SECONDS, self.pace, iter(writes))
 
     def pace(self, writes):
         if not self.transport.is_closing() and (data := next(writes, None)):

@@ -40,12 +40,20 @@ def _result(user, turn):
     return _source()[start : start + size] + ("\n✓ done" if turn % 5 == 0 else "")
 
 
+class Client(load.Client):
+    def on_message_begin(self):
+        self.headers = {}
+
+    def on_header(self, name, value):
+        self.headers[name.decode().lower()] = value.decode()
+
+
 class Agent:
     def __init__(self, user, dialect, steps=()):
-        self.user, self.dialect, self.steps = user, dialect, list(steps)
+        self.user, self.dialect, self.steps = user, DIALECTS[dialect], list(steps)
 
     def body(self, model):
-        dialect, system = DIALECTS[self.dialect], _SYSTEM.format(self.user)
+        dialect, system = self.dialect, _SYSTEM.format(self.user)
         history = dialect.opening(system, _TASK.format(self.user))
         for step in self.steps:
             history += dialect.items(step, step is self.steps[-1])
@@ -54,25 +62,26 @@ class Agent:
 
     async def work(self, peer, turns, delay=0):
         await asyncio.sleep(delay)
-        transport, client = await load.connect(peer, load.Outcome())
+        transport, client = await load.connect(peer, Client(load.Outcome()))
         with closing(transport):
             for _ in range(turns):
                 body = self.body(peer.model)
-                head = load.head(peer.paths[self.dialect], peer.key_of(self.user), len(body))
+                head = load.head(peer.paths[self.dialect.route], peer.key_of(self.user), len(body))
                 status, answer = await client.ask([head, body])
                 try:
                     assert status == 200
+                    assert peer.answer_headers.items() <= client.headers.items(), client.headers
                     self._add_step(answer, peer.restores_reasoning)
                 except Exception as error:
-                    error.add_note(f"{peer.name}, {self.dialect}: {status} {answer[-1_000:]}")
+                    error.add_note(f"{peer.name}, {self.dialect.name}: {status} {answer[-1_000:]}")
                     raise
 
     def _add_step(self, answer, restores_reasoning):
         lines = (line for line in answer.splitlines() if line.startswith(b"data: {"))
-        step = DIALECTS[self.dialect].read([msgspec.json.decode(line[6:]) for line in lines])
+        step = self.dialect.read([msgspec.json.decode(line[6:]) for line in lines])
         turn = len(self.steps)
-        expected = agent_provider.report(turn, turn if restores_reasoning else 0, len(TOOLS))
-        assert step.text == expected, step.text
+        reasoned = turn if restores_reasoning or self.dialect.keeps_reasoning else 0
+        assert step.text == agent_provider.report(turn, reasoned, len(TOOLS)), step.text
         assert (step.name, json.loads(step.arguments)) == agent_provider.action(turn), step
         self.steps.append(step._replace(result=_result(self.user, turn)))
 
@@ -86,10 +95,11 @@ class Team:
     async def prepare(self, provider, dialects):
         # A gateway that stores nothing need not see the early turns.
         through = self.peer if self.peer.restores_reasoning else provider
-        first = [Agent(user, "chat") for user in range(self.users)]
+        own = "chat" if provider.dialect == "chat" else "native"
+        first = [Agent(user, own) for user in range(self.users)]
         await asyncio.gather(*(one.work(through, agent_provider.QUICK_TURNS) for one in first))
         for dialect in dialects:
-            if dialect in self.peer.paths:
+            if DIALECTS[dialect].route in self.peer.paths:
                 self.agents[dialect] = [Agent(one.user, dialect, one.steps) for one in first]
         everyone = [agent for agents in self.agents.values() for agent in agents]
         await asyncio.gather(*(agent.work(self.peer, 1) for agent in everyone))

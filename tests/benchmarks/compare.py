@@ -12,9 +12,12 @@ import uvloop
 
 from tests.benchmarks import agents, load, peers
 from tests.benchmarks.agent_dialects import DIALECTS
-from tests.benchmarks.tables import figure, print_table
+from tests.benchmarks.tables import figure, print_header, print_row
 
-OTHERS = {peer.__name__.lower(): peer for peer in (peers.TensorZero, peers.LiteLLM, peers.Nginx)}
+OTHERS = {
+    kind.__name__.lower(): kind
+    for kind in (peers.TensorZero, peers.LiteLLM, peers.LiteLLMRust, peers.Nginx)
+}
 CHUNKS = 100
 EVENTS = CHUNKS + 3  # with the opening, the finish and the usage
 LONG = load.agent_conversation(400_000)
@@ -66,40 +69,44 @@ MEASURES = {
 }
 
 
-AGENT_MEASURES = {f"growing_{dialect}": dialect for dialect in DIALECTS}
-
-
-def growing_row(dialect):
-    return f"CPU for a growing turn in {DIALECTS[dialect].name}, ms"
+GROWING = {f"growing_{dialect}": dialect for dialect in DIALECTS}
 
 
 @asynccontextmanager
 async def in_front_of(provider, arguments, users=1):
-    """The gateways, installed and not yet started."""
+    """The gateways that can call this provider, installed and not yet started."""
     with provider.installed(), ExitStack() as stack:
         await provider.start()
         checkouts = (None, *(path.absolute() for path in arguments.checkouts))
-        ours = [peers.Tallygate(provider, users=users, checkout=path) for path in checkouts]
-        others = [OTHERS[name](provider) for name in arguments.peers]
-        yield [stack.enter_context(peer.installed()) for peer in (*ours, *others)]
+        chosen = [peers.Tallygate(provider, users=users, checkout=path) for path in checkouts]
+        for kind in map(OTHERS.get, arguments.peers):
+            if provider.dialect not in kind.provider_dialects:
+                continue
+            if kind.program.exists():
+                chosen.append(kind(provider))
+            else:
+                print(f"{kind.__name__} is not installed, and is left out.")
+        yield [stack.enter_context(peer.installed()) for peer in chosen]
 
 
-async def measure_instant(figures, measures, arguments):
-    direct = peers.Direct()
+async def compare_instant(measures, arguments):
+    direct, figures = peers.Direct(), defaultdict(lambda: defaultdict(list))
     async with in_front_of(direct, arguments) as running:
         for peer in running:
-            figures["Start to first answer, s"][peer.name].append(await peer.start())
-            figures["Idle memory, MB"][peer.name].append(peer.megabytes())
+            figures["Start to first answer, s"][peer].append(await peer.start())
+            figures["Idle memory, MB"][peer].append(peer.megabytes())
             await load.send_checked(peer, load.plain(), 8, seconds=1)
         # A shared machine's speed drifts, so turns are short and the peers' turns are adjacent.
         for _, measure, peer in product(range(arguments.rounds), measures, running):
             for what, value in (await measure(peer, direct, arguments.seconds)).items():
-                figures[what][peer.name].append(value)
+                figures[what][peer].append(value)
+    show(figures, running)
 
 
-async def measure_agents(figures, dialects, arguments):
-    """In new processes, since `auto` must find only the provider that has TLS."""
-    provider = peers.ReasoningModel()
+async def compare_growing(provider, dialects, arguments):
+    """In new processes, since `auto` must find only this provider."""
+    figures = defaultdict(lambda: defaultdict(list))
+    rows = {dialect: f"CPU for a turn in {DIALECTS[dialect].name}, ms" for dialect in dialects}
     async with in_front_of(provider, arguments, arguments.users) as running:
         teams = [agents.Team(peer, arguments.users) for peer in running]
         for team in teams:
@@ -107,46 +114,43 @@ async def measure_agents(figures, dialects, arguments):
             await team.prepare(provider, dialects)
         for _, dialect, team in product(range(arguments.rounds), dialects, teams):
             if dialect in team.agents:
-                cpu = await team.cpu_each(dialect)
-                figures[growing_row(dialect)][team.peer.name].append(cpu * 1e3)
-        for peer in running:
-            figures["Memory after the growing turns, MB"][peer.name].append(peer.megabytes())
+                figures[rows[dialect]][team.peer].append(await team.cpu_each(dialect) * 1e3)
+        figures["Memory afterwards, MB"] = {peer: [peer.megabytes()] for peer in running}
+    translated = {}
     for dialect in dialects:
-        if dialect != "chat" and "chat" in dialects:
-            untranslated = figures[growing_row("chat")]
-            figures[f"{DIALECTS[dialect].name} ÷ Chat Completions"] = {
-                name: list(map(truediv, values, untranslated[name]))
-                for name, values in figures[growing_row(dialect)].items()
+        if "chat" in dialects and dialect != "chat":
+            translated[f"Ratio of {DIALECTS[dialect].name} to Chat Completions"] = {
+                peer: ratio(values, figures[rows["chat"]][peer])
+                for peer, values in figures[rows[dialect]].items()
             }
+    show(figures, running, translated)
+
+
+def ratio(these, those):
+    return f"{statistics.median(map(truediv, these, those)):.2f}"
+
+
+def show(figures, running, more_rows=None):
+    """Medians, then Tallygate's ratio to each gateway that is near it in speed."""
+    ours, *others = running
+    near = [peer for peer in others if type(peer) not in (peers.LiteLLM, peers.Nginx)]
+    print_header(["", *(peer.name for peer in running), *(f"Ratio to {p.name}" for p in near)])
+    for what, values in figures.items():
+        medians = [figure(values[peer]) if peer in values else "" for peer in running]
+        ratios = [ratio(values[ours], values[peer]) if peer in values else "" for peer in near]
+        print_row([what, *medians, *ratios])
+    for what, cells in (more_rows or {}).items():
+        print_row([what, *(cells.get(peer, "") for peer in running), *[""] * len(near)])
 
 
 async def main(arguments):
-    for name in [name for name in arguments.peers if not OTHERS[name].program.exists()]:
-        print(f"{name} is not installed, and is left out.")
-        arguments.peers.remove(name)
-    figures = defaultdict(lambda: defaultdict(list))
     if measures := [MEASURES[name] for name in arguments.measures if name in MEASURES]:
-        await measure_instant(figures, measures, arguments)
-    if dialects := [AGENT_MEASURES[name] for name in arguments.measures if name in AGENT_MEASURES]:
-        await measure_agents(figures, dialects, arguments)
-    show(figures)
-
-
-def show(figures):
-    """Medians, then Tallygate's ratio to TensorZero and to each other version of itself."""
-    ours, *others = next(iter(figures.values()))
-    rivals = [name for name in others if name.lower() not in OTHERS.keys() - {"tensorzero"}]
-    rows = []
-    for what, values in figures.items():
-        medians = [figure(values[name]) if name in values else "" for name in (ours, *others)]
-        ratios = [
-            f"{statistics.median(map(truediv, values[ours], values[name])):.2f}"
-            if name in values and "÷" not in what
-            else ""
-            for name in rivals
-        ]
-        rows.append([what, *medians, *ratios])
-    print_table(["", ours, *others, *(f"Ratio to {name}" for name in rivals)], rows)
+        await compare_instant(measures, arguments)
+    dialects = [GROWING[name] for name in arguments.measures if name in GROWING]
+    if from_chat := [dialect for dialect in dialects if dialect != "native"]:
+        await compare_growing(peers.ReasoningModel("chat"), from_chat, arguments)
+    if "native" in dialects:
+        await compare_growing(peers.ReasoningModel("messages"), ["native"], arguments)
 
 
 if __name__ == "__main__":
@@ -155,8 +159,9 @@ if __name__ == "__main__":
     parser.add_argument(
         "--checkouts", nargs="*", type=Path, default=[], help="other versions, each with a .venv"
     )
-    every = [*MEASURES, *AGENT_MEASURES]
-    parser.add_argument("--measures", nargs="+", choices=every, default=every)
+    every = [*MEASURES, *GROWING]
+    usual = [name for name in every if name != "growing_native"]
+    parser.add_argument("--measures", nargs="+", choices=every, default=usual)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--users", type=int, default=agents.USERS, help="in the growing turns")

@@ -119,11 +119,9 @@ def head(path, key, length):
     ).encode()
 
 
-async def connect(peer, outcome):
+async def connect(peer, client):
     loop = asyncio.get_running_loop()
-    return await loop.create_connection(
-        lambda: Client(outcome), "127.0.0.1", peer.port, ssl=peer.tls
-    )
+    return await loop.create_connection(lambda: client, "127.0.0.1", peer.port, ssl=peer.tls)
 
 
 async def send(peer, body, connections, *, seconds=None, each=None, ramp=0, delay=0):
@@ -135,7 +133,7 @@ async def send(peer, body, connections, *, seconds=None, each=None, ramp=0, dela
 
     async def one(number):
         await asyncio.sleep(delay + ramp * number / connections)
-        transport, client = await connect(peer, outcome)
+        transport, client = await connect(peer, Client(outcome))
         try:
             sent = 0
             while sent < each if each else time.perf_counter() < end:

@@ -21,26 +21,28 @@ _ENVELOPE = {"id": "chatcmpl-1", "created": 1_700_000_000, "model": "mock"}
 _ORDER = re.compile(rb"stream (\d+) (\d+)")
 
 
+def response(content):
+    body = json.dumps(content)
+    head = f"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {len(body)}"
+    return f"{head}\r\n\r\n{body}".encode()
+
+
 def _whole(usage):
     choice = {
         "index": 0,
         "message": {"role": "assistant", "content": TEXT},
         "finish_reason": "stop",
     }
-    body = json.dumps(
-        _ENVELOPE | {"object": "chat.completion", "choices": [choice], "usage": usage}
-    )
-    head = f"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {len(body)}"
-    return f"{head}\r\n\r\n{body}".encode()
+    return response(_ENVELOPE | {"object": "chat.completion", "choices": [choice], "usage": usage})
 
 
-def _piece(data):
-    event = f"data: {data}\n\n"
+def piece(data, name_line=""):
+    event = f"{name_line}data: {data}\n\n"
     return f"{len(event):x}\r\n{event}\r\n".encode()
 
 
 def _chunk(choices, **more):
-    return _piece(
+    return piece(
         json.dumps(_ENVELOPE | {"object": "chat.completion.chunk", "choices": choices} | more)
     )
 
@@ -52,7 +54,8 @@ def delta(content, finish_reason=None):
 STREAM_HEAD = (
     b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 )
-_WHOLE = _whole(USAGE)
+STREAM_END = b"0\r\n\r\n"
+WHOLE = _whole(USAGE)
 _OPEN = STREAM_HEAD + delta({"role": "assistant"})
 _WORD = delta({"content": WORD})
 
@@ -66,7 +69,7 @@ def _usage(size):
 @lru_cache
 def ending(size, finish_reason="stop"):
     usage = _chunk([], usage=_usage(size))
-    return delta({}, finish_reason) + usage + _piece("[DONE]") + b"0\r\n\r\n"
+    return delta({}, finish_reason) + usage + piece("[DONE]") + STREAM_END
 
 
 class Connection(asyncio.Protocol):
@@ -89,11 +92,11 @@ class Connection(asyncio.Protocol):
             self.transport.write(_OPEN)
             self.send(int(order[1]), int(order[2]) / 1000, ending(size))
         elif slowly:
-            asyncio.get_running_loop().call_later(0.1, self.transport.write, _WHOLE)
+            asyncio.get_running_loop().call_later(0.1, self.transport.write, WHOLE)
         elif size > 2_000:
             self.transport.write(_whole(_usage(size)))
         else:
-            self.transport.write(_WHOLE)
+            self.transport.write(WHOLE)
 
     def send(self, left, pace, close):
         if not self.transport.is_closing():

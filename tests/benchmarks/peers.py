@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import fcntl
+import json
 import os
 import resource
 import secrets
@@ -45,6 +46,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def tree(process):
+    root = psutil.Process(process.pid)
+    return [root, *root.children(recursive=True)]
+
+
 def cpu_seconds(pid):
     """User and system time. The process's own clock is exact, while /proc counts in 10 ms."""
     clock = ctypes.c_int()
@@ -57,6 +63,7 @@ class Peer:
     path, model, keys, environment = "/v1/chat/completions", "mock", ("bench-key",), {}
     python_path = ROOT
     translates = restores_reasoning = False
+    provider_dialects, answer_headers = ("chat", "messages"), {}
     tls = authority = None  # of one that serves TLS: a client's context, and the file it trusts
 
     def __init__(self, provider=None):
@@ -70,9 +77,10 @@ class Peer:
 
     @property
     def paths(self):
-        """Of each dialect that it can serve from a provider of Chat Completions."""
-        translated = {"messages": "/v1/messages", "responses": "/v1/responses"}
-        return {"chat": self.path} | (translated if self.translates else {})
+        """Of each dialect that it can serve from its provider."""
+        paths = {"chat": self.path, "messages": "/v1/messages", "responses": "/v1/responses"}
+        own = (self.provider or self).dialect
+        return paths if self.translates else {own: paths[own]}
 
     def key_of(self, user):
         return self.keys[user % len(self.keys)]
@@ -119,15 +127,11 @@ class Peer:
             self.process.terminate()
             self.process.wait()
 
-    def _tree(self):
-        root = psutil.Process(self.process.pid)
-        return [root, *root.children(recursive=True)]
-
     def cpu_seconds(self):
-        return sum(cpu_seconds(process.pid) for process in self._tree())
+        return sum(cpu_seconds(process.pid) for process in tree(self.process))
 
     def megabytes(self):
-        return sum(process.memory_info().rss for process in self._tree()) / 1e6
+        return sum(process.memory_info().rss for process in tree(self.process)) / 1e6
 
     async def cpu_each(self, body, connections, **how):
         """CPU seconds for each right answer."""
@@ -137,11 +141,17 @@ class Peer:
 
 
 class Direct(Peer):
+    dialect = "chat"
+
     def command(self):
         return [sys.executable, "-m", "tests.benchmarks.mock", self.port]
 
 
 class ReasoningModel(Peer):
+    def __init__(self, dialect="chat"):
+        super().__init__()
+        self.dialect = dialect
+
     def set_up(self):
         authority, self.authority = trustme.CA(), self.folder / "authority.pem"
         authority.cert_pem.write_to_path(self.authority)
@@ -174,6 +184,7 @@ class Tallygate(Peer):
             [providers.mock]
             base_url = "{self.provider.url}"
             api_key = "provider-key"
+            dialect = "{self.provider.dialect}"
             [plans.paid]
             limits = [
               {{ window = "month", usd = 900_000, then = "downgrade", to = "light" }},
@@ -208,22 +219,34 @@ class Tallygate(Peer):
 
 class LiteLLM(Peer):
     program = ROOT / ".venv-litellm/bin/litellm"
-    translates = True
+    translates, provider_dialects, settings = True, ("chat",), {}
     keys = (f"sk-{secrets.token_hex(32)}",)
     environment = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MASTER_KEY": keys[0]}
 
     def command(self):
-        # It would pass Messages and Responses to an `openai` provider as Responses.
-        kind = "hosted_vllm" if self.provider.tls else "openai"
-        (self.folder / "config.yaml").write_text(
-            "model_list: [{model_name: mock, litellm_params: "
-            f'{{model: {kind}/mock, api_base: "{self.provider.url}", api_key: provider-key}}}}]'
-        )
+        kind, url = "openai", self.provider.url
+        if self.provider.dialect == "messages":
+            kind, url = "anthropic", url.removesuffix("/v1")
+        elif self.provider.tls:
+            kind = "custom_openai"  # to `openai` it would send Messages and Responses as Responses
+        model = {"model": f"{kind}/mock", "api_base": url, "api_key": "provider-key"}
+        config = {"model_list": [{"model_name": "mock", "litellm_params": model}]} | self.settings
+        (self.folder / "config.yaml").write_text(json.dumps(config))
         where = ["--host", "127.0.0.1", "--port", self.port]
         return [self.program, "--config", "config.yaml", *where, "--telemetry", "False"]
 
 
+class LiteLLMRust(LiteLLM):
+    """Its Rust server answers Messages from a provider of Messages. Python does all the rest."""
+
+    program = ROOT / ".venv-litellm-rust/bin/litellm"
+    provider_dialects, answer_headers = ("messages",), {"x-litellm-gateway": "rust"}
+    environment = LiteLLM.environment | {"LITELLM_RUST_FIRST": "true"}
+    settings = {"general_settings": {"master_key": "os.environ/LITELLM_MASTER_KEY"}}
+
+
 class TensorZero(Peer):
+    provider_dialects = ("chat",)
     program = ROOT / ".venv-tensorzero/bin/python"
     path, model = "/openai/v1/chat/completions", "tensorzero::model_name::mock"
 

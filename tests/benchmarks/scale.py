@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 import uvloop
 
 from tests.benchmarks import load, peers
+from tests.benchmarks.tables import print_header, print_row
 
 
 @asynccontextmanager
@@ -22,7 +23,7 @@ async def tenfold(provider, arguments):
     async def cost(body, connections, **size):
         async with tallygate(provider, **size) as gateway:
             turns = [await gateway.cpu_each(body, connections, seconds=2) for _ in range(3)]
-        return statistics.median(turns) * 1e6
+        return statistics.median(turns)
 
     cases = {
         "body, 400 KB to 4 MB": lambda n: cost(load.agent_conversation(400_000 * n), 2),
@@ -32,7 +33,7 @@ async def tenfold(provider, arguments):
     }
     for name, case in cases.items():
         usual, more = await case(1), await case(10)
-        print(f"Ten times the {name}: {usual:,.0f} to {more:,.0f} µs, {more / usual:.2f}×")
+        print_row([f"Ten times the {name}", f"{more / usual:.1f} times the CPU"])
 
 
 async def streams(provider, arguments):
@@ -43,9 +44,8 @@ async def streams(provider, arguments):
             sending = asyncio.create_task(load.send(gateway, body, count, each=1, ramp=10))
             while not (await asyncio.wait([sending], timeout=0.5))[0]:
                 peak = max(peak, gateway.megabytes())
-            print(
-                f"{count:,} streams: {len(sending.result().failures)} failed, {peak:.0f} MB at most"
-            )
+            result = f"{len(sending.result().failures)} failed; {peak:.0f} MB at most"
+            print_row([f"{count:,} streams at once, 20 s each", result])
 
 
 async def stall(provider, arguments):
@@ -54,7 +54,7 @@ async def stall(provider, arguments):
         "image_url": {"url": "data:image/png;base64," + "A" * 27_000_000},
     }
     bodies = {
-        "nothing": load.plain(),
+        "a short request": load.plain(),
         "a 20 MB image": {"messages": [{"role": "user", "content": [picture]}]},
         "a 12 MB conversation of 8,000 messages": load.agent_conversation(12_000_000),
     }
@@ -64,20 +64,20 @@ async def stall(provider, arguments):
             large = load.send_checked(gateway, body, 1, each=1, delay=1)
             stream = load.send_checked(gateway, load.streamed(600, 5), 1, each=1)
             _, watched = await asyncio.gather(large, stream)
-            print(f"Beside {name}, a stream paused {watched.longest_gap * 1e3:.0f} ms at most")
+            pause = f"{watched.longest_gap * 1e3:.0f} ms"
+            print_row([f"A stream's longest pause beside {name}", pause])
 
 
 async def soak(provider, arguments):
     mix = [(load.plain(), 8), (load.streamed(100, 5), 16), (load.agent_conversation(400_000), 1)]
-    answers = 0
+    answers, megabytes = 0, []
     async with tallygate(provider, users=100) as gateway:
-        for minute in range(1, arguments.minutes + 1):
+        for _ in range(arguments.minutes):
             sending = (load.send_checked(gateway, body, count, seconds=60) for body, count in mix)
             answers += sum(len(outcome.seconds) for outcome in await asyncio.gather(*sending))
-            print(
-                f"Minute {minute}: {gateway.megabytes():.0f} MB after {answers:,} answers",
-                flush=True,
-            )
+            megabytes.append(f"{gateway.megabytes():.0f}")
+    test = f"{arguments.minutes} minutes of mixed traffic, {answers:,} answers"
+    print_row([test, f"After each minute: {', '.join(megabytes)} MB"])
 
 
 PARTS = {part.__name__: part for part in (tenfold, streams, stall, soak)}
@@ -86,6 +86,7 @@ PARTS = {part.__name__: part for part in (tenfold, streams, stall, soak)}
 async def main(arguments):
     with peers.Direct().installed() as provider:
         await provider.start()
+        print_header(["Test", "Result"])
         for name in arguments.parts or PARTS:
             await PARTS[name](provider, arguments)
 
@@ -94,7 +95,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}")
     parser.add_argument("--streams", type=int, nargs="+", default=[2_000, 9_000])
-    parser.add_argument("--minutes", type=int, default=10)
+    parser.add_argument("--minutes", type=int, default=4)
     given = parser.parse_args()
     peers.isolate()
     uvloop.run(main(given))

@@ -12,8 +12,7 @@ def print_row(cells):
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def print_table(header, rows=()):
-    print_row(header)
-    print(f"|{'---|' * len(header)}")
-    for row in rows:
-        print_row(row)
+def print_header(cells):
+    print()
+    print_row(cells)
+    print(f"|{'---|' * len(cells)}")
