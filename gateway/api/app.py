@@ -19,7 +19,7 @@ from gateway.api import (
     probes,
     responses,
 )
-from gateway.api.client import Client, encode_headers
+from gateway.api.client import OUTPUT, Client, encode_headers
 from gateway.api.endpoints import ENDPOINTS
 from gateway.api.endpoints.base import Endpoint
 from gateway.api.incoming import Headers, headers_of
@@ -48,7 +48,7 @@ class EndpointResponse(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         services = scope["app"].state.services
         headers = headers_of(scope, services.config_store.snapshot.settings.end_user_headers)
-        client = Client(scope[_REQUEST_ID], headers, receive, send, {})
+        client = Client(scope[_REQUEST_ID], headers, receive, send, {}, None)
         await serve(services, self._endpoint, client, self._principal, self._snapshot)
 
 
@@ -91,7 +91,7 @@ def in_front_of(router: ASGIApp, services: Services) -> ASGIApp:
             always |= cors.cors_headers(path, headers, origins)
         endpoint = ENDPOINTS.get(path)
         if endpoint and method == "POST":
-            client = Client(request_id, headers, receive, send, always, model)
+            client = Client(request_id, headers, receive, send, always, scope.get(OUTPUT), model)
             return await serve(services, endpoint, client)
         if origins and cors.is_preflight(method, headers):
             other = cors.preflight_reply(headers, always)

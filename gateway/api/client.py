@@ -3,13 +3,24 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from typing import Protocol
 
 from starlette.types import Receive, Send
 
 from gateway.api.incoming import Headers
 
 WATCH_AFTER_SECONDS = 0.05  # a quicker request is not worth a task
+OUTPUT = "tallygate.output"  # the key of the scope under which our own protocol puts its `Output`
+
+
+class Output(Protocol):
+    """What ASGI does not tell or let an app do. On another server, writes only cost more."""
+
+    def keeps_up(self) -> bool:
+        """Whether `send` would return without waiting for the client."""
+
+    def hold_head(self) -> None:
+        """Let the next response head leave with the body that follows it, in one packet."""
 
 
 class Client:
@@ -22,6 +33,7 @@ class Client:
         receive: Receive,
         send: Send,
         always: Headers,
+        output: Output | None,
         model: str | None = None,
     ) -> None:
         self.id = id
@@ -31,7 +43,7 @@ class Client:
         self.began, self.started_at = time.monotonic(), time.time()
         self.status = 0  # of its response, once that has begun
         self.disconnected = False
-        self._send = send
+        self._send, self._output = send, output
         self.always = always  # headers for whatever response it gets
         self._watcher: asyncio.TimerHandle | asyncio.Task[None] | None = None
 
@@ -55,11 +67,26 @@ class Client:
             self._watcher.cancel()
             self._watcher = None
 
+    def keeps_up(self) -> bool:
+        """Whether a write is known not to wait."""
+        return self._output is not None and self._output.keeps_up()
+
     async def start(self, status: int, headers: Headers) -> None:
+        """The head may not leave until the first write, which can be empty."""
         self.status = status
         lines = encode_headers(headers | self.always)
-        with suppress(OSError):
+        if self._output:
+            self._output.hold_head()
+        try:
             await self._send({"type": "http.response.start", "status": status, "headers": lines})
+        except OSError:
+            self.disconnected = True
+
+    def write_now(self, data: bytes) -> None:
+        """Write from outside any task, which is possible only while the client keeps up."""
+        sending = self._send({"type": "http.response.body", "body": data, "more_body": True})
+        for _ in sending.__await__():
+            raise RuntimeError("A write had to wait.")
 
     async def write(self, data: bytes, more: bool = True) -> None:
         if not more:

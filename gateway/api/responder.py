@@ -18,7 +18,7 @@ from gateway.core.usage import Bill
 from gateway.core.warnings import WarningCode
 from gateway.dialects import sse
 from gateway.dialects.base import JSON, SSE, Inbound, Reply, Writer
-from gateway.handler.answer import Answer, AnswerHead, AnswerStream, Chunk
+from gateway.handler.answer import Answer, AnswerHead, AnswerStream, Chunk, Sink
 from gateway.handler.context import RequestContext
 
 KEEP_ALIVE_SECONDS = 10  # proxies drop a connection that is silent for long
@@ -64,7 +64,7 @@ class Responder:
         if self.streams and self._prompt.running_usage:
             self._running = RunningBill(self._context.attempts)
         self._writer = writer = self._new_writer(stream.head)
-        self.answer = answer = await stream.pipe(self._send_chunks)
+        self.answer = answer = await stream.pipe(Sink(self._send_chunks, self._send_now))
         if self.streams:
             return await self._send_end(writer, answer)
         [(frame, events)] = answer.unsent
@@ -90,25 +90,45 @@ class Responder:
             self._timer.cancel()
 
     async def _send_chunks(self, chunks: list[Chunk]) -> None:
-        if self.first_output is None:
+        if is_first := self.first_output is None:
             await self._begin_output()
+        if (data := self._encode(chunks)) or is_first:  # the head leaves with the first write
+            await self._client.write(data)
+
+    def _send_now(self, chunks: list[Chunk]) -> bool:
+        if self.first_output is None or not self._client.keeps_up():
+            return False
+        if data := self._encode(chunks):
+            self._client.write_now(data)
+        return True
+
+    def _encode(self, chunks: list[Chunk]) -> bytes:
         assert self._writer
         if data := b"".join(starmap(self._writer.relay, chunks)):
             self._written_at = time.monotonic()
-            await self._client.write(data)
+        return data
 
     async def _send_end(self, writer: Writer, answer: Answer) -> None:
         """The call's timer has ended, so this has its own limit on a client that does not read."""
         timeouts = answer.attempt.candidates.timeouts if answer.attempt else Timeouts()
         if self.first_output is None:
-            await _or_disconnect(self._begin_output(), timeouts.idle)
+            await self._or_disconnect(self._begin_output(), timeouts.idle)
         if self._running:
             self._running.settled = self.bill
         data = b"".join(starmap(writer.relay, answer.unsent))
         data += writer.finish(answer.buffered, self.bill)
         if answer.on_encoded:
             await answer.on_encoded(writer)
-        await _or_disconnect(self._end_stream(data), timeouts.idle)
+        await self._or_disconnect(self._end_stream(data), timeouts.idle)
+
+    async def _or_disconnect(self, write: Awaitable[None], seconds: float) -> None:
+        if self._client.keeps_up() and self._pinging is None:
+            return await write
+        try:
+            async with asyncio.timeout(seconds):
+                await write
+        except TimeoutError:
+            raise Disconnected from None
 
     async def _begin_output(self) -> None:
         self.first_output = time.monotonic()
@@ -160,11 +180,3 @@ class Responder:
         if not self._client.status:
             await self._start_stream()
         await self._client.write(sse.KEEP_ALIVE)
-
-
-async def _or_disconnect(write: Awaitable[None], seconds: float) -> None:
-    try:
-        async with asyncio.timeout(seconds):
-            await write
-    except TimeoutError:
-        raise Disconnected from None

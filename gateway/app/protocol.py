@@ -25,6 +25,7 @@ from uvicorn.protocols.http.httptools_impl import (
     RequestResponseCycle,
 )
 
+from gateway.api.client import OUTPUT
 from gateway.api.request_id import new_request_id
 from gateway.app.shared_state import SharedState, too_large
 from gateway.core import codec
@@ -51,7 +52,7 @@ class HttpProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.flow, self.headers = _Flow(transport), []
-        self._output = cast(asyncio.Transport, _Output(transport))
+        self._output = _Output(transport, self.flow)
         self._unparsed = b""
         self._parse_scheduled = False
         self._head_bytes = 0  # of the current head, or of chunk framing and trailers
@@ -175,7 +176,8 @@ class HttpProtocol(HttpToolsProtocol):
     # Responding
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: ASGI3Application) -> None:
-        cycle.transport = self._output
+        cycle.transport = cast(asyncio.Transport, self._output)
+        cast(dict[str, Any], cycle.scope)[OUTPUT] = self._output
         task = self.loop.create_task(self._serve(cycle, app))
         task.add_done_callback(self.tasks.discard)
         self.tasks.add(task)
@@ -327,12 +329,26 @@ class _Flow(FlowControl):
 class _Output:
     """The transport as a response sees it. Writes after a disconnect are ignored."""
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._write, self.is_closing = transport.write, transport.is_closing
+    def __init__(self, transport: asyncio.Transport, flow: FlowControl) -> None:
+        self._transport, self._flow, self.is_closing = transport, flow, transport.is_closing
+        self._held: list[bytes] | None = None
+
+    def keeps_up(self) -> bool:
+        return not self._flow.write_paused
+
+    def hold_head(self) -> None:
+        self._held = [] if self.keeps_up() else None
 
     def write(self, data: bytes) -> None:
-        if not self.is_closing():
-            self._write(data)
+        if self.is_closing():
+            return
+        if self._held is None:
+            self._transport.write(data)
+        elif self._held:
+            held, self._held = self._held, None
+            self._transport.writelines([*held, data] if data else held)
+        else:
+            self._held.append(data)
 
     def close(self) -> None:
         """`HttpProtocol.on_response_complete` follows, and decides how to close."""

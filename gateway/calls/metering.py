@@ -109,7 +109,7 @@ class _Meter:
             task.remove_done_callback(close)
             try:
                 answer = await stream.pipe(
-                    partial(self._until_counted, sink) if self.attempt.unsized else sink
+                    Sink(partial(self._until_counted, sink)) if self.attempt.unsized else sink
                 )
             except Failure as failure:
                 await self.settle_failed(failure)
@@ -129,14 +129,14 @@ class _Meter:
             if not self.attempt.awaits_counts:
                 raise Disconnected
         elif not self.attempt.awaits_counts:
-            await sink(chunks)
+            await sink.send(chunks)
         else:
             # The client is given up before the call's own timeouts would end it with no counts.
             timeouts, began = self.attempt.candidates.timeouts, time.monotonic()
             patience = min(0.9 * timeouts.idle, timeouts.total / 2 - self._seconds_in_sink)
             try:
                 async with asyncio.timeout(patience):
-                    await sink(chunks)
+                    await sink.send(chunks)
             except TimeoutError:
                 self._client_stalled = True
             self._seconds_in_sink += time.monotonic() - began

@@ -26,12 +26,12 @@ class OutputQueue:
         self.has_output = False
         self.finished = False  # the provider has given its finish reason
         self.passed: list[Event] = []
+        self.ready: list[Chunk] = []  # to be sent now; whoever sends them empties it
         self._mapping = mapping = CallMapping.of(prompt, model)
         self._choices = ChoiceCalls(mapping) if mapping and prompt.n > 1 else None
         shown = mapping.shown if mapping else prompt
         self._filter = _output_filter(shown, model, safeguards, thinking_off, bool(mapping))
         self._joined = 0  # how many of them have been joined
-        self._ready: list[Chunk] = []
         self._tail: list[Chunk] = []
 
     def add(self, frame: Frame) -> None:
@@ -50,13 +50,9 @@ class OutputQueue:
             if len(self._tail) > MAX_WAITING_FRAMES:
                 raise BadAnswer(f"it sent more than {MAX_WAITING_FRAMES} events after its finish")
             return
-        self._ready.append((frame, events))
+        self.ready.append((frame, events))
         if not self.has_output:
-            self.has_output = any(map(is_output, events)) or len(self._ready) > MAX_WAITING_FRAMES
-
-    def take_ready(self) -> list[Chunk]:
-        ready, self._ready = self._ready, []
-        return ready
+            self.has_output = any(map(is_output, events)) or len(self.ready) > MAX_WAITING_FRAMES
 
     def end(self, last: list[Event], warnings: Warnings) -> Answer:
         """`last` is what the reader adds at the end of a stream."""
@@ -67,7 +63,7 @@ class OutputQueue:
             last = self._mapping.restore(last) if self._mapping else last
             if self._filter.warnings:
                 warnings.update(self._filter.warnings)
-        return Answer(self._ready + self._tail, self.passed, last)
+        return Answer(self.ready + self._tail, self.passed, last)
 
 
 def repairs_json(prompt: Prompt, safeguards: Safeguards) -> bool:

@@ -1,6 +1,5 @@
 """One call to one provider: render, wait in its queue, send, and read the answer."""
 
-import asyncio
 import time
 from collections.abc import Awaitable
 
@@ -8,6 +7,7 @@ from gateway.calls.blame import may_be_ours
 from gateway.calls.provider_ids import id_in_headers
 from gateway.calls.reading import ResponseReader
 from gateway.calls.rendering import render
+from gateway.calls.stream import ProviderStream
 from gateway.calls.timeouts import CallTimer
 from gateway.config.models import Model
 from gateway.core import codec, json_size
@@ -15,7 +15,7 @@ from gateway.core.errors import BadAnswer, Disconnected
 from gateway.core.warnings import Warnings
 from gateway.dialects import outbound_for
 from gateway.dialects.base import Outbound, read_frame
-from gateway.dialects.sse import EventSplitter, Splitter
+from gateway.dialects.sse import EventSplitter
 from gateway.handler.answer import Answer, AnswerStream, Sink
 from gateway.handler.context import RequestContext
 from gateway.handler.request import ModelRequest
@@ -26,7 +26,6 @@ from gateway.upstream.failures import Failure
 from gateway.upstream.transport import UpstreamRequest, UpstreamResponse
 
 MAX_QUEUE_SECONDS = 30
-MAX_BUSY_SECONDS = 0.005  # spent on the events of one read, before other requests get a turn
 LONG_CALL_SECONDS = 10  # a call that breaks later has most likely met a proxy's time limit
 
 
@@ -88,10 +87,8 @@ class _ProviderCall:
         self._timeouts = request.candidates.timeouts
         self._timer = CallTimer(self._timeouts, request.prompt.stream)
         self._response: UpstreamResponse | None = None
-        self._splitter: Splitter = EventSplitter()
-        self._at_end = False
+        self._stream: ProviderStream | None = None
         self._whole = not request.prompt.stream  # the answer comes in one piece
-        self._error: Failure | BadAnswer | None = None  # to raise after the output before it
 
     async def start(self) -> Answer | None:
         """The complete answer, or None at the first output of a stream."""
@@ -100,7 +97,8 @@ class _ProviderCall:
         return answer
 
     async def pipe(self, sink: Sink) -> Answer:
-        answer = await self._guard(self._read_to_end(sink))
+        assert self._stream
+        answer = await self._guard(self._stream.read_to_end(sink))
         assert answer
         self._report_warnings()
         return answer
@@ -108,7 +106,9 @@ class _ProviderCall:
     def close(self) -> None:
         progress, reading = self._progress, self._reading
         progress.usage, progress.events = reading.reader.usage, reading.output.passed
-        self._error = None
+        if self._stream:
+            self._stream.close()
+            self._stream = None  # it refers to this call
         if self._response:
             self._response.close()
         self._lease.release()
@@ -144,41 +144,17 @@ class _ProviderCall:
             self._reading.take(await self._within_limits(await response.read_all()))
             return True
         media_type = response.headers.get("content-type", "")
-        if self._outbound.splitter:
-            self._splitter = self._outbound.splitter(media_type)
-        elif media_type.startswith("application/json"):
+        splitter_for = self._outbound.splitter
+        if not splitter_for and media_type.startswith("application/json"):
             self._whole = True
             data = await self._within_limits(await response.read_all())
             read_frame(self._reading.reader, data, whole=True)  # its error
             raise BadAnswer("it did not stream")
-        output = self._reading.output
-        while not (self._at_end or output.has_output):
-            if self._progress.finishing:
-                self._timer.expect_end(self._reading.reader.done)
-            await self._read(response)
-        # Output counts even if an error came in the same read, so packet boundaries do not matter.
-        if output.has_output and (self._error or not (self._at_end and output.finished)):
-            return False
-        if self._error:
-            raise self._error
-        return True
-
-    async def _read_to_end(self, sink: Sink) -> bool:
-        response, output, timer = self._response, self._reading.output, self._timer
-        assert response
-        while self._error or not (self._at_end and output.finished):
-            if ready := output.take_ready():
-                timer.in_sink = True
-                await sink(ready)
-                timer.in_sink = False
-            if self._error:
-                raise self._error
-            if self._at_end:
-                break
-            if self._progress.finishing:  # only now, or a slow sink would count against it
-                timer.expect_end(self._reading.reader.done)
-            await self._read(response)
-        return True
+        splitter = splitter_for(media_type) if splitter_for else EventSplitter()
+        self._stream = ProviderStream(
+            response, splitter, self._reading, self._progress, self._timer, self._within_limits
+        )
+        return await self._stream.read_to_first_output()
 
     async def _send(self) -> UpstreamResponse:
         context, rendered, progress = self._context, self._rendered, self._progress
@@ -214,30 +190,6 @@ class _ProviderCall:
                 may_be_ours, failure, prompt, model, self._rendered.body or b""
             )
         return failure
-
-    async def _read(self, response: UpstreamResponse) -> None:
-        """Take what has arrived of a stream."""
-        reading, progress = self._reading, self._progress
-        reader = reading.reader
-        try:
-            if events := self._splitter.feed(await response.read()):
-                yield_at = time.monotonic() + MAX_BUSY_SECONDS
-                for data in events:
-                    if len(data) > json_size.SMALL_BYTES:
-                        await self._within_limits(data)
-                    if data and not reader.done:
-                        reading.take(data)
-                    if time.monotonic() > yield_at:
-                        progress.finishing = reading.finished
-                        self._timer.heard(progress.first_output is not None, reader.reasoning_open)
-                        await asyncio.sleep(0)
-                        yield_at = time.monotonic() + MAX_BUSY_SECONDS
-                self._timer.heard(progress.first_output is not None, reader.reasoning_open)
-        except (Failure, BadAnswer) as error:
-            self._error, self._at_end = error, True
-        else:
-            self._at_end = self._splitter.ended or (reader.done and response.ended)
-            progress.finishing = reader.done or reading.output.finished
 
     async def _within_limits(self, data: bytes) -> bytes:
         if len(data) <= json_size.SMALL_BYTES or self._outbound.decode is not codec.decode:

@@ -4,6 +4,7 @@ Lines end at CR, LF or CRLF and nowhere else. Nothing is decoded before it is wh
 that the bytes were cut changes nothing. Comments and ids are never passed on.
 """
 
+import re
 from typing import Protocol
 
 from gateway.core import codec
@@ -14,8 +15,8 @@ MAX_EVENT_BYTES = 32 * 2**20
 KEEP_ALIVE = b": keep-alive\n\n"
 DONE = b"data: [DONE]\n\n"
 
-_FAST_PATH_BYTES = 4_096
-_CR, _LF = b"\r\n"
+_ONE_EVENT = re.compile(rb"(?:event:.*\n)?data: (\{.*\})\n\n").fullmatch
+_CR = ord("\r")
 
 
 class Splitter(Protocol):
@@ -44,7 +45,7 @@ class OneEvent:
 class EventSplitter:
     """Splits a stream of bytes into the data of its server-sent events."""
 
-    __slots__ = ("_after_cr", "_data", "_partial", "_size", "ended")
+    __slots__ = ("_after_cr", "_between_events", "_data", "_partial", "_size", "ended")
 
     def __init__(self) -> None:
         self.ended = False
@@ -52,14 +53,12 @@ class EventSplitter:
         self._data: list[bytes] = []
         self._size = 0
         self._after_cr = False
+        self._between_events = True
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """The data of each event that this chunk completes. An empty chunk ends the stream."""
-        if chunk.endswith(b"}\n\n") and chunk.startswith(b"data: {") and not self._size:
-            data = chunk[6:-2]
-            if len(data) < _FAST_PATH_BYTES and not (_LF in data or _CR in data or self._data):
-                self._after_cr = False
-                return [data]  # most reads are one whole event
+        if self._between_events and _CR not in chunk and (whole := _ONE_EVENT(chunk)):
+            return [whole[1]]  # most reads are one whole event
         if not chunk:
             chunk, self.ended = b"\n\n\n", True
         after_cr, self._after_cr = self._after_cr, chunk.endswith(b"\r")
@@ -85,6 +84,7 @@ class EventSplitter:
         self._size = len(rest) if events else self._size + len(chunk)
         if self._size > MAX_EVENT_BYTES:
             raise BadAnswer(f"it sent an event of more than {MAX_EVENT_BYTES} bytes")
+        self._between_events = not (self._size or self._data or self._after_cr)
         return events
 
 

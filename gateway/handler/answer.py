@@ -19,7 +19,14 @@ if TYPE_CHECKING:
     from gateway.handler.attempt import Attempt
 
 Chunk = tuple[Frame, list[Event]]  # a provider's frame, and what the output filter left of it
-Sink = Callable[[list[Chunk]], Awaitable[None]]
+
+
+class Sink(Struct, frozen=True):
+    """Where an answer's chunks go."""
+
+    send: Callable[[list[Chunk]], Awaitable[None]]
+    # Called outside any task. It takes the chunks only if it need not wait, and says if it did.
+    send_now: Callable[[list[Chunk]], bool] = lambda chunks: False
 
 
 class AnswerHead(Struct, frozen=True):
@@ -89,7 +96,7 @@ class AnswerStream(Struct, frozen=True):
 
     def collect(self) -> Awaitable[Answer]:
         """The complete answer, for a caller that has no use for its chunks."""
-        return self.pipe(_discard)
+        return self.pipe(Sink(_discard))
 
 
 async def _discard(_: list[Chunk]) -> None:

@@ -1,6 +1,6 @@
 """aiohttp's connection pool, with stricter rules for reusing a connection.
 
-`_Protocol` extends an internal class of aiohttp, which is why its minor version is pinned.
+`ProviderProtocol` extends an internal class of aiohttp, which is why its minor version is pinned.
 """
 
 import asyncio
@@ -53,7 +53,7 @@ class Connector(aiohttp.TCPConnector):
             socket_factory=guarded_sockets(private_networks) if private_networks else None,
         )
         self._private_networks = private_networks
-        protocol: type[ResponseHandler] = _Protocol
+        protocol: type[ResponseHandler] = ProviderProtocol
         self._factory = partial(protocol, loop=asyncio.get_running_loop())
 
     async def connect(
@@ -66,7 +66,7 @@ class Connector(aiohttp.TCPConnector):
             except (aiohttp.ClientError, OSError, ValueError, RuntimeError) as error:
                 raise _connect_failure(error, timeout) from None
             protocol = connection.protocol
-            assert isinstance(protocol, _Protocol) and isinstance(req, Request)
+            assert isinstance(protocol, ProviderProtocol) and isinstance(req, Request)
             if not protocol.used or (req.may_reuse and self._still_allowed(connection)):
                 break
             connection.close()
@@ -87,7 +87,10 @@ class Connector(aiohttp.TCPConnector):
         return is_allowed(peer[0], self._private_networks()) if peer else False
 
 
-class _Protocol(ResponseHandler):
+class ProviderProtocol(ResponseHandler):
+    """One connection to a provider."""
+
+    on_data: Callable[[], None] | None = None  # called once each read has been parsed
     used = False
     stale_seconds = 0.0
     expects_response = True  # at first, a proxy's response to CONNECT
@@ -100,6 +103,16 @@ class _Protocol(ResponseHandler):
             with suppress(OSError):
                 connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
                 connected.setsockopt(socket.IPPROTO_TCP, idle, KEEPALIVE_SECONDS)
+
+    def data_received(self, data: bytes) -> None:
+        ResponseHandler.data_received(self, data)
+        if self.on_data:
+            self.on_data()
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        """aiohttp calls this after every read of a body, and would run its parser each time."""
+        if self._reading_paused:
+            super().resume_reading(resume_parser)
 
     def feed_data(self, data: Any, size: int = 0) -> None:
         """Called with each response head."""

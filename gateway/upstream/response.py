@@ -6,15 +6,21 @@ passes unknown encodings through, and never yields to the event loop.
 
 import asyncio
 import zlib
+from collections.abc import Callable
+from typing import Any, cast
 
 import aiohttp
 
+from gateway.upstream.connector import ProviderProtocol
 from gateway.upstream.failures import Failure
 
 BUFFER_BYTES = 128 * 1024  # aiohttp pauses the socket when twice this is unread
+OFFER_BYTES = 4_096  # too few for aiohttp to have paused, however they were cut into chunks
 MAX_STREAM_BYTES = 512 * 2**20  # each token has some 300 bytes of framing
 MAX_ANSWER_BYTES = 128 * 2**20
 MAX_ERROR_BYTES = 2**20
+
+_BREAKS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError)
 
 
 class Response:
@@ -46,7 +52,7 @@ class Response:
         while True:
             try:
                 data = b"" if self._pending else await self._content.readany()
-            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, RuntimeError):
+            except (*_BREAKS, RuntimeError):
                 # aiohttp raises before it returns what arrived ahead of the break.
                 if not (data := self._content._read_nowait(-1)):
                     cause, answered = "its connection broke during the answer", self.status == 200
@@ -59,6 +65,41 @@ class Response:
                 raise self._broken(f"with a body over {max_bytes} bytes")
             if data or self.ended:
                 return data
+
+    async def offer(self, take: Callable[[bytes], bool]) -> bool:
+        content = self._content
+        protocol = cast(ProviderProtocol, content._protocol)
+        is_open = protocol.connected and not (content.is_eof() or content.exception())
+        if not is_open or self._decompressor or content.total_bytes > self._received:
+            return False
+        # aiohttp completes this at the end of the body, and when the connection breaks.
+        content._eof_waiter = asyncio.get_running_loop().create_future()
+
+        def on_data() -> None:
+            stopped: asyncio.Future[Any] | None = content._eof_waiter
+            size = content.total_bytes - self._received
+            if not (stopped and size) or stopped.done():
+                return None
+            if size > OFFER_BYTES or content.total_bytes > MAX_STREAM_BYTES:
+                stopped.set_result(False)
+                return
+            self._received += size
+            try:
+                if not take(content._read_nowait(-1)):
+                    stopped.set_result(True)
+            except Exception as error:
+                stopped.set_exception(error)
+                del stopped  # it would form a cycle with the traceback
+
+        protocol.on_data = on_data
+        try:
+            return bool(await content._eof_waiter)
+        except _BREAKS:
+            return False  # `read` gives what arrived ahead of the break, and then reports it
+        finally:
+            content._eof_waiter = None
+            if protocol.on_data is on_data:  # else the connection already serves another call
+                protocol.on_data = None
 
     async def read_all(self) -> bytes:
         chunks, max_bytes = [], MAX_ANSWER_BYTES if self.status == 200 else MAX_ERROR_BYTES

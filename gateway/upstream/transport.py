@@ -1,6 +1,6 @@
 """How a request reaches a provider. `calls` knows providers' HTTP only through these types."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from msgspec import Struct
@@ -54,6 +54,12 @@ class UpstreamResponse(Protocol):
 
     async def read(self) -> bytes:
         """Whatever has arrived; empty at the end."""
+
+    async def offer(self, take: Callable[[bytes], bool]) -> bool:
+        """Call `take` with each small piece as it arrives, outside any task, while it returns True.
+
+        Returns True if `take` stopped it, and False if what comes next is for `read`.
+        """
 
     async def read_all(self) -> bytes: ...
 

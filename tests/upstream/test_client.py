@@ -12,6 +12,7 @@ from gateway.config.providers import resolve_provider
 from gateway.config.schema import ProviderSpec
 from gateway.upstream.client import PIECE_BYTES, AiohttpTransport
 from gateway.upstream.failures import Failure
+from gateway.upstream.response import OFFER_BYTES
 from gateway.upstream.transport import UpstreamRequest
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
@@ -153,6 +154,90 @@ def test_a_reader_that_falls_behind_pauses_the_socket():
                 first = await response.read()
                 assert len(first) < 2**20
                 assert len(first + await response.read_all()) == 2**24
+
+    asyncio.run(run())
+
+
+@asynccontextmanager
+async def streaming():
+    """A chunked response that has begun, the server's writer for it, and a way to send a chunk."""
+    writers = []
+
+    async def serve(reader, writer):
+        writers.append(writer)
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as listener:
+        url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+        provider = resolve_provider("mock", ProviderSpec(base_url=url), {})
+        transport = AiohttpTransport(list)
+        response = await transport.send(UpstreamRequest(provider, "/", {}, None), 30)
+        with closing(response), closing(writers[0]):
+            yield response, writers[0]
+        await transport.close()
+
+
+def chunked(*pieces):
+    return b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces)
+
+
+def test_pieces_are_offered_outside_any_task_until_one_is_refused():
+    async def run():
+        async with streaming() as (response, writer):
+            script, taken = [chunked(b"b", b"c"), chunked(b"d"), chunked(b"e", b"")], []
+
+            def take(data):
+                taken.append((data, asyncio.current_task()))
+                writer.write(script.pop(0))
+                return data != b"d"
+
+            writer.write(chunked(b"a"))
+            assert await response.offer(take)
+            assert taken == [(b"a", None), (b"bc", None), (b"d", None)]
+            assert await response.read_all() == b"e"
+
+    asyncio.run(run())
+
+
+@pytest.mark.parametrize(
+    ("sent", "left", "broken"),
+    [
+        (chunked(b"end", b""), b"end", False),
+        (chunked(bytes(OFFER_BYTES + 1)), bytes(OFFER_BYTES + 1), False),
+        (chunked(b"last") + b"no size\r\n", b"last", True),
+        (None, b"", True),
+    ],
+    ids=["end", "large", "bad-framing", "closed"],
+)
+def test_what_is_not_offered_is_left_to_be_read(sent, left, broken):
+    async def run():
+        async with streaming() as (response, writer):
+            writer.write(sent) if sent else writer.close()
+            taken = []
+            assert not await response.offer(taken.append)
+            assert not await response.offer(taken.append)
+            assert not taken
+            assert not left or await response.read() == left
+            if broken:
+                with pytest.raises(Failure, match="broke"):
+                    await response.read()
+
+    asyncio.run(run())
+
+
+def test_an_error_in_taking_a_piece_reaches_the_task_and_a_cancelled_task_takes_no_more():
+    async def run():
+        async with streaming() as (response, writer):
+            writer.write(chunked(b"a"))
+            with pytest.raises(ValueError, match="invalid literal"):
+                await response.offer(int)
+            taken = []
+            offering = asyncio.create_task(response.offer(taken.append))
+            await asyncio.sleep(0)
+            writer.write(chunked(b"b"))
+            offering.cancel()
+            assert (await response.read(), taken) == (b"b", [])
 
     asyncio.run(run())
 
