@@ -6,7 +6,7 @@ from msgspec import structs
 
 from gateway.calls.output import OutputQueue
 from gateway.calls.provider_ids import id_in_answer
-from gateway.core.answer import Event, is_output
+from gateway.core.answer import Frame, is_output
 from gateway.core.conversation import Call, Reasoning, Text
 from gateway.core.usage import Usage
 from gateway.core.warnings import WarningCode, Warnings
@@ -57,15 +57,20 @@ class ResponseReader:
             self._warnings.add(WarningCode.SECRET_REDACTED)
         if self._raw is not None:
             self._raw.append(data)
-        if frame := read_frame(self.reader, data, not self._streams, self._decode):
-            if self._lacks_id:  # the first event has it, if any does
-                self._lacks_id = False
-                known = self._progress.provider_request_id
-                self._progress.provider_request_id = known or id_in_answer(frame.source)
-            self._count(frame.events)
+        progress, reader = self._progress, self.reader
+        if frame := read_frame(reader, data, not self._streams, self._decode):
+            if progress.first_output is None:
+                self._note_beginning(frame)
+            for event in frame.events:
+                if type(event) is Text:
+                    progress.text.append(event.text)
+                elif type(event) is Reasoning:
+                    progress.reasoning.append(event.text)
+                elif type(event) is Call:
+                    progress.text += (event.name, event.arguments)
             self.output.add(frame)
-            self._progress.has_output = self.output.has_output
-        self._progress.usage = self.reader.usage
+            progress.has_output = self.output.has_output
+        progress.usage = reader.usage
 
     def end(self) -> Answer:
         answer = self.output.end(self.reader.end() if self._streams else [], self._warnings)
@@ -73,14 +78,11 @@ class ResponseReader:
             self.reader.usage = Usage()
         return structs.replace(answer, attempt=self._attempt, raw=self._raw)
 
-    def _count(self, events: list[Event]) -> None:
+    def _note_beginning(self, frame: Frame) -> None:
         progress = self._progress
-        if progress.first_output is None and any(map(is_output, events)):
+        if self._lacks_id:  # the first event has it, if any does
+            self._lacks_id = False
+            known = progress.provider_request_id
+            progress.provider_request_id = known or id_in_answer(frame.source)
+        if any(map(is_output, frame.events)):
             progress.first_output = time.monotonic()
-        for event in events:
-            if type(event) is Text:
-                progress.text.append(event.text)
-            elif type(event) is Reasoning:
-                progress.reasoning.append(event.text)
-            elif type(event) is Call:
-                progress.text += (event.name, event.arguments)

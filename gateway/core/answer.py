@@ -51,7 +51,7 @@ def assemble(events: list[Event]) -> Message:
             for event in group:
                 if type(event) is Call and event.index in calls:
                     calls[event.index].append(event)
-                elif type(event) is Reasoning and run and _is_unsigned_reasoning(run[-1]):
+                elif kind is Reasoning and run and type(run[-1]) is kind and not run[-1].signature:
                     run.append(event)
                 else:
                     runs.append(run := [event])
@@ -86,19 +86,16 @@ def _content(events: list[Event], kind: type[Event]) -> object:
     return "".join(e.text for e in events if isinstance(e, Text | Reasoning) and type(e) is kind)
 
 
-def _is_unsigned_reasoning(part: Part) -> bool:
-    return type(part) is Reasoning and part.signature is None
-
-
 def _join(run: list[Part]) -> Part:
     first, last = run[0], run[-1]
     if isinstance(first, Call):
-        pieces = [piece for piece in run if isinstance(piece, Call)]
-        sources = {key: value for piece in pieces for key, value in (piece.source or {}).items()}
+        sources: Json = {}
+        for source in filter(None, map(attrgetter("source"), run)):
+            sources |= source
         return structs.replace(
             first,
-            name=next((piece.name for piece in pieces if piece.name), ""),
-            arguments="".join(piece.arguments for piece in pieces),
+            name=next(filter(None, map(attrgetter("name"), run)), ""),
+            arguments="".join(map(attrgetter("arguments"), run)),
             source=sources or None,
         )
     if isinstance(last, Text | Reasoning):

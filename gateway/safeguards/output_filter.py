@@ -55,11 +55,23 @@ class OutputFilter:
         self._sent_calls: dict[int, list[Event]] = {}
         self._finish: Finish | None = None
         self._fast_path = not (think or buffer_text)  # text without a `<` needs no filtering
+        self._after_call = False  # the latest filtered event was a piece of a call
 
     def feed(self, events: list[Event]) -> list[Event]:
         if self._fast_path and self._pass_through(events):
             return events
         self._budget.refill()
+        if len(events) == 1:  # most frames only continue the part before them
+            [event] = events
+            if type(event) is Call and self._after_call:
+                return events if self._take_call(event) else []
+            if (
+                type(event) is Reasoning
+                and not event.signature
+                and self._markup
+                and self._markup.pass_reasoning(event.text)
+            ):
+                return events
         self._sync_markup_filter()
         was_buffering = self._buffering
         out: list[Event] = []
@@ -104,13 +116,13 @@ class OutputFilter:
 
     def _pass_through(self, events: list[Event]) -> bool:
         """The usual frame: text without a `<`, a finish with nothing buffered, or both."""
-        text = bytearray()
+        text = ""
         for event in events:
             if type(event) is Text and "<" not in event.text:
-                text += event.text.encode("utf-8", "surrogatepass")
+                text += event.text
             elif type(event) is not Finish or self._buffered_calls or self._changed:
                 return False
-        self._unfiltered += text
+        self._unfiltered += text.encode("utf-8", "surrogatepass")
         return True
 
     def _sync_markup_filter(self) -> None:
@@ -140,6 +152,7 @@ class OutputFilter:
         )
 
     def _take(self, event: Event) -> list[Event]:
+        self._after_call = type(event) is Call
         if isinstance(event, Text):
             return self._take_text(event)
         if isinstance(event, Reasoning):

@@ -79,7 +79,7 @@ class Response:
             stopped: asyncio.Future[Any] | None = content._eof_waiter
             size = content.total_bytes - self._received
             if not (stopped and size) or stopped.done():
-                return None
+                return
             if size > OFFER_BYTES or content.total_bytes > MAX_STREAM_BYTES:
                 stopped.set_result(False)
                 return
@@ -93,7 +93,7 @@ class Response:
 
         protocol.on_data = on_data
         try:
-            return bool(await content._eof_waiter)
+            return bool(await cast("asyncio.Future[bool | None]", content._eof_waiter))
         except _BREAKS:
             return False  # `read` gives what arrived ahead of the break, and then reports it
         finally:

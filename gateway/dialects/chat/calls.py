@@ -12,7 +12,7 @@ from gateway.core.errors import BadAnswer
 
 MAX_CALLS = 1_000
 
-CALL_FIELDS = ("index", "id", "type", "function", "custom")
+CALL_FIELDS = frozenset({"index", "id", "type", "function", "custom"})
 
 
 class _Open(Struct):
@@ -51,11 +51,13 @@ class CallTracker:
             self._by_index[index] = call
 
         name, call.name = ("" if call.name else name), call.name or name
-        if arguments.strip():
-            call.closed = arguments.rstrip().endswith("}")
-        extras = {field: value for field, value in piece.items() if field not in CALL_FIELDS}
+        if trimmed := arguments.rstrip():
+            call.closed = trimmed[-1] == "}"
+        extras = None
+        if not CALL_FIELDS.issuperset(piece):
+            extras = {field: value for field, value in piece.items() if field not in CALL_FIELDS}
         shown_id = call.id if opens else ""
-        return Call(shown_id, name, arguments, call.index, call.freeform, extras or None)
+        return Call(shown_id, name, arguments, call.index, call.freeform, extras)
 
     def _continued(self, index: object, call_id: str, name: str, arguments: str) -> _Open | None:
         if type(index) is int:

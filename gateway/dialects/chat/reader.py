@@ -1,7 +1,7 @@
 """A chat provider's answer, normalised in place and read as events."""
 
 from collections import defaultdict
-from itertools import compress
+from collections.abc import Iterator
 
 from gateway.core.answer import Event, Finish, Frame
 from gateway.core.conversation import REFUSAL, Foreign, Json, Prompt, Reasoning, Text
@@ -9,13 +9,18 @@ from gateway.core.errors import BadAnswer
 from gateway.core.usage import Usage
 from gateway.core.warnings import WarningCode, Warnings
 from gateway.dialects.chat.calls import MAX_CALLS, CallTracker, write_call
-from gateway.dialects.chat.reasoning import reasoning_text, signatures, thinking_text
+from gateway.dialects.chat.reasoning import (
+    SIGNATURE_FIELDS,
+    reasoning_text,
+    signatures,
+    thinking_text,
+)
 from gateway.dialects.chat.usage import read_usage
 from gateway.dialects.fields import MAX_BLOCKS, MAX_CHOICES
 from gateway.dialects.finish_reasons import read_finish
 
-_NEEDS_FULL_READ = frozenset({"usage", "error"})
-_PLAIN = {"role", "content"}
+_FOREIGN = ("audio", "images", "function_call")
+_RARE = frozenset({*SIGNATURE_FIELDS, *_FOREIGN, "refusal"})
 
 
 class ChatReader:
@@ -40,10 +45,11 @@ class ChatReader:
         if event is None:
             self.done = True
             return None
-        if text := self._plain_text(event):
+        if not (choice := self._continuing_choice(event)):
+            return self._frame(event, "delta")
+        if events := self._read_message(choice["delta"], choice["index"], whole=False):
             self._counted_last = False
-            return Frame(event, [Text(text)])
-        return self._frame(event, "delta")
+        return Frame(event, events)
 
     def end(self) -> list[Event]:
         if self.usage and not self._counted_last:
@@ -68,24 +74,20 @@ class ChatReader:
                 choice["finish_reason"] = finish.reason
         return frame
 
-    def _plain_text(self, event: Json) -> str | None:
-        """The text of a chunk that only continues the answer's text, as most do."""
+    def _continuing_choice(self, event: Json) -> Json | None:
+        """The one choice of a chunk that only adds to an answer that has begun, as most do."""
         choices = event.get("choices")
-        if not (self._has_output and choices and len(choices) == 1) or event.get("usage"):
+        if not (self._has_output and choices and len(choices) == 1):
             return None
-        choice = choices[0]
-        delta = choice.get("delta")
+        choice: Json = choices[0]
         if (
-            delta
-            and type(text := delta.get("content")) is str
-            and (len(delta) == 1 or _PLAIN.issuperset(compress(delta, delta.values())))
+            choice.get("delta")
             and choice.get("finish_reason", "absent") is None
             and choice.get("index") in self._reasons
-            and _NEEDS_FULL_READ.isdisjoint(choice)
-            and "error" not in event
-            and "x_groq" not in event
+            and not ("usage" in choice or "error" in choice)
+            and not (event.get("usage") or "error" in event or "x_groq" in event)
         ):
-            return text
+            return choice
         return None
 
     def _assume_finish(self) -> Finish:
@@ -103,10 +105,7 @@ class ChatReader:
         for position, choice in enumerate(choices):
             index = choice.setdefault("index", position)
             message = choice[parent] = choice.get(parent) or {}
-            if type(text := message.get("content")) is str and message.keys() <= _PLAIN:
-                events += [Text(text)] if text else ()
-            else:
-                self._read_message(message, index, events, whole=parent == "message")
+            events += self._read_message(message, index, whole=parent == "message")
             self._read_reason(choice, index)
             if position >= MAX_BLOCKS or len(self._reasons) > MAX_CHOICES:
                 raise BadAnswer(f"it sent more than {MAX_CHOICES} choices")
@@ -138,8 +137,12 @@ class ChatReader:
         self.usage = usage
         return True
 
-    def _read_message(self, message: Json, index: int, events: list[Event], whole: bool) -> None:
-        content, reasoning = message.get("content"), reasoning_text(message)
+    def _read_message(self, message: Json, index: int, whole: bool) -> list[Event]:
+        content = message.get("content")
+        if type(content) is str and len(message) == 1:
+            return [Text(content)] if content else []
+        events: list[Event] = []
+        reasoning = reasoning_text(message)
         if type(content) is list:
             if len(content) > MAX_BLOCKS:
                 raise BadAnswer(f"it sent more than {MAX_BLOCKS} parts")
@@ -152,22 +155,30 @@ class ChatReader:
             message.pop("reasoning", None)
             message["reasoning_content"] = reasoning
             events.append(Reasoning(reasoning))
-        events += signatures(message)
+        if has_rare := not _RARE.isdisjoint(message):
+            events += signatures(message)
         if content:
             events.append(Text(str(content)))
-        if refusal := message.get("refusal"):
-            events.append(Text(str(refusal), REFUSAL))
-        for field in ("audio", "images", "function_call"):
-            if (value := message.get(field)) and (type(value) is list or any(value.values())):
-                events.append(Foreign(field, {field: value}))
+        if has_rare:
+            events += _refusal_and_foreign(message)
         if pieces := message.get("tool_calls"):
-            if len(pieces) > MAX_BLOCKS:
-                raise BadAnswer(f"it sent more than {MAX_CALLS} tool calls")
-            calls = [self._calls[index].read(piece, whole) for piece in pieces]
-            message["tool_calls"] = [write_call(c, c.source or {}, not whole) for c in calls]
-            for call in calls:
-                events += signatures(call.source or {}, call.index)
-                events.append(call)
+            message["tool_calls"] = self._read_calls(pieces, index, whole, events)
+        return events
+
+    def _read_calls(
+        self, pieces: list[Json], index: int, whole: bool, events: list[Event]
+    ) -> list[Json]:
+        """Adds their events, and returns them as they should have been written."""
+        if len(pieces) > MAX_BLOCKS:
+            raise BadAnswer(f"it sent more than {MAX_CALLS} tool calls")
+        written = []
+        for piece in pieces:
+            call = self._calls[index].read(piece, whole)
+            written.append(write_call(call, call.source or {}, not whole))
+            if call.source:
+                events += signatures(call.source, call.index)
+            events.append(call)
+        return written
 
     def _read_reason(self, choice: Json, index: int) -> None:
         word, choice["finish_reason"] = choice.get("finish_reason"), None
@@ -188,3 +199,11 @@ class ChatReader:
         else:
             return
         self._closing[index] |= {"finish_reason": finish.reason} | (finish.details or {})
+
+
+def _refusal_and_foreign(message: Json) -> Iterator[Event]:
+    if refusal := message.get("refusal"):
+        yield Text(str(refusal), REFUSAL)
+    for field in _FOREIGN:
+        if (value := message.get(field)) and (type(value) is list or any(value.values())):
+            yield Foreign(field, {field: value})

@@ -18,7 +18,7 @@ from gateway.dialects.chat.calls import write_call
 from gateway.dialects.chat.usage import write_running_usage, write_usage
 from gateway.dialects.errors import openai_error
 
-_CONTENT_FIELDS = ("content", "reasoning_content", "tool_calls", "refusal")
+_CONTENT_FIELDS = frozenset({"content", "reasoning_content", "tool_calls", "refusal"})
 _ENVELOPE = ("id", "object", "created", "model", "choices")
 
 
@@ -39,9 +39,10 @@ class ChatWriter:
         if self._reply.bill_so_far:
             self._running = write_running_usage(self._reply.bill_so_far(frame.events), {})
         if not self._reply.native:
-            return self._chunk_of(events)
+            return self._chunk_of(events) if events else b""
         chunk = frame.source
-        self._reported = chunk.pop("usage", None) or self._reported
+        if "usage" in chunk:
+            self._reported = chunk.pop("usage") or self._reported
         if not chunk.get("choices"):
             self._pending_fields |= {k: v for k, v in chunk.items() if v and k not in _ENVELOPE}
             return b""
@@ -50,6 +51,8 @@ class ChatWriter:
             choice = chunk["choices"][0]
             if choice["finish_reason"]:
                 self._closing = chunk | {"choices": [choice | {"delta": {}}]}
+            if not events and _CONTENT_FIELDS.issuperset(choice["delta"]):
+                return b""  # all of it is buffered, as a call's arguments are
             kept = {
                 field: value
                 for field, value in choice["delta"].items()
@@ -129,20 +132,24 @@ class ChatWriter:
     def _content(self, events: list[Event], streamed: bool) -> Json:
         content: Json = {}
         for event in events:
-            if isinstance(event, Call):
+            if type(event) is Text or type(event) is Reasoning:
+                if event.text:
+                    content.setdefault(_field_for(event), []).append(event.text)
+            elif type(event) is Call:
                 extras = event.source if self._reply.native and event.source else {}
                 content.setdefault("tool_calls", []).append(write_call(event, extras, streamed))
-            elif isinstance(event, Text | Reasoning) and event.text:
-                field = "content" if isinstance(event, Text) else "reasoning_content"
-                if isinstance(event, Text) and event.source == REFUSAL:
-                    field = "refusal"
-                content.setdefault(field, []).append(event.text)
-            elif isinstance(event, Foreign) and not self._reply.native:
+            elif type(event) is Foreign and not self._reply.native:
                 self._reply.warnings.add(WarningCode.CONTENT_DROPPED, event.field)
         for field, pieces in content.items():
             if field != "tool_calls":
                 content[field] = "".join(pieces)
         return content
+
+
+def _field_for(event: Text | Reasoning) -> str:
+    if isinstance(event, Reasoning):
+        return "reasoning_content"
+    return "refusal" if event.source == REFUSAL else "content"
 
 
 def _ending(events: list[Event]) -> Json:

@@ -6,7 +6,8 @@ A text block is started only once it has text, since an empty one cannot be sent
 
 from collections.abc import Callable
 
-from gateway.core.conversation import Call, Json
+from gateway.core.answer import Event
+from gateway.core.conversation import Call, Json, Reasoning, Text
 from gateway.dialects.messages.blocks import UNSIGNED
 
 
@@ -16,9 +17,8 @@ class BlockStream:
     def __init__(self, send: Callable[[Json], None]) -> None:
         self.index = -1
         self.stop_event: Json = {}  # the provider's own for the open block
-        self.open_delta: tuple[int, str] | None = (
-            None  # the index and type of the latest delta of text
-        )
+        # The index and type of the latest delta of text.
+        self.open_delta: tuple[int, str] | None = None
         self._send = send
         self._open = ""
         self._pending_start: Json | None = None
@@ -58,6 +58,18 @@ class BlockStream:
             self.start({"type": kind, kind: ""} | ({"signature": ""} if kind == "thinking" else {}))
         self._delta(self.index, {"type": f"{kind}_delta", kind: text}, native)
         self.open_delta = self.index, f"{kind}_delta"
+
+    def continuation(self, event: Event) -> Json | None:
+        """The delta for a piece that only adds to the open block's text, as most do."""
+        if type(event) is Text and event.text and not event.source:
+            delta = {"type": "text_delta", "text": event.text}
+        elif type(event) is Reasoning and event.text:
+            delta = {"type": "thinking_delta", "thinking": event.text}
+        else:
+            return None
+        if self.open_delta != (self.index, delta["type"]):
+            return None
+        return {"type": "content_block_delta", "delta": delta, "index": self.index}
 
     def call(self, piece: Call, source: Json, native: Json) -> None:
         if piece.index not in self._calls:

@@ -48,6 +48,10 @@ class MessagesWriter:
             if events and events is frame.events and self._continues_block(native):
                 return self._reply.named_event(native)
             self._forward(native)
+        elif not events:
+            return b""
+        elif len(events) == 1 and (delta := self._blocks.continuation(events[0])):
+            return self._reply.named_event(delta)
         self._write(events, native)
         return self._take()
 

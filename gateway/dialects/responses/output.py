@@ -10,7 +10,7 @@ from secrets import token_hex
 from msgspec import Struct
 
 from gateway.core.answer import Event, assemble
-from gateway.core.conversation import Call, Json, Tool
+from gateway.core.conversation import Call, Json, Reasoning, Text, Tool
 from gateway.dialects.responses.items import PAYLOADS, write_call
 from gateway.dialects.responses.reader import ADDED, DONE
 
@@ -123,6 +123,19 @@ class OutputItems:
                 self.open_part(part)
         self._pieces.append(text)
         self._send(self._event(self._delta["type"], {"delta": text}))
+
+    def continuation(self, event: Event) -> Json | None:
+        """Add a piece that only continues the open part, as most do, and give its delta."""
+        if type(event) is Text and not event.source:
+            part_type = "output_text"
+        elif type(event) is Reasoning and not event.signature:
+            part_type = "summary_text"
+        else:
+            return None
+        if not (event.text and self._part and self._part["type"] == part_type):
+            return None
+        self._pieces.append(event.text)
+        return {**self._delta, **self._position, "delta": event.text}
 
     def forward_delta(self, native: Json, index: int | None) -> bool:
         """Send a provider's own delta for the item at `index`, if it adds to the open part."""

@@ -58,6 +58,10 @@ class ResponsesWriter:
                 return self._take()
             if self._buffer(event) or self._forward(event):
                 events = [other for other in events if type(other) is not Foreign]
+        elif not events:
+            return b""
+        elif len(events) == 1 and (delta := self._output.continuation(events[0])):
+            return self._numbered(delta)
         self._write(events)
         return self._take()
 
@@ -220,8 +224,11 @@ class ResponsesWriter:
         if not self._sent and event["type"] != "response.created":
             for kind in ("response.created", "response.in_progress"):
                 self._send({"type": kind, "response": self._response("in_progress", [])})
-        self._written.append(self._reply.named_event(event | {"sequence_number": self._sent}))
+        self._written.append(self._numbered(event))
+
+    def _numbered(self, event: Json) -> bytes:
         self._sent += 1
+        return self._reply.named_event(event | {"sequence_number": self._sent - 1})
 
     def _take(self) -> bytes:
         written, self._written = b"".join(self._written), []

@@ -70,6 +70,14 @@ class ToolMarkupFilter:
             out += self._end_reasoning()
         return out
 
+    def pass_reasoning(self, text: str) -> bool:
+        """Takes more of the provider's own reasoning, if it would come out as it went in."""
+        run = self._reasoning_run
+        if run is None or run.leaked or run.unsent or run.scanner.found or "<" in text:
+            return False
+        run.scanner.quotes.feed(text)
+        return True
+
     def pause(self) -> list[Event]:
         """Flushes a partial marker as text, because a part of another kind begins."""
         out = self._end_reasoning()
