@@ -103,4 +103,4 @@ class Client:
 
 
 def encode_headers(headers: Headers) -> list[tuple[bytes, bytes]]:
-    return [(name.encode(), value.encode()) for name, value in headers.items()]
+    return list(zip(map(str.encode, headers), map(str.encode, headers.values()), strict=True))

@@ -41,7 +41,7 @@ async def call_provider(context: RequestContext, request: ModelRequest) -> Answe
 
     deployment, principal = context.services.health.deployment(model), context.principal
     max_wait = min(request.candidates.timeouts.first_output, MAX_QUEUE_SECONDS)
-    tried = failed_keys(context, model)
+    tried = failed_keys(context, model) if len(context.attempts) > 1 else ()
     tokens = request.candidates.requirements.tokens
     session = request.session.affinity_key(tokens) if request.session else None
     lease = await deployment.lease(principal.consumer_ids, max_wait, tried, session)
@@ -168,7 +168,7 @@ class _ProviderCall:
             progress.sent_body = body if kept + len(body) <= MAX_BODY_BYTES else b""
         transport, connect = context.services.transport, self._timeouts.connect
         # After one stale connection, others in the pool may be stale too.
-        after_stale = any(
+        after_stale = len(context.attempts) > 1 and any(
             attempt.outcome and attempt.outcome.report.outcome == "stale_connection"
             for attempt in context.attempts
         )

@@ -12,7 +12,7 @@ _HEADERS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id")
 
 def id_in_headers(headers: Mapping[str, str]) -> str | None:
     for name in _HEADERS:
-        if found := _as_id(headers.get(name)):
+        if name in headers and (found := _as_id(headers[name])):
             return found
     return None
 

@@ -1,5 +1,6 @@
-"""The HTTP client for calls to providers. It keeps no cookies and follows no redirects.
+"""The HTTP client for calls to providers: aiohttp's pool, requests and responses.
 
+It has no `ClientSession`, whose work is cookies, redirects and resending. None of those is wanted.
 A failure never quotes an aiohttp error, which may hold the request's headers or the response.
 """
 
@@ -8,11 +9,11 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable
 from functools import lru_cache
-from typing import cast
 from urllib.parse import quote, urlsplit
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
+from aiohttp.connector import Connection
 from yarl import URL
 
 from gateway.upstream.addresses import Networks
@@ -33,8 +34,8 @@ class AiohttpTransport:
     def __init__(
         self, private_networks: Callable[[], Networks], resolver: AbstractResolver | None = None
     ) -> None:
-        self._guarded = _session(Connector(private_networks, resolver))
-        self._unguarded = _session(Connector(None, resolver))
+        self._guarded = Connector(private_networks, resolver)
+        self._unguarded = Connector(None, resolver)
 
     async def send(
         self, request: UpstreamRequest, connect_seconds: float, new_connection: bool = False
@@ -49,33 +50,20 @@ class AiohttpTransport:
         in_pieces = None
         if body and len(body) > PIECE_BYTES:  # aiohttp would copy it whole, to join it to the head
             in_pieces, headers = _pieces(body), headers | {"content-length": str(len(body))}
-        response = await (self._guarded if guarded else self._unguarded).request(
-            "GET" if body is None else "POST",
-            url,
-            headers=headers,
-            data=in_pieces or body,
-            proxy=proxy,
-            timeout=_timeout(connect_seconds),
-            allow_redirects=False,
-            middlewares=(_on_new_connection, _send_once) if new_connection else (_send_once,),
-        )
-        return Response(response)
+        try:
+            method = "GET" if body is None else "POST"
+            outgoing = Request(method, url, headers=headers, data=in_pieces or body, proxy=proxy)
+            outgoing.may_reuse = not new_connection
+            connector = self._guarded if guarded else self._unguarded
+            connection = await connector.connect(outgoing, [], _timeout(connect_seconds))
+            return Response(await _exchange(outgoing, connection))
+        except ValueError:
+            cause = "a header for it has a line break or control character"
+            raise Failure("refused", cause) from None
 
     async def close(self) -> None:
         await self._guarded.close()
         await self._unguarded.close()
-
-
-def _session(connector: Connector) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=connector,
-        request_class=Request,
-        cookie_jar=aiohttp.DummyCookieJar(),
-        auto_decompress=False,
-        read_bufsize=BUFFER_BYTES,
-        max_headers=MAX_HEADERS,
-        max_field_size=MAX_HEADER_BYTES,
-    )
 
 
 async def _pieces(body: bytes) -> AsyncIterator[bytes]:
@@ -84,27 +72,34 @@ async def _pieces(body: bytes) -> AsyncIterator[bytes]:
         await asyncio.sleep(0)  # a quick reader would leave other requests no turn
 
 
-async def _on_new_connection(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    cast(Request, request).may_reuse = False
-    return await send(request)
-
-
-async def _send_once(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """aiohttp never resends a POST, but resends a GET unless a `Failure` is raised here."""
+async def _exchange(request: Request, connection: Connection) -> aiohttp.ClientResponse:
+    """Send the request, and wait for the head of its response."""
+    assert connection.protocol is not None
+    connection.protocol.set_response_params(
+        read_until_eof=True,
+        auto_decompress=False,
+        read_bufsize=BUFFER_BYTES,
+        max_headers=MAX_HEADERS,
+        max_field_size=MAX_HEADER_BYTES,
+    )
     try:
-        return await send(request)
-    except (aiohttp.ClientError, OSError) as error:
-        if time.monotonic() < cast(Request, request).stale_until and not _response_began(error):
-            raise Failure("stale_connection", "it closed an idle connection") from None
-        malformed = isinstance(error, aiohttp.ClientResponseError)
-        cause = "its response is not valid HTTP" if malformed else "it gave no answer"
-        raise Failure("broken", cause, may_have_charged=True) from None
-    except ValueError:
-        raise Failure("refused", "a header for it has a line break or control character") from None
+        response = await request.send(connection)
+        return await response.start(connection)
+    except BaseException as error:
+        if request.response:
+            request.response.close()
+        connection.close()
+        if isinstance(error, aiohttp.ClientError | OSError):
+            raise _no_response(request, error) from None
+        raise
+
+
+def _no_response(request: Request, error: Exception) -> Failure:
+    if time.monotonic() < request.stale_until and not _response_began(error):
+        return Failure("stale_connection", "it closed an idle connection")
+    malformed = isinstance(error, aiohttp.ClientResponseError)
+    cause = "its response is not valid HTTP" if malformed else "it gave no answer"
+    return Failure("broken", cause, may_have_charged=True)
 
 
 def _response_began(error: Exception) -> bool:

@@ -31,6 +31,15 @@ def test_any_bytes_split_the_same_in_one_piece_as_in_many():
         assert split(*pieces) == split(b"".join(pieces))
 
 
+def test_a_read_of_one_whole_event_splits_as_its_bytes_do_whatever_came_before():
+    chance = random.Random(2)
+    whole = [b'data: {"a":1}\n\n', b'event: e\ndata: {"b":2}\n\n', b"event: e\rdata: {}\n\n"]
+    others = [b"data: {\r}\n\n", b"data: x\n", b"data: x\n\ndata: y\n", b"\r", b"\n", b": c", b"d"]
+    for _ in range(500):
+        pieces = chance.choices(whole + others, k=6)
+        assert split(*pieces) == split(*(bytes([byte]) for byte in b"".join(pieces)))
+
+
 @pytest.mark.parametrize("piece", [b"x" * 40, b"data: x\n" * 5])
 def test_an_endless_event_is_refused(monkeypatch, piece):
     monkeypatch.setattr(sse, "MAX_EVENT_BYTES", 100)
