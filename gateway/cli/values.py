@@ -20,7 +20,7 @@ Values = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="KEY=VALUE...",
-        help='Config keys, such as plan=free, price.input=0.3 or \'models=["a", "b"]\'. '
+        help='What to set, such as \'models=["a", "b"]\' or, on a model, price.input=0.3. '
         "KEY=- reads the value from standard input, and KEY=null removes the key.",
     ),
 ]

@@ -71,7 +71,7 @@ class WarningCode(StrEnum):
     TOOL_CALL_INVALID = auto()
     """A call does not fit its tool, and was not repaired."""
     JSON_REPAIRED = auto()
-    """The answer's JSON was mended."""
+    """The answer's JSON was repaired, without another call."""
     JSON_REFORMATTED = auto()
     """The answer's JSON was rewritten by a model."""
     JSON_INVALID = auto()

@@ -15,17 +15,15 @@ from gateway.core.errors import SetupError
 
 CAPTURED_BY_DEFAULT = 100
 
-Filter = Annotated[str | None, typer.Option(help="Replay only the captures with this value.")]
-
 
 def replay(
     to: Annotated[list[str], typer.Option(help="The model or route to try; may be repeated.")],
     file: Annotated[
         Path | None, typer.Argument(help="Requests as JSON Lines. Default: captured requests.")
     ] = None,
-    user: Filter = None,
-    trace: Filter = None,
-    model: Filter = None,
+    user: Annotated[str | None, typer.Option(help="Replay only this user's captures.")] = None,
+    trace: Annotated[str | None, typer.Option(help="Replay only this agent task.")] = None,
+    model: Annotated[str | None, typer.Option(help="Replay only what this model answered.")] = None,
     since: Moment = None,
     until: Moment = None,
     limit: Annotated[
