@@ -1,16 +1,13 @@
 """Reading and parsing a request's body, within its deadline and the body budget."""
 
 import asyncio
-import gc
 import io
-import sys
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from starlette.types import Receive
 
 from gateway.api.incoming import Headers
-from gateway.core.conversation import Json
 from gateway.core.errors import Disconnected, RequestError
 from gateway.handler.body_budget import Allocation
 
@@ -21,8 +18,6 @@ COPIES = 3  # a body is held as it was sent, as it was parsed, and as it is rend
 # A body of unknown length takes room in these steps, and then for the largest that is allowed.
 STEPS = (64 * 1024, 2**20, 4 * 2**20)
 MEASURED_BYTES = 1024  # a smaller body cannot grow much beyond what any request takes
-VALUE_BYTES = 64  # for each JSON value's key, and its part of the neutral form
-SIZED_AT_ONCE = 10_000  # values in one C call, which holds the GIL
 
 T = TypeVar("T")
 
@@ -70,7 +65,7 @@ async def parse_within_budget(
     memory: Allocation,
     length: int,
     parse: Callable[[], T],
-    json_of: Callable[[T], Json],
+    size_of: Callable[[T], int],
     scan: Callable[[Callable[[], tuple[T, int]]], Awaitable[tuple[T, int]]],
     held: int = 0,
 ) -> T:
@@ -84,7 +79,7 @@ async def parse_within_budget(
 
     def measured() -> tuple[T, int]:
         parsed = parse()
-        return parsed, size_of(json_of(parsed)) + 2 * length
+        return parsed, size_of(parsed) + 2 * length
 
     while True:
         parsed, size = await scan(measured)
@@ -92,17 +87,6 @@ async def parse_within_budget(
             return parsed
         del parsed  # it is not counted, so it is made again when there is room
         await memory.wait_for(size, meanwhile=held + length)
-
-
-def size_of(body: Json) -> int:
-    """About how many bytes a parsed body takes."""
-    size, pending = 0, [body]
-    while pending:
-        batch = pending[-SIZED_AT_ONCE:]
-        del pending[-SIZED_AT_ONCE:]
-        size += sum(map(sys.getsizeof, batch)) + len(batch) * VALUE_BYTES
-        pending += gc.get_referents(*batch)  # the values inside these, gathered in C
-    return size
 
 
 def _too_large(most: int) -> RequestError:

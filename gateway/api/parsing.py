@@ -1,22 +1,25 @@
 """From a client's headers and body to the context and the request that handlers take."""
 
+from collections.abc import Callable
 from functools import partial
-from operator import attrgetter
 
 from msgspec import structs
 
 from gateway.accounts.end_users import as_end_user
 from gateway.api.body import parse_within_budget
 from gateway.api.incoming import TAGS, Headers, end_user_header
+from gateway.api.prefix_reuse import PrefixReuse
 from gateway.core.conversation import Json, Prompt
 from gateway.core.errors import RequestError, invalid
 from gateway.core.operations import Operation
+from gateway.core.parsed_size import size_of
 from gateway.core.tags import parse_tags
 from gateway.core.tasks import TASKS
 from gateway.core.warnings import WarningCode
 from gateway.dialects.attribution import without_attribution
 from gateway.dialects.base import JSON, Body, Inbound
 from gateway.dialects.fields import refuse_too_many_parts
+from gateway.dialects.prefixes import Prefix
 from gateway.handler.context import Options, RequestContext
 
 MAX_LABEL = 200  # characters of a trace id, a session id or a model's name
@@ -25,7 +28,8 @@ _OPTIONS = {
     f"x-tallygate-{name}" for name in ("trace", "session", "task", "downgrade", "compact", "tags")
 }
 _NO_OPTIONS = Options()
-_BODY = attrgetter("body")
+
+_Parsed = tuple[Prompt, Prefix | None]
 
 
 def parse_options(headers: Headers, operation: Operation) -> Options:
@@ -53,11 +57,19 @@ def trace_of(headers: Headers) -> str | None:
 
 
 async def parse_prompt(
-    context: RequestContext, inbound: Inbound, data: bytes, model: str | None = None
+    context: RequestContext,
+    inbound: Inbound,
+    data: bytes,
+    model: str | None,
+    reuse: PrefixReuse | None,
 ) -> Prompt:
     """A `model` replaces the body's."""
-    parse = partial(_parse, context, inbound, data, model)
-    return await parse_within_budget(context.memory, len(data), parse, _BODY, context.scan)
+    parse = partial(_parse, context, inbound, data, model, reuse)
+    size: Callable[[_Parsed], int] = partial(_size, inbound)
+    prompt, prefix = await parse_within_budget(context.memory, len(data), parse, size, context.scan)
+    if reuse and prefix:
+        reuse.leave(prefix, data)
+    return prompt
 
 
 async def known_payer(context: RequestContext) -> RequestContext | None:
@@ -95,8 +107,18 @@ async def _as_end_user(context: RequestContext, name: str, create: bool) -> Requ
     return structs.replace(context, principal=principal, snapshot=store.snapshot)
 
 
-def _parse(context: RequestContext, inbound: Inbound, data: bytes, model: str | None) -> Prompt:
-    body = inbound.decode(Body(data, context.headers.get("content-type", JSON)), context.warnings)
+def _parse(
+    context: RequestContext,
+    inbound: Inbound,
+    data: bytes,
+    model: str | None,
+    reuse: PrefixReuse | None,
+) -> _Parsed:
+    media_type, prefix = context.headers.get("content-type", JSON), None
+    if reuse:
+        body, prefix = reuse.decode(data, context.warnings)
+    else:
+        body = inbound.decode(Body(data, media_type), context.warnings)
     if model:
         body["model"] = model
     name = body.get("model")
@@ -105,11 +127,25 @@ def _parse(context: RequestContext, inbound: Inbound, data: bytes, model: str | 
         body = inbound.with_defaults(body, route.spec.defaults)
     body, attribution = without_attribution(body)
     body, tags = _without_tags(context, body) if "metadata" in body else (body, None)
-    prompt = inbound.parse(body)
+    if prefix and inbound.history and prefix.begins(body.get(inbound.history.field)):
+        prompt = inbound.history.parse(body, prefix)
+    else:
+        prompt, prefix = inbound.parse(body), None
     prompt.attribution, prompt.tags = attribution, tags
     if context.is_large:  # a smaller body has no room for so many
         refuse_too_many_parts(prompt.messages)
-    return prompt
+    return prompt, prefix
+
+
+def _size(inbound: Inbound, parsed: _Parsed) -> int:
+    prompt, prefix = parsed
+    if not (prefix and inbound.history):
+        return size_of(prompt.body)
+    field = inbound.history.field
+    new = {field: prompt.body[field][prefix.count :]}
+    if prefix.tools:
+        new["tools"] = []
+    return size_of(prompt.body | new) + sum([each.parsed_bytes for each in prefix.segments])
 
 
 def _without_tags(context: RequestContext, body: Json) -> tuple[Json, str | None]:

@@ -1,7 +1,5 @@
 """Expands `previous_response_id` and item references, under the limits of a request's body."""
 
-from operator import attrgetter
-
 from msgspec import structs
 
 from gateway.api.body import COPIES, parse_within_budget
@@ -9,6 +7,7 @@ from gateway.calls.admission import check_admission
 from gateway.core import codec, json_size
 from gateway.core.conversation import Prompt
 from gateway.core.errors import invalid
+from gateway.core.parsed_size import size_of
 from gateway.dialects.fields import refuse_too_many_parts
 from gateway.dialects.responses.items import input_items, is_reference
 from gateway.handler.answer import AnswerStream
@@ -56,5 +55,9 @@ async def _expand(context: RequestContext, request: ModelRequest) -> tuple[Reque
             refuse_too_many_parts(prompt.messages)
         return prompt
 
-    length, body_of = sum(map(len, texts)), attrgetter("body")
-    return context, await parse_within_budget(memory, length, parse, body_of, context.scan, own)
+    length = sum(map(len, texts))
+    return context, await parse_within_budget(memory, length, parse, _size, context.scan, own)
+
+
+def _size(prompt: Prompt) -> int:
+    return size_of(prompt.body)

@@ -24,6 +24,7 @@ from gateway.core.errors import (
     StoreUnavailable,
     unavailable,
 )
+from gateway.core.parsed_size import size_of
 from gateway.core.warnings import Warnings
 from gateway.dialects.body import parse_body
 from gateway.dialects.errors import openai_error
@@ -56,7 +57,9 @@ async def json_body(request: Request, user: str = OPERATOR, member: str | None =
     if not data.strip():
         return {}
     parse = partial(parse_body, data, Warnings())
-    return await parse_within_budget(memory, len(data), parse, dict, scan_of(request, user, data))
+    return await parse_within_budget(
+        memory, len(data), parse, size_of, scan_of(request, user, data)
+    )
 
 
 def scan_of(request: Request, user: str, data: bytes) -> Callable[[Callable[[], T]], Awaitable[T]]:

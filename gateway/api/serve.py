@@ -14,6 +14,7 @@ from gateway.api.client import Client
 from gateway.api.endpoints.base import Endpoint
 from gateway.api.headers import response_headers
 from gateway.api.parsing import MAX_LABEL, known_payer, parse_options, parse_prompt, with_end_user
+from gateway.api.prefix_reuse import PrefixReuse
 from gateway.api.rate_limits import rate_limit_headers
 from gateway.api.reporting import Ending, may_capture, report
 from gateway.api.responder import Responder
@@ -46,6 +47,7 @@ async def serve(
     is_trial = snapshot is not None
     dialect, snapshot = endpoint.dialect, snapshot or services.config_store.snapshot
     context, memory, responder, body, ending = None, None, None, b"", Ending("ok")
+    reuse = None
     if name := dialect.inbound.request_id_header:
         client.always[name] = client.id
     try:
@@ -71,9 +73,10 @@ async def serve(
             admitted = await check_admission(context, dialect.operation, None)
 
         body = await read_body(client.receive, memory, declared, most)
-        if json_size.is_large([body]):
+        reuse = PrefixReuse.of(context, dialect.inbound, body)
+        if reuse.is_large(body) if reuse else json_size.is_large([body]):
             context = structs.replace(context, is_large=True)
-        prompt = await parse_prompt(context, dialect.inbound, body, client.model)
+        prompt = await parse_prompt(context, dialect.inbound, body, client.model, reuse)
         context = structs.replace(context, requested_model=prompt.model[:MAX_LABEL])
         if prompt.tags:
             options = structs.replace(context.options, tags=prompt.tags)
@@ -100,10 +103,9 @@ async def serve(
             await _send_error(endpoint, client, context, responder, ending.error)
     finally:
         client.unwatch()
-        if memory:
-            memory.close()
-        if responder:
-            responder.close()
+        for resource in (memory, reuse, responder):
+            if resource:
+                resource.close()
         report(services, endpoint, client, context, responder, ending, body)
 
 

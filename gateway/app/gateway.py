@@ -120,6 +120,7 @@ async def running(
         asyncio.create_task(services.discovery.run()),
         asyncio.create_task(every(SWEEP_SECONDS, services.blobs.sweep)),
         asyncio.create_task(every(SWEEP_SECONDS, recorder.sweep)),
+        asyncio.create_task(every(SWEEP_SECONDS, services.prefixes.sweep)),
         asyncio.create_task(every(WRITE_SECONDS, recorder.write)),
         asyncio.create_task(every(TALLY_SECONDS, recorder.tally)),
         asyncio.create_task(every(WRITE_SECONDS, alerts.send)),

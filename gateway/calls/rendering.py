@@ -5,6 +5,7 @@ from gateway.core.sessions import MIN_CACHED_TOKENS
 from gateway.core.warnings import WarningCode, Warnings
 from gateway.dialects import is_native, provider_headers
 from gateway.dialects.base import Outbound, Target
+from gateway.dialects.encoding import with_encoded_history
 from gateway.fitting import fit, prompt_cache, thinking_binding
 from gateway.fitting.caps import fit_cap
 from gateway.fitting.history.sealed import without_unreadable_items
@@ -33,7 +34,7 @@ def render(
     else:
         fields, beta = outbound.render(request.prompt, target), None
     path, fields = clouds.address(model.provider, outbound.path, fields)
-    body = outbound.encode(fields)
+    body = outbound.encode(with_encoded_history(fields))
 
     headers = provider_headers(outbound)
     headers["content-type"] = body.media_type
@@ -61,7 +62,7 @@ def _readable(request: ModelRequest, warnings: Warnings) -> ModelRequest:
     """With the reasoning that this provider should get, and nothing that another has sealed."""
     model, presumed = request.candidates.model, request.presumed_issuer
     may_restore = request.candidates.safeguards.restore_reasoning
-    messages = fit_reasoning(request.prompt.messages, model, may_restore, warnings, presumed)
+    messages = fit_reasoning(request.prompt.messages, warnings, model, may_restore, presumed)
     messages = without_unreadable_items(messages, model.provider.id, presumed, warnings)
     return request.with_messages(messages)
 

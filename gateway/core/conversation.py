@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from catalog.schema import DialectName, Modality, Output
 from gateway.core.operations import CONVERSATION, Operation, Units
+from gateway.core.segments import by_segment, concatenated
 
 Json = dict[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
@@ -203,6 +204,18 @@ def leaves(parts: list[Part]) -> list[Part]:
     return flat
 
 
+@by_segment(concatenated)
+def detailed_messages(messages: list[Message]) -> list[Message]:
+    return [message for message in messages if not message.plain]
+
+
+@by_segment(concatenated)
+def calls_in(messages: list[Message]) -> list[Call]:
+    turns = [message for message in messages if message.role == "assistant"]
+    return [part for turn in turns for part in turn.parts if type(part) is Call]
+
+
+@by_segment(concatenated)
 def non_text_parts(messages: list[Message]) -> list[Part]:
     """The parts that are neither text nor calls, those inside tool results included."""
     return [

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, OrderedDict, defaultdict
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from gateway.core.shares import Consumer, evict
 
@@ -10,6 +10,8 @@ OVERHEAD = 500  # bytes that an item takes besides its value
 SHARES = 2  # a tenant may hold 1/SHARES of a cache
 
 _BATCH = 64  # an eviction frees at least 1/_BATCH of the cache, since it ranks every consumer
+
+Value = TypeVar("Value")
 
 
 class Evicted(NamedTuple):
@@ -20,14 +22,15 @@ class Evicted(NamedTuple):
 
 
 class _Item(NamedTuple):
-    value: bytes
+    value: Any
+    size: int
     consumer: Consumer
     seconds: float
     expires_at: float
 
 
-class FairCache:
-    """Expiring bytes by key. It evicts the least recently used of whoever holds most."""
+class FairCache(Generic[Value]):
+    """Expiring values by key. It evicts the least recently used of whoever holds most."""
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
@@ -39,15 +42,20 @@ class FairCache:
         self._by_tenant: Counter[str] = Counter()
         self._bytes = 0
 
-    def get(self, key: str) -> bytes | None:
+    def get(self, key: str) -> Value | None:
         item = self._items.get(key)
         if item is None or item.expires_at <= time.monotonic():
             return None
         self._by_use[item.consumer].move_to_end(key)
-        return item.value
+        value: Value = item.value
+        return value
 
-    def put(self, key: str, value: bytes, seconds: float, consumer: Consumer) -> Evicted:
-        size, tenant, now = len(value) + OVERHEAD, consumer.tenant, time.monotonic()
+    def put(
+        self, key: str, value: Value, seconds: float, consumer: Consumer, size: int = 0
+    ) -> Evicted:
+        """A value that is not bytes needs its `size`."""
+        size = (len(value) if isinstance(value, bytes) else size) + OVERHEAD
+        tenant, now = consumer.tenant, time.monotonic()
         self.delete(key)
         self._drop_expired(2 * size, now)
         from_share = from_all = 0
@@ -55,7 +63,7 @@ class FairCache:
             from_share = self._evict({tenant: self._usage.get(tenant, Counter())}, excess, now)
         if (excess := self._bytes + size - self._max_bytes) > 0:
             from_all = self._evict(self._usage, excess, now)
-        self._items[key] = _Item(value, consumer, seconds, now + seconds)
+        self._items[key] = _Item(value, size, consumer, seconds, now + seconds)
         self._by_use[consumer][key] = self._by_age[seconds][key] = None
         self._count(consumer, size)
         return Evicted(from_share, from_all)
@@ -64,7 +72,7 @@ class FairCache:
         """Gives the bytes that it freed."""
         if (item := self._items.pop(key, None)) is None:
             return 0
-        consumer, size = item.consumer, len(item.value) + OVERHEAD
+        consumer, size = item.consumer, item.size
         self._count(consumer, -size)
         del self._by_use[consumer][key], self._by_age[item.seconds][key]
         if not self._by_age[item.seconds]:
@@ -74,6 +82,9 @@ class FairCache:
         if not self._by_tenant[consumer.tenant]:
             del self._by_tenant[consumer.tenant], self._usage[consumer.tenant]
         return size
+
+    def sweep(self) -> None:
+        self._drop_expired(self._bytes, time.monotonic())
 
     def _count(self, consumer: Consumer, size: int) -> None:
         self._bytes += size

@@ -1,6 +1,7 @@
 """Sealed parts: the signed or encrypted ones, which only the provider that issued them can read."""
 
 from gateway.core.conversation import Foreign, Json, Message, Part, Reasoning
+from gateway.core.segments import by_segment, concatenated
 
 _ENCRYPTED = ("encrypted_content", "encrypted_stdout")
 
@@ -26,6 +27,11 @@ def sealed_parts(message: Message) -> list[Reasoning | Foreign]:
         return []
     parts = message.parts
     return [part for part in parts if isinstance(part, Reasoning | Foreign) and sealed_names(part)]
+
+
+@by_segment(concatenated)
+def all_sealed_parts(messages: list[Message]) -> list[Reasoning | Foreign]:
+    return [part for message in messages for part in sealed_parts(message)]
 
 
 def is_unreadable(part: Reasoning | Foreign, provider: str, presumed_issuer: str) -> bool:

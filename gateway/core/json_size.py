@@ -5,6 +5,8 @@ bytes. This reads a slice at a time, so on a thread it leaves room for the event
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -30,36 +32,55 @@ REQUEST = JsonLimits(values=2_000_000, structures=250_000)
 ANSWER = JsonLimits(values=10_000_000, structures=4_000_000)  # embeddings, and `logprobs`
 
 
-def is_large(texts: Sequence[bytes]) -> bool:
-    """Whether these texts have too many bytes or values to be worked on in the event loop.
+class Totals(NamedTuple):
+    """What some JSON holds."""
 
-    Commas and brackets in strings count too: that is quicker, and tool arguments are parsed later.
-    """
-    if (size := sum(map(len, texts))) > SMALL_BYTES:
+    values: int
+    structures: int
+    long_digits: int
+
+
+def is_large(texts: Sequence[bytes], other_marks: int = 0) -> bool:
+    """Whether these texts have too many bytes or values to be worked on in the event loop."""
+    if sum(map(len, texts)) > SMALL_BYTES:
         return True
-    rest = b"".join(texts)
+    return count_marks(b"".join(texts)) + other_marks >= MANY_VALUES
+
+
+def count_marks(text: bytes) -> int:
+    """Commas and opening brackets, up to `MANY_VALUES` of each.
+
+    Those in strings count too: that is quicker, and tool arguments are parsed later.
+    """
+    rest = text
     for mark in (b",", b"[", b"{"):
         rest = rest.replace(mark, b"", MANY_VALUES)  # unlike `count`, it stops there
-    return size - len(rest) >= MANY_VALUES
+    return len(text) - len(rest)
 
 
-def excess(texts: Iterable[bytes], limits: JsonLimits) -> str | None:
-    """The limit that these texts pass together, in words, or None."""
+def excess(texts: Iterable[bytes], limits: JsonLimits, others: Iterable[Totals] = ()) -> str | None:
+    """The limit that these texts pass together with `others`, in words, or None."""
     values = structures = long_digits = 0
-    for text in texts:
-        for syntax in _outside_strings(text):
-            shape = syntax.translate(_SHAPES)
-            values += syntax.count(b",") + syntax.count(b"[") + syntax.count(b"{")
-            structures += shape.count(b"[")
-            # A fraction's digits are converted in linear time.
-            long_digits += LONG_NUMBER * (shape.count(_LONG) - shape.count(_LONG_FRACTION))
-            if values > limits.values:
-                return f"more than {limits.values} values"
-            if structures > limits.structures:
-                return f"more than {limits.structures} arrays, objects and keys"
-            if long_digits > MAX_LONG_DIGITS:
-                return f"more than {MAX_LONG_DIGITS} digits in very long numbers"
+    for totals in chain(others, chain.from_iterable(map(totals_of, texts))):
+        if (values := values + totals.values) > limits.values:
+            return f"more than {limits.values} values"
+        if (structures := structures + totals.structures) > limits.structures:
+            return f"more than {limits.structures} arrays, objects and keys"
+        if (long_digits := long_digits + totals.long_digits) > MAX_LONG_DIGITS:
+            return f"more than {MAX_LONG_DIGITS} digits in very long numbers"
     return None
+
+
+def totals_of(text: bytes) -> Iterator[Totals]:
+    """Of each slice."""
+    for syntax in _outside_strings(text):
+        shape = syntax.translate(_SHAPES)
+        yield Totals(
+            syntax.count(b",") + syntax.count(b"[") + syntax.count(b"{"),
+            shape.count(b"["),
+            # A fraction's digits are converted in linear time.
+            LONG_NUMBER * (shape.count(_LONG) - shape.count(_LONG_FRACTION)),
+        )
 
 
 def _outside_strings(text: bytes) -> Iterator[bytes]:

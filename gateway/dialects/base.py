@@ -20,6 +20,7 @@ from gateway.core.usage import Bill, Usage
 from gateway.core.warnings import Warnings
 from gateway.dialects import sse
 from gateway.dialects.body import parse_body
+from gateway.dialects.prefixes import History
 
 JSON = "application/json"
 SSE = "text/event-stream; charset=utf-8"
@@ -133,6 +134,7 @@ class Inbound(Struct, frozen=True):
     )
     media_type: Callable[[Prompt], str] = lambda prompt: SSE if prompt.stream else JSON
     request_id_header: str | None = None  # where its SDKs look, beside `x-request-id`
+    history: History | None = None  # where it has one that the prefix cache can keep
 
 
 class Outbound(Struct, frozen=True):

@@ -16,7 +16,9 @@ def answering_with_document(dialect: Dialect) -> Dialect:
     def parse(body: Json) -> Prompt:
         return structs.replace(dialect.inbound.parse(body), stream=False)
 
-    inbound = structs.replace(dialect.inbound, parse=parse, writer=lambda _: _DocumentWriter())
+    inbound = structs.replace(
+        dialect.inbound, parse=parse, history=None, writer=lambda _: _DocumentWriter()
+    )
     return structs.replace(dialect, inbound=inbound)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from gateway.core.conversation import Foreign, Message, Part, Prompt, Reasoning
+from gateway.core.segments import by_segment, concatenated
 from gateway.core.warnings import WarningCode, Warnings
 from gateway.fitting.history.items import items_as_text
 from gateway.fitting.history.notes import with_leaves
@@ -35,15 +36,20 @@ def without_refused(prompt: Prompt, refusal: Refusal, warnings: Warnings) -> Pro
 
 def signatures_of(messages: list[Message]) -> dict[int, str]:
     """One for each turn that has any, by its position."""
-    return {
-        at: signature
-        for at, message in enumerate(messages)
-        if not message.plain
-        for part in message.parts
-        if (signature := _signature(part)) is not None
-    }
+    return {at: each for at, each in enumerate(_last_signatures(messages)) if each is not None}
 
 
+@by_segment(concatenated)
+def _last_signatures(messages: list[Message]) -> list[str | None]:
+    found: list[str | None] = [None] * len(messages)
+    for at, message in enumerate(messages):
+        for part in () if message.plain else message.parts:
+            if (signature := _signature(part)) is not None:
+                found[at] = signature
+    return found
+
+
+@by_segment(any)
 def has_reasoning(messages: list[Message]) -> bool:
     return any(Reasoning in map(type, turn.parts) for turn in messages if turn.role == "assistant")
 

@@ -1,14 +1,17 @@
 """Calls of a tool that has a new name or became a function: in the history, and in the answer."""
 
+from operator import attrgetter
+
 from msgspec import Struct, structs
 
 from gateway.config.models import Model
 from gateway.core import codec
 from gateway.core.answer import Event, Frame
-from gateway.core.conversation import Call, Json, Message, Part, Prompt
+from gateway.core.conversation import Call, Json, Message, Part, Prompt, calls_in
 from gateway.dialects.base import Target
 from gateway.dialects.fields import arguments_object
 from gateway.dialects.fitting import unwrap, wrap
+from gateway.fitting.history.notes import with_messages
 from gateway.fitting.tool_names import is_taken, new_name, new_names, new_parameters
 from gateway.fitting.tools import becomes_function
 
@@ -19,9 +22,8 @@ _PLAIN_ITEMS = (None, "message", "reasoning", "function_call", "function_call_ou
 def fit_calls(prompt: Prompt, target: Target) -> Prompt:
     """The history may call tools that are no longer declared, or that the model made up."""
     model, quirks = target.model, target.model.quirks
-    turns = [message for message in prompt.messages if message.role == "assistant"]
-    calls = [part for message in turns for part in message.parts if type(part) is Call]
-    wraps = any(call.freeform for call in calls) and _needs_functions(prompt, model)
+    calls = calls_in(prompt.messages)
+    wraps = any(map(attrgetter("freeform"), calls)) and _needs_functions(prompt, model)
     native = prompt.dialect == model.dialect == "responses"
     flattens = native and quirks.tool_types is not None
     if native and not flattens and any(_is_refused_member(call, model) for call in calls):
@@ -38,7 +40,7 @@ def fit_calls(prompt: Prompt, target: Target) -> Prompt:
     messages = [_as_functions(turn) if flattens else turn for turn in prompt.messages]
     if parameters:
         messages = [_with_parameters(turn, parameters) for turn in messages]
-    return structs.replace(prompt, messages=[_fitted(turn, names, wraps) for turn in messages])
+    return with_messages(prompt, [_fitted(turn, names, wraps) for turn in messages])
 
 
 def _needs_functions(prompt: Prompt, model: Model) -> bool:

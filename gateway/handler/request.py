@@ -6,6 +6,7 @@ from msgspec import Struct, structs
 
 from gateway.core.conversation import Message, Prompt
 from gateway.core.records import Purpose
+from gateway.core.segments import with_segments_of
 from gateway.core.sessions import Session
 from gateway.dialects.base import Dialect
 from gateway.fitting.refused_reasoning import Refusal
@@ -39,4 +40,5 @@ class ModelRequest(Struct, frozen=True):
         return self if prompt is self.prompt else structs.replace(self, prompt=prompt)
 
     def with_messages(self, messages: list[Message]) -> "ModelRequest":
+        messages = with_segments_of(self.prompt.messages, messages)
         return structs.replace(self, prompt=structs.replace(self.prompt, messages=messages))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from gateway.core.fair_cache import FairCache
 from gateway.handler.body_budget import BodyBudget
+from gateway.handler.prefix_cache import PrefixCache
 from gateway.handler.reports import ReportQueue
 from gateway.quota.counters import Counters
 from gateway.quota.overruns import Overruns
@@ -61,8 +62,9 @@ class Services:
     worker_pool: WorkerPool = field(default_factory=WorkerPool)
     worker_process: WorkerProcess = field(default_factory=WorkerProcess)
     bodies: BodyBudget = field(default_factory=BodyBudget)
+    prefixes: PrefixCache = field(default_factory=PrefixCache)
     # By name, as a new end user has no id: the seed that `/v1/route` drew for their next request.
-    previewed_seeds: FairCache = field(default_factory=lambda: FairCache(SEED_BYTES))
+    previewed_seeds: FairCache[bytes] = field(default_factory=lambda: FairCache(SEED_BYTES))
     overruns: Overruns = field(default_factory=Overruns)
     reports: ReportQueue = field(default_factory=ReportQueue)
     draining: bool = False

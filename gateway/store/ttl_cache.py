@@ -44,7 +44,7 @@ class MemoryTtlCache(TtlCache):
 
     def __init__(self, name: str, max_bytes: int) -> None:
         super().__init__(name, max_bytes)
-        self._items = FairCache(max_bytes)
+        self._items: FairCache[bytes] = FairCache(max_bytes)
 
     async def get(self, key: str) -> bytes | None:
         return self._items.get(key)

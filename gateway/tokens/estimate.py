@@ -17,6 +17,7 @@ from gateway.core import codec
 from gateway.core.conversation import (
     Call,
     Foreign,
+    Json,
     Media,
     Message,
     Part,
@@ -24,8 +25,10 @@ from gateway.core.conversation import (
     Reasoning,
     Result,
     Text,
+    Tool,
     non_text_parts,
 )
+from gateway.core.segments import by_segment, concatenated, for_whole
 from gateway.tokens.media import UNKNOWN_SIZE_TOKENS, media_tokens
 
 Counter = Callable[[str], int]
@@ -125,10 +128,19 @@ def message_tokens(message: Message, count: Counter = estimate_text) -> int:
 
 def prompt_tokens(prompt: Prompt, count: Counter = estimate_text) -> int:
     """The whole input. Text is counted in one piece, so this is near the sum of its messages."""
-    texts: list[str] = []
-    parts = chain.from_iterable(map(attrgetter("parts"), prompt.messages))
-    frames = MESSAGE_FRAME * len(prompt.messages) + _gather(parts, texts)
+    frames, texts = _frames_and_texts(prompt.messages)
     return frames + count(" ".join(texts)) + overhead_tokens(prompt, count)
+
+
+def _added(each: list[tuple[int, list[str]]]) -> tuple[int, list[str]]:
+    return sum([frames for frames, _ in each]), concatenated([texts for _, texts in each])
+
+
+@by_segment(_added)
+def _frames_and_texts(messages: list[Message]) -> tuple[int, list[str]]:
+    texts: list[str] = []
+    parts = chain.from_iterable(map(attrgetter("parts"), messages))
+    return MESSAGE_FRAME * len(messages) + _gather(parts, texts), texts
 
 
 def uncertain_tokens(prompt: Prompt) -> int:
@@ -144,15 +156,22 @@ def uncertain_tokens(prompt: Prompt) -> int:
 
 def overhead_tokens(prompt: Prompt, count: Counter = estimate_text) -> int:
     """What a prompt takes beyond its messages, such as tools and a JSON schema."""
+    tools, schema = prompt.tools, prompt.format and prompt.format.schema
+    tokens = REPLY_FRAME + TOOL_FRAME * len(tools) + prompt.unparsed_tokens
+    if schema or count is not estimate_text:
+        return tokens + _declared_tokens(tools, schema or None, count)
+    return tokens + for_whole(_declared_tokens, tools, None, count) if tools else tokens
+
+
+def _declared_tokens(tools: list[Tool], schema: Json | None, count: Counter) -> int:
     texts: list[str] = []
-    for tool in prompt.tools:
+    for tool in tools:
         texts += (tool.name, tool.description)
         if tool.schema:
             texts.append(codec.encode_text(tool.schema))
-    if prompt.format and prompt.format.schema:
-        texts.append(codec.encode_text(prompt.format.schema))
-    frames = REPLY_FRAME + TOOL_FRAME * len(prompt.tools)
-    return frames + prompt.unparsed_tokens + (count(" ".join(texts)) if texts else 0)
+    if schema:
+        texts.append(codec.encode_text(schema))
+    return count(" ".join(texts)) if texts else 0
 
 
 def pairs(text: str) -> bytes:

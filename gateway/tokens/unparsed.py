@@ -4,10 +4,24 @@ A provider of the client's dialect is sent them, and may put them in the prompt.
 is used: they are the size of the whole body, less that of what was parsed.
 """
 
+from collections.abc import Sequence
 from itertools import chain, filterfalse
 from typing import Any
 
-from gateway.core.conversation import Call, Foreign, Media, Part, Prompt, Reasoning, Result, Text
+from msgspec import Struct
+
+from gateway.core.conversation import (
+    Call,
+    Foreign,
+    Media,
+    Message,
+    Part,
+    Prompt,
+    Reasoning,
+    Result,
+    Text,
+)
+from gateway.core.segments import concatenated, segments_of
 from gateway.tokens.estimate import estimate_text
 
 BYTES_PER_TOKEN = 3
@@ -16,27 +30,51 @@ BYTES_PER_TOKEN = 3
 _PER_BODY, _PER_TOOL, _PER_MESSAGE, _PER_PART = 500, 60, 40, 150
 
 
+class _Parsed(Struct):
+    """What was parsed of some JSON."""
+
+    texts: list[str]
+    opaque: list[str]  # URLs and signatures, which are sized by their own rules
+    messages: int = 0
+    parts: int = 0
+    rest: int = 0  # the bytes of all else
+
+
 def unparsed_tokens(prompt: Prompt) -> int:
     """Call it before any step rewrites the prompt."""
-    counted: list[Any] = [tool.schema for tool in prompt.tools]  # whole, so they are skipped here
-    texts = [text for tool in prompt.tools for text in (tool.name, tool.description)]
-    if prompt.format:
-        counted.append(prompt.format.schema)
-    opaque: list[str] = []  # URLs and signatures, which are sized by their own rules
-    messages = parts = 0
-    for message in prompt.messages:
+    body, messages = prompt.body, prompt.messages
+    history = [segment for segment in segments_of(messages) if segment.source]
+    if history:  # it is read by segment, and the rest of the body without it
+        body = body | {"input" if prompt.dialect == "responses" else "messages": []}
+        messages = messages[: -sum([len(segment.items) for segment in history])]
+    schemas = [tool.schema for tool in prompt.tools] + [prompt.format and prompt.format.schema]
+    tools = [text for tool in prompt.tools for text in (tool.name, tool.description)]
+    parsed = [_parsed(messages, [body], schemas)]
+    parsed += [segment.result(_parsed, segment.source or []) for segment in history]
+
+    rest = sum([each.rest for each in parsed]) - _size(tools)
+    rest -= _PER_BODY + _PER_TOOL * len(prompt.tools)
+    frames = _PER_MESSAGE * sum([each.messages for each in parsed])
+    if rest <= frames:
+        return 0
+    # Parts that cost nothing, such as empty or blank ones, make no room for hidden text.
+    paid = estimate_text(" ".join(concatenated([tools, *(each.texts for each in parsed)])))
+    paid += sum(min(len(text) // 4, _PER_PART) for each in parsed for text in each.opaque)
+    parts = sum([each.parts for each in parsed])
+    return max(rest - min(_PER_PART * parts, frames + paid), 0) // BYTES_PER_TOKEN
+
+
+def _parsed(messages: list[Message], values: list[Any], schemas: Sequence[Any] = ()) -> _Parsed:
+    parsed, counted = _Parsed([], []), list(schemas)  # those that count whole are skipped here
+    for message in messages:
         if message.plain:
             counted.append(message.source)
         else:
-            messages += 1
-            parts += _gather(message.parts, texts, opaque, counted)
-    whole = _json_size(prompt.body, {id(value) for value in counted if value})
-    rest = whole - _size(texts) - _size(opaque) - _PER_BODY - _PER_TOOL * len(prompt.tools)
-    if rest <= _PER_MESSAGE * messages:
-        return 0
-    # Parts that cost nothing, such as empty or blank ones, make no room for hidden text.
-    paid = estimate_text(" ".join(texts)) + sum(min(len(each) // 4, _PER_PART) for each in opaque)
-    return max(rest - min(_PER_PART * parts, _PER_MESSAGE * messages + paid), 0) // BYTES_PER_TOKEN
+            parsed.messages += 1
+            parsed.parts += _gather(message.parts, parsed.texts, parsed.opaque, counted)
+    whole = _json_size(values, set(map(id, filter(None, counted))))
+    parsed.rest = whole - _size(parsed.texts) - _size(parsed.opaque)
+    return parsed
 
 
 def _gather(parts: list[Part], texts: list[str], opaque: list[str], counted: list[Any]) -> int:
@@ -59,8 +97,8 @@ def _gather(parts: list[Part], texts: list[str], opaque: list[str], counted: lis
     return number
 
 
-def _json_size(root: Any, skipped: set[int]) -> int:
-    size, level = 0, [root]
+def _json_size(level: list[Any], skipped: set[int]) -> int:
+    size = 0
     while level := [value for value in level if id(value) not in skipped]:
         objects = [value for value in level if type(value) is dict]
         arrays = [value for value in level if type(value) is list]

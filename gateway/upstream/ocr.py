@@ -48,7 +48,7 @@ class Ocr:
         self._worker = FairWorker("ocr", MAX_WAITING)
         self._engine: Any = None
         self._cache_lock = threading.Lock()
-        self._cache = FairCache(CACHE_BYTES)
+        self._cache: FairCache[bytes] = FairCache(CACHE_BYTES)
 
     async def transcribe(self, messages: list[Message], consumer: Consumer) -> list[Message]:
         """The messages with labelled text in place of each inline image. Other images stay.

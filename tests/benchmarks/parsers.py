@@ -25,7 +25,7 @@ from gateway.core.warnings import WarningCode, Warnings
 from gateway.dialects import DIALECTS
 from gateway.dialects.base import Reply
 from gateway.dialects.body import parse_body
-from gateway.dialects.messages.history import History
+from gateway.dialects.messages.history import render_history
 from gateway.dialects.sse import EventSplitter
 from gateway.pipeline.steps.old_pictures import without_pictures
 from gateway.routing.classification import classify
@@ -144,7 +144,7 @@ def parse(dialect, field, item, n):
 
 def joined_turns(n):
     turns = [Message("user", [Text("Hi")] * 5)] * n
-    return partial(History, prompt(turns), SimpleNamespace(warnings=Warnings()))
+    return partial(render_history, prompt(turns), SimpleNamespace(model=None, warnings=Warnings()))
 
 
 def read(dialect, opening, event, n):

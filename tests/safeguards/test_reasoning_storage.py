@@ -21,5 +21,5 @@ def test_a_signature_is_stored_under_its_released_key():
 
 def test_reasoning_that_the_release_stored_is_restored_with_its_signature():
     turn = Message("assistant", [Text("Yes.")])
-    [restored] = reasoning.restore([turn], {0: []}, {0: "turn"}, {"turn": codec.decode(STORED)})
+    [restored] = reasoning.restore([turn], {0: "turn"}, {"turn": codec.decode(STORED)})
     assert restored.parts == [Reasoning("Hm.", SIGNATURE, "anthropic", restored=True), Text("Yes.")]

@@ -10,9 +10,17 @@ from gateway.dialects.chat.reader import ChatReader
 from gateway.dialects.chat.render import render
 from gateway.dialects.chat.writer import ChatWriter
 from gateway.dialects.errors import openai_error
+from gateway.dialects.prefixes import History, is_assistants
 
 CHAT = Dialect(
     "chat",
-    Inbound(parse, with_defaults, ChatWriter, openai_error, decode),
+    Inbound(
+        parse,
+        with_defaults,
+        ChatWriter,
+        openai_error,
+        decode,
+        history=History("messages", is_assistants, parse),
+    ),
     Outbound("/chat/completions", render, ChatReader),
 )

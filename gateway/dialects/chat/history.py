@@ -1,5 +1,6 @@
 """Messages as a chat provider takes them: the client's own where possible, fitted by quirks."""
 
+from gateway.config.models import Model
 from gateway.core.conversation import (
     Call,
     Foreign,
@@ -13,7 +14,8 @@ from gateway.core.conversation import (
     Text,
     leaves,
 )
-from gateway.core.warnings import WarningCode
+from gateway.core.segments import are_same, rewrites_by_segment, with_segments_of
+from gateway.core.warnings import WarningCode, Warnings
 from gateway.dialects.base import Target
 from gateway.dialects.breakpoints import breakpoint_of, needs_blocks, style_of
 from gateway.dialects.chat.calls import CALL_FIELDS, write_call
@@ -27,18 +29,34 @@ _REBUILT = {"content", "tool_calls", "pinned", *TEXT_FIELDS, *SIGNATURE_FIELDS}
 
 
 def render_history(prompt: Prompt, target: Target, thinking: bool) -> list[Json]:
-    native = prompt.dialect == "chat"
-    quirks = target.model.quirks
+    native, model = prompt.dialect == "chat", target.model
+    marks = not native and style_of(model, prompt) is not None
+    turns = _turns(prompt.messages, target.warnings, model, native, marks, thinking)
+    if not (model.quirks.strict_messages and turns and model.quirks.prefill in turns[-1]):
+        return _fitted(turns, target.warnings, model)
+    earlier = _fitted(with_segments_of(turns, turns[:-1]), target.warnings, model)
+    return with_segments_of(earlier, [*earlier, _fit(turns[-1], target, is_last=True)])
+
+
+@rewrites_by_segment
+def _turns(
+    messages: list[Message],
+    warnings: Warnings,
+    model: Model,
+    native: bool,
+    marks: bool,
+    thinking: bool,
+) -> list[Json]:
+    quirks, target = model.quirks, Target(model, None, warnings)
     must_rebuild = quirks.seal_placeholder is not None
     must_rebuild = must_rebuild or (thinking and quirks.reasoning_placeholder is not None)
-    if native and not (must_rebuild or quirks.strict_messages):
-        as_sent = [message.source for message in prompt.messages if message.plain]
-        if len(as_sent) == len(prompt.messages):
+    if native and not must_rebuild:
+        as_sent = [message.source for message in messages if message.plain]
+        if len(as_sent) == len(messages):
             return as_sent
 
-    marks = not native and style_of(target.model, prompt) is not None
     rendered: list[Json] = []
-    for message in prompt.messages:
+    for message in messages:
         source: Json = message.source if native and message.source else {}
         if message.role == "assistant" and (must_rebuild or not (source and message.plain)):
             rendered.append(_assistant(message, source, target, thinking, marks))
@@ -52,9 +70,17 @@ def render_history(prompt: Prompt, target: Target, thinking: bool) -> list[Json]
         else:
             content = _content(message.parts, native, marks)
             rendered.append({"role": message.role} | source | {"content": content})
-    if quirks.strict_messages:
-        return [_fit(message, target, message is rendered[-1]) for message in rendered]
-    return [_fit(m, target) if m["role"] == "developer" or "pinned" in m else m for m in rendered]
+    return rendered
+
+
+@rewrites_by_segment
+def _fitted(turns: list[Json], warnings: Warnings, model: Model) -> list[Json]:
+    target, is_strict = Target(model, None, warnings), model.quirks.strict_messages
+    fitted = [
+        _fit(turn, target) if is_strict or turn["role"] == "developer" or "pinned" in turn else turn
+        for turn in turns
+    ]
+    return turns if are_same(fitted, turns) else fitted
 
 
 def as_written(message: Message) -> Json:

@@ -19,8 +19,10 @@ from gateway.core.conversation import (
     Text,
     Tool,
     ToolChoice,
+    detailed_messages,
 )
 from gateway.core.errors import invalid
+from gateway.core.segments import Segment, Segmented, by_segment
 from gateway.dialects import fields
 from gateway.dialects.chat.reasoning import (
     REASONING_FIELDS,
@@ -31,6 +33,7 @@ from gateway.dialects.chat.reasoning import (
 from gateway.dialects.chat.usage import asks_for_running_usage
 from gateway.dialects.fields import an_object, bounded, optional, required, whole_number
 from gateway.dialects.known_fields import cap_by_another_name, with_unparsed
+from gateway.dialects.prefixes import Prefix
 
 CAP_FIELDS = ("max_tokens", "max_completion_tokens")
 THINKING_FIELDS = ("reasoning_effort", "reasoning", "thinking", "enable_thinking")
@@ -57,29 +60,45 @@ _BARE = {"model", "messages", "stream"}
 _UNTRANSLATABLE = ("functions", "audio")
 
 
-def parse(body: Json) -> Prompt:
+def parse(body: Json, prefix: Prefix | None = None) -> Prompt:
     model = required(body, "model", str)
     written = bounded(required(body, "messages", list), "messages", fields.MAX_MESSAGES, least=1)
     foreign = [name for name in _UNTRANSLATABLE if body.get(name)]
-    messages = [
-        _plain_message(item) or _message(item, f"messages[{at}]") for at, item in enumerate(written)
-    ]
+    if prefix:
+        messages: list[Message] = Segmented(prefix.parsed(written, _segment))
+    else:
+        messages = _messages(written, 0)
     prompt = Prompt(dialect="chat", body=body, model=model, messages=messages)
     prompt.stream = bool(optional(body, "stream", bool))
     prompt.untranslatable = foreign
-    detailed = [message.source for message in messages if not message.plain]
     if not body.keys() <= _BARE:
-        _read_options(prompt, body)
-    elif not detailed:
+        _read_options(prompt, body, prefix)
+    elif not detailed_messages(messages):
         return prompt
-    unknown = {f for source in detailed for f in source.keys() - _MESSAGE_FIELDS if source[f]}
-    prompt.unknown_fields = ["messages"] if unknown else []
+    prompt.unknown_fields = ["messages"] if _has_unknown_fields(messages) else []
     return with_unparsed(prompt)
 
 
-def _read_options(prompt: Prompt, body: Json) -> None:
+def _messages(written: list[Any], start: int) -> list[Message]:
+    return [
+        _plain_message(item) or _message(item, f"messages[{at}]")
+        for at, item in enumerate(written, start)
+    ]
+
+
+def _segment(written: list[Any], start: int) -> Segment[Message]:
+    return Segment(_messages(written, start), source=written)
+
+
+@by_segment(any)
+def _has_unknown_fields(messages: list[Message]) -> bool:
+    detailed = [message.source for message in messages if not message.plain]
+    return any(source[field] for source in detailed for field in source.keys() - _MESSAGE_FIELDS)
+
+
+def _read_options(prompt: Prompt, body: Json, prefix: Prefix | None) -> None:
     prompt.running_usage = asks_for_running_usage(body)
-    prompt.tools = _tools(body)
+    prompt.tools = _tools(body, prefix)
     prompt.tool_choice = _tool_choice(body)
     prompt.format = _format(body)
     prompt.max_output = max(
@@ -208,13 +227,17 @@ def _assistant_parts(source: Json, content: list[Part], path: str) -> list[Part]
     return parts
 
 
-def _tools(body: Json) -> list[Tool]:
+def _tools(body: Json, prefix: Prefix | None) -> list[Tool]:
     written = bounded(optional(body, "tools", list) or [], "tools", fields.MAX_TOOLS)
-    tools = [_tool(item, f"tools[{at}]") for at, item in enumerate(written)]
-    functions = optional(body, "functions", list) or []
-    for at, function in enumerate(bounded(functions, "functions", fields.MAX_TOOLS - len(tools))):
-        tools.append(_tool({"function": function}, f"functions[{at}]"))
-    return tools
+    tools = prefix.parsed_tools(written, _declared) if prefix else _declared(written)
+    if not (functions := optional(body, "functions", list)):
+        return tools
+    bounded(functions, "functions", fields.MAX_TOOLS - len(tools))
+    return tools + [_tool({"function": f}, f"functions[{at}]") for at, f in enumerate(functions)]
+
+
+def _declared(written: list[Any]) -> list[Tool]:
+    return [_tool(item, f"tools[{at}]") for at, item in enumerate(written)]
 
 
 def _tool(item: Any, path: str) -> Tool:

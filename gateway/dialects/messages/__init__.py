@@ -11,10 +11,18 @@ from gateway.dialects.messages.parse import parse, parse_uncapped, with_defaults
 from gateway.dialects.messages.reader import MessagesReader
 from gateway.dialects.messages.render import render
 from gateway.dialects.messages.writer import MessagesWriter
+from gateway.dialects.prefixes import History, is_assistants
 
 MESSAGES = Dialect(
     "messages",
-    Inbound(parse, with_defaults, MessagesWriter, anthropic_error, request_id_header="request-id"),
+    Inbound(
+        parse,
+        with_defaults,
+        MessagesWriter,
+        anthropic_error,
+        request_id_header="request-id",
+        history=History("messages", is_assistants, parse),
+    ),
     Outbound(
         "/messages",
         render,
@@ -25,5 +33,5 @@ MESSAGES = Dialect(
     ),
 )
 MESSAGES_TO_COUNT = structs.replace(
-    MESSAGES, inbound=structs.replace(MESSAGES.inbound, parse=parse_uncapped)
+    MESSAGES, inbound=structs.replace(MESSAGES.inbound, parse=parse_uncapped, history=None)
 )

@@ -1,7 +1,8 @@
 """The system prompt and the turns, as a Messages provider takes them."""
 
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
+from gateway.config.models import Model
 from gateway.core import json_size
 from gateway.core.conversation import (
     Call,
@@ -14,8 +15,11 @@ from gateway.core.conversation import (
     Reasoning,
     Result,
     Text,
+    calls_in,
 )
 from gateway.core.errors import invalid
+from gateway.core.segments import rewrites_by_segment, segments_of, with_segments_of
+from gateway.core.warnings import Warnings
 from gateway.dialects.base import Target
 from gateway.dialects.breakpoints import breakpoint_of
 from gateway.dialects.fitting import takes_unsigned
@@ -24,51 +28,77 @@ from gateway.dialects.messages.blocks import tool_use
 _PLACEHOLDER: Json = {"type": "text", "text": "(empty)"}  # an empty turn is refused
 
 
-class History:
-    """A prompt's messages, rendered as `system` and `turns` for a Messages provider."""
+def render_history(prompt: Prompt, target: Target) -> tuple[str | list[Json], list[Json]]:
+    """The system prompt, and the turns."""
+    native, messages = prompt.dialect == "messages", prompt.messages
+    if not native:
+        _check_arguments(messages)
 
-    def __init__(self, prompt: Prompt, target: Target) -> None:
-        self._native = prompt.dialect == "messages"
+    def is_system_prompt(message: Message) -> bool:
+        return message.role == "system" and not (native and type(message.source) is dict)
+
+    opening = list(takewhile(is_system_prompt, messages[:-1]))
+    writer = _Writer(native, target)
+    system: str | list[Json] = [block for message in opening for block in writer.blocks(message)]
+    if native and len(opening) == 1 and not opening[0].edited and type(opening[0].source) is str:
+        system = opening[0].source
+    rest = with_segments_of(messages, messages[len(opening) :])
+    turns = _turns(rest, target.warnings, target.model, native)
+    cuts = pairwise(segments_of(turns))
+    if any(one.items[-1]["role"] == other.items[0]["role"] for one, other in cuts):
+        turns = _turns(list(rest), target.warnings, target.model, native)  # those two may join
+    return system, turns
+
+
+@rewrites_by_segment
+def _turns(messages: list[Message], warnings: Warnings, model: Model, native: bool) -> list[Json]:
+    return _Writer(native, Target(model, None, warnings)).write(messages)
+
+
+class _Writer:
+    """Writes messages as turns, and joins those that the provider would not take apart."""
+
+    def __init__(self, native: bool, target: Target) -> None:
+        self._native = native
         self._target = target
         self._joined: list[Json] | None = None  # the content that `_add` last copied
-        self.turns: list[Json] = []
-        if not self._native:
-            _check_arguments(prompt.messages)
+        self._turns: list[Json] = []
 
-        opening = list(takewhile(self._is_system_prompt, prompt.messages[:-1]))
-        self.system: str | list[Json] = [b for message in opening for b in self._blocks(message)]
-        if self._native and len(opening) == 1 and not opening[0].edited:
-            self.system = opening[0].source if type(opening[0].source) is str else self.system
+    def write(self, messages: list[Message]) -> list[Json]:
         last: Json = {}
-        for message in prompt.messages[len(opening) :]:
+        for message in messages:
             source = message.source if self._native and type(message.source) is dict else {}
-            if source and last and _needs_no_rewrite(message):
-                self.turns.append(source)
+            stands_alone = source and (last or not self._ends_with(source["role"]))
+            if stands_alone and _needs_no_rewrite(message):
+                self._turns.append(source)
             else:
                 self._add(message, source, joins=not source or not last or source is last)
             last = source
+        return self._turns
 
-    def _is_system_prompt(self, message: Message) -> bool:
-        return message.role == "system" and not (self._native and type(message.source) is dict)
+    def _ends_with(self, role: str) -> bool:
+        return bool(self._turns) and self._turns[-1]["role"] == role
 
     def _add(self, message: Message, source: Json, joins: bool) -> None:
         # A late system message stays in place: moving it would invalidate the cache and signatures.
         role = source.get("role") or ("assistant" if message.role == "assistant" else "user")
-        blocks = self._blocks(message)
-        if joins and self.turns and self.turns[-1]["role"] == role:
-            content = self.turns[-1]["content"]
+        blocks = self.blocks(message)
+        if not blocks and role == "assistant":
+            return
+        if joins and self._ends_with(role):
+            content = self._turns[-1]["content"]
             if content is not self._joined:  # it may be the client's own, which must not change
                 earlier = [{"type": "text", "text": content}] if type(content) is str else content
                 self._joined = content = list(earlier)
-                self.turns[-1] = self.turns[-1] | {"content": content}
+                self._turns[-1] = self._turns[-1] | {"content": content}
             content += blocks
-        elif blocks or role != "assistant":
+        else:
             turn = {field: value for field, value in source.items() if field != "pinned"}
             if message.edited or type(source.get("content")) is not str or not blocks:
                 turn["content"] = blocks or ([_PLACEHOLDER] if role == "user" else [])
-            self.turns.append(turn | {"role": role})
+            self._turns.append(turn | {"role": role})
 
-    def _blocks(self, message: Message | Result) -> list[Json]:
+    def blocks(self, message: Message | Result) -> list[Json]:
         return [block for part in message.parts if (block := self._block(part))]
 
     def _block(self, part: Part) -> Json | None:
@@ -113,7 +143,7 @@ class History:
         if result.failed:
             block["is_error"] = True
         if any(type(part) is not Text or part.source for part in result.parts):
-            block["content"] = self._blocks(result)
+            block["content"] = self.blocks(result)
         elif content := "\n\n".join(part.text for part in result.parts if type(part) is Text):
             block["content"] = content
         elif not result.parts:  # they were blank
@@ -123,7 +153,7 @@ class History:
 
 def _check_arguments(messages: list[Message]) -> None:
     """Other dialects keep arguments in strings, so the limits of a body have not counted them."""
-    texts = [part.arguments for turn in messages for part in turn.parts if type(part) is Call]
+    texts = [call.arguments for call in calls_in(messages)]
     if sum(map(len, texts)) > json_size.SMALL_BYTES:
         encoded = (text.encode(errors="replace") for text in texts)
         if over := json_size.excess(encoded, json_size.REQUEST):

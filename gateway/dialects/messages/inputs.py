@@ -15,22 +15,23 @@ from gateway.core.conversation import (
     Text,
 )
 from gateway.core.errors import invalid
+from gateway.core.segments import Segment
 from gateway.dialects.fields import an_object, optional, required
 from gateway.dialects.messages.blocks import THINKING_BLOCKS, signature_of
 
 _UNTRANSLATED = frozenset({"cache_control", "citations", "context", "is_error"})
 
 
-class Inputs:
+class Inputs(Segment[Message]):
     """Parses a Messages request's system prompt and messages into the neutral form."""
 
-    def __init__(self) -> None:
-        self.messages: list[Message] = []
+    def __init__(self, source: list[Any] | None = None) -> None:
+        super().__init__([], source=source)
         self.untranslated_fields: set[str] = set()  # fields of blocks that no other dialect has
         self._calls = self._results = 0  # in the message being read
 
     def add_system(self, system: Any) -> None:
-        self.messages.append(Message("system", self._parts(system, "system", ""), system))
+        self.items.append(Message("system", self._parts(system, "system", ""), system))
 
     def add(self, written: Any, path: str) -> None:
         source = an_object(written, path)
@@ -44,9 +45,9 @@ class Inputs:
             role = "tool"
         elif self._results:
             results: list[Part] = [part for part in parts if type(part) is Result]
-            self.messages.append(Message("tool", results, source, pinned=pinned))
+            self.items.append(Message("tool", results, source, pinned=pinned))
             parts = [part for part in parts if type(part) is not Result]
-        self.messages.append(Message(role, parts, source, pinned=pinned))
+        self.items.append(Message(role, parts, source, pinned=pinned))
 
     def _parts(self, content: Any, path: str, role: str) -> list[Part]:
         if type(content) is str:

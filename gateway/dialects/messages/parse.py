@@ -1,13 +1,17 @@
 """A Messages request, checked and put into the neutral form."""
 
-from gateway.core.conversation import Json, JsonFormat, Prompt
+from typing import Any
+
+from gateway.core.conversation import Json, JsonFormat, Prompt, Tool
 from gateway.core.errors import invalid
+from gateway.core.segments import Segmented
 from gateway.dialects import fields
 from gateway.dialects.fields import bounded, optional, required, whole_number
 from gateway.dialects.known_fields import with_unparsed
 from gateway.dialects.messages.inputs import Inputs
 from gateway.dialects.messages.thinking import read_effort
 from gateway.dialects.messages.tools import is_claude_only, read_choice, read_tool
+from gateway.dialects.prefixes import Prefix
 
 TOOLSET_TOKENS = 8_000  # our allowance for the definitions that the provider adds to the prompt
 
@@ -26,26 +30,26 @@ _DEFAULTS = {
 }
 
 
-def parse(body: Json) -> Prompt:
-    prompt = parse_uncapped(body)
+def parse(body: Json, prefix: Prefix | None = None) -> Prompt:
+    prompt = parse_uncapped(body, prefix)
     if prompt.max_output is None:
         raise invalid("max_tokens", "is required")
     return prompt
 
 
-def parse_uncapped(body: Json) -> Prompt:
+def parse_uncapped(body: Json, prefix: Prefix | None = None) -> Prompt:
     model = required(body, "model", str)
     if body.get("thread"):  # it would read and write state in the operator's account
         raise invalid("thread", "is not supported: send the whole conversation in `messages`")
     written = bounded(required(body, "messages", list), "messages", fields.MAX_MESSAGES, least=1)
-    inputs = Inputs()
+    opening = Inputs()
     if system := body.get("system"):
-        inputs.add_system(system)
-    for at, item in enumerate(written):
-        inputs.add(item, f"messages[{at}]")
+        opening.add_system(system)
+    turns = prefix.parsed(written, _turns) if prefix else [_turns(written, 0)]
+    inputs = [opening, *turns]
 
     offered = bounded(optional(body, "tools", list) or [], "tools", fields.MAX_TOOLS)
-    tools = [read_tool(item, f"tools[{at}]") for at, item in enumerate(offered)]
+    tools = prefix.parsed_tools(offered, _tools) if prefix else _tools(offered)
     choice = read_choice(body, tools)
     hosted, forced = fields.hosted_tool_losses(tools, choice)
     computers = [f"tools[{at}]" for at, tool in enumerate(offered) if is_claude_only(tool)]
@@ -54,7 +58,7 @@ def parse_uncapped(body: Json) -> Prompt:
         dialect="messages",
         body=body,
         model=model,
-        messages=inputs.messages,
+        messages=Segmented(inputs) if prefix else opening.items + turns[0].items,
         stream=bool(optional(body, "stream", bool)),
         tools=tools,
         tool_choice=choice,
@@ -65,7 +69,7 @@ def parse_uncapped(body: Json) -> Prompt:
         untranslated=[
             *fields.untranslated(body, _TRANSLATED),
             *fields.untranslated(config, {"effort", "format"}, "output_config."),
-            *sorted(inputs.untranslated_fields),
+            *sorted({field for each in inputs for field in each.untranslated_fields}),
             *hosted,
         ],
         untranslatable=computers + forced,
@@ -74,6 +78,17 @@ def parse_uncapped(body: Json) -> Prompt:
     prompt = with_unparsed(prompt)
     prompt.unparsed_tokens += TOOLSET_TOKENS * len({t.name for t in tools if t.kind == "toolset"})
     return prompt
+
+
+def _turns(written: list[Any], start: int) -> Inputs:
+    inputs = Inputs(written)
+    for at, item in enumerate(written, start):
+        inputs.add(item, f"messages[{at}]")
+    return inputs
+
+
+def _tools(offered: list[Any]) -> list[Tool]:
+    return [read_tool(item, f"tools[{at}]") for at, item in enumerate(offered)]
 
 
 def with_defaults(body: Json, defaults: Json) -> Json:

@@ -5,7 +5,7 @@ from gateway.core.warnings import WarningCode
 from gateway.dialects import fitting
 from gateway.dialects.base import Target
 from gateway.dialects.fields import END_USER
-from gateway.dialects.messages.history import History
+from gateway.dialects.messages.history import render_history
 from gateway.dialects.messages.thinking import fit_thinking
 from gateway.dialects.messages.tools import family
 
@@ -18,10 +18,10 @@ def render(prompt: Prompt, target: Target) -> Json:
     body = dict(prompt.body) if native else _translate(prompt, target)
     for field in END_USER:  # they are meant for us, and Anthropic refuses them
         body.pop(field, None)
-    model, history = target.model, History(prompt, target)
-    body |= {"model": model.upstream, "messages": history.turns}
-    if history.system:
-        body["system"] = history.system
+    model, (system, turns) = target.model, render_history(prompt, target)
+    body |= {"model": model.upstream, "messages": turns}
+    if system:
+        body["system"] = system
     body["max_tokens"] = target.cap or target.longest or model.facts.max_output or DEFAULT_CAP
     if prompt.max_output == 0:  # it asks only that the prompt be cached
         body["max_tokens"] = 0

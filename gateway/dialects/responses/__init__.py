@@ -5,6 +5,8 @@ It does no I/O, and may import `core`, the shared modules of `dialects`, and `ch
 
 from gateway.dialects.base import Dialect, Inbound, Outbound
 from gateway.dialects.errors import openai_error
+from gateway.dialects.prefixes import History
+from gateway.dialects.responses.inputs import may_cut
 from gateway.dialects.responses.parse import parse, with_defaults
 from gateway.dialects.responses.reader import ResponsesReader
 from gateway.dialects.responses.render import render
@@ -12,6 +14,12 @@ from gateway.dialects.responses.writer import ResponsesWriter
 
 RESPONSES = Dialect(
     "responses",
-    Inbound(parse, with_defaults, ResponsesWriter, openai_error),
+    Inbound(
+        parse,
+        with_defaults,
+        ResponsesWriter,
+        openai_error,
+        history=History("input", may_cut, parse),
+    ),
     Outbound("/responses", render, ResponsesReader, passed_headers=("openai-beta",)),
 )

@@ -27,18 +27,40 @@ _ROLES: dict[str, Role] = {
     "assistant": "assistant",
 }
 _RESULTS = {"tool_search_output", *(f"{kind}_output" for kind in items.PAYLOADS)}
+_OUTPUTS = tuple(f"{kind}_output" for kind in items.NAMED)
 _FROM_CLIENT = ("computer_call_output", "mcp_approval_response")
 DECLARING = ("additional_tools", "tool_search_output")
+
+
+def any_declares(written: list[Any]) -> bool:
+    return any(type(item) is dict and item.get("type") in DECLARING for item in written)
+
+
+def computers(parent: Json, path: str) -> list[str]:
+    """The fields of the tools that no other dialect has. They must have been parsed."""
+    field, tools = f"{path}.tools" if path else "tools", parent.get("tools") or ()
+    return [f"{field}[{at}]" for at, tool in enumerate(tools) if tool["type"] in COMPUTERS]
+
+
+def may_cut(before: Json, item: Json) -> bool:
+    """Whether the assistant's turn begins between two items, so that they are parsed apart."""
+    is_result = before.get("type") in _OUTPUTS and "environment" not in before
+    is_assistants = item.get("type") in ("reasoning", *items.NAMED) or _says(item, "assistant")
+    return (is_result or _says(before, "user")) and is_assistants and not items.is_reference(item)
+
+
+def _says(item: Json, role: str) -> bool:
+    return item.get("type") in (None, "message") and item.get("role") == role
 
 
 class Inputs:
     """Parses a Responses request's input items and tools into the neutral form."""
 
-    def __init__(self) -> None:
+    def __init__(self, tools: list[Tool]) -> None:
         self.messages: list[Message] = []
-        self.foreign: list[str] = []  # tools that no other dialect has
-        self.tools: list[Tool] = []
-        self._names: set[str] = set()
+        self.foreign: list[str] = []  # items' tools that no other dialect has
+        self.tools = tools
+        self._names = {tool.name for tool in tools}
         self._calls = 0
         self._results_at = 0  # just past the latest assistant turn and the results that it has
 
@@ -55,11 +77,14 @@ class Inputs:
                 self._names.add(tool.name)
                 names += [tool.name] if tool.kind != "hosted" else []
             bounded(self.tools, field, MAX_TOOLS)
-            if item["type"] in COMPUTERS:
-                self.foreign.append(f"{field}[{at}]")
+        self.foreign += computers(parent, path)
         return names
 
-    def add(self, written: Any, path: str) -> None:
+    def add_all(self, written: list[Any], start: int) -> None:
+        for at, item in enumerate(written, start):
+            self._add(item, f"input[{at}]")
+
+    def _add(self, written: Any, path: str) -> None:
         item = an_object(written, path)
         kind = optional(item, "type", str, path) or "message"
         if items.is_reference(item):

@@ -1,12 +1,16 @@
 """A Responses request, checked and put into the neutral form."""
 
-from gateway.core.conversation import Json, JsonFormat, Message, Prompt, Text
+from typing import Any
+
+from gateway.core.conversation import Json, JsonFormat, Message, Prompt, Text, Tool
 from gateway.core.errors import invalid
+from gateway.core.segments import Segment, Segmented
 from gateway.dialects import fields
 from gateway.dialects.fields import bounded, optional, required, whole_number
 from gateway.dialects.fitting import set_within
 from gateway.dialects.known_fields import with_unparsed
-from gateway.dialects.responses.inputs import Inputs
+from gateway.dialects.prefixes import Prefix
+from gateway.dialects.responses.inputs import Inputs, any_declares, computers
 from gateway.dialects.responses.items import input_items
 from gateway.dialects.responses.tools import read_choice
 
@@ -21,7 +25,7 @@ _TRANSLATED = {
 _SAME_NAME = ("temperature", "top_p", "parallel_tool_calls", "service_tier")
 
 
-def parse(body: Json) -> Prompt:
+def parse(body: Json, prefix: Prefix | None = None) -> Prompt:
     model = required(body, "model", str)
     if body.get("conversation"):
         raise invalid("conversation", "is not supported: use `previous_response_id`")
@@ -30,12 +34,7 @@ def parse(body: Json) -> Prompt:
     for name, kind in (("store", bool), ("previous_response_id", str), ("metadata", dict)):
         optional(body, name, kind)
 
-    inputs = Inputs()
-    inputs.declare(body, "")
-    if instructions := optional(body, "instructions", str):
-        inputs.messages.append(Message("system", [Text(instructions)], instructions))
-    for at, item in enumerate(bounded(input_items(body), "input", fields.MAX_MESSAGES)):
-        inputs.add(item, f"input[{at}]")
+    inputs = _inputs(body, prefix)
     choice = read_choice(body, inputs.tools)
     hosted, forced = fields.hosted_tool_losses(inputs.tools, choice)
     text, reasoning = (optional(body, name, dict) or {} for name in ("text", "reasoning"))
@@ -52,11 +51,46 @@ def parse(body: Json) -> Prompt:
         effort=optional(reasoning, "effort", str, "reasoning"),
         sampling={name: value for name, value in fields.sampling(body).items() if name != "stop"},
         untranslated=_untranslated(body, text, reasoning) + hosted,
-        untranslatable=inputs.foreign + forced + (["prompt"] if body.get("prompt") else []),
+        untranslatable=computers(body, "")
+        + inputs.foreign
+        + forced
+        + (["prompt"] if body.get("prompt") else []),
         end_user=fields.end_user(body),
         cache_key=optional(body, "prompt_cache_key", str),
     )
     return with_unparsed(prompt)
+
+
+def _inputs(body: Json, prefix: Prefix | None) -> Inputs:
+    tools = bounded(optional(body, "tools", list) or [], "tools", fields.MAX_TOOLS)
+    inputs = Inputs(prefix.parsed_tools(tools, _tools) if prefix else _tools(tools))
+    if instructions := optional(body, "instructions", str):
+        inputs.messages.append(Message("system", [Text(instructions)], instructions))
+    items = bounded(input_items(body), "input", fields.MAX_MESSAGES)
+    if prefix and not _declares_tools(items, prefix):
+        inputs.messages = Segmented([Segment(inputs.messages), *prefix.parsed(items, _segment)])
+    else:
+        inputs.tools = list(inputs.tools)  # other requests may share them, and items may add some
+        inputs.add_all(items, 0)
+    return inputs
+
+
+def _declares_tools(items: list[Any], prefix: Prefix) -> bool:
+    """Such an item is parsed together with the tools before it."""
+    known = (segment.result(any_declares) for segment in prefix.turns)
+    return any(known) or any_declares(items[prefix.count :])
+
+
+def _segment(items: list[Any], start: int) -> Segment[Message]:
+    inputs = Inputs([])
+    inputs.add_all(items, start)
+    return Segment(inputs.messages, source=items)
+
+
+def _tools(written: list[Any]) -> list[Tool]:
+    inputs = Inputs([])
+    inputs.declare({"tools": written}, "")
+    return inputs.tools
 
 
 def with_defaults(body: Json, defaults: Json) -> Json:

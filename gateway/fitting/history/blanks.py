@@ -4,6 +4,7 @@ An answer that was interrupted leaves them: no text at all, or reasoning with no
 """
 
 from gateway.core.conversation import Message, Part, Prompt, Reasoning, Result, Text
+from gateway.core.segments import by_segment
 from gateway.core.warnings import WarningCode
 from gateway.dialects.base import Target
 from gateway.fitting.history.notes import (
@@ -33,6 +34,7 @@ def fit_blanks(prompt: Prompt, target: Target) -> Prompt:
     return with_messages(prompt, messages or [Message("user", [Text(EMPTY)])])
 
 
+@by_segment(sum)
 def count_blanks(messages: list[Message]) -> int:
     return len([None for message in messages if _has_blank(message.parts)])
 

@@ -4,6 +4,7 @@ import re
 
 from catalog.schema import Quirks
 from gateway.core.conversation import Foreign, Media, Message, non_text_parts
+from gateway.core.segments import by_segment
 from gateway.dialects.fitting import wrap
 from gateway.fitting.history.blanks import count_blanks
 from gateway.fitting.history.notes import NOTE_TOKENS
@@ -23,6 +24,7 @@ def most_added_tokens(messages: list[Message]) -> int:
     return _most_notes(messages) * NOTE_TOKENS + _most_for_calls(messages)
 
 
+@by_segment(sum)
 def _most_for_calls(messages: list[Message]) -> int:
     turns = [calls for turn in messages if turn.role == "assistant" and (calls := turn.calls)]
     calls = [call for turn in turns for call in turn]
@@ -40,6 +42,12 @@ def _most_notes(messages: list[Message]) -> int:
         return notes
     notes += count_blanks(messages)
     notes += 2 * count_unpaired(messages)  # a result, and a turn of the assistant after it
+    return notes + _count_placeholders(messages)
+
+
+@by_segment(sum)
+def _count_placeholders(messages: list[Message]) -> int:
+    notes = 0
     for message in messages:
         if not message.plain and (parts := non_text_parts([message])):
             # An image of the user's counts for more than its placeholder already.

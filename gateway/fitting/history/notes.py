@@ -1,11 +1,11 @@
 """The text that fitting adds to a history, and what its passes share."""
 
 from collections.abc import Callable
-from operator import is_
 
 from msgspec import structs
 
 from gateway.core.conversation import Message, Part, Prompt, Result, Text
+from gateway.core.segments import are_same, with_segments_of
 from gateway.dialects.base import Target
 from gateway.dialects.breakpoints import breakpoint_of
 
@@ -24,12 +24,13 @@ def is_as_written(prompt: Prompt, target: Target) -> bool:
 
 
 def with_messages(prompt: Prompt, messages: list[Message]) -> Prompt:
-    unchanged = _same(messages, prompt.messages)
-    return prompt if unchanged else structs.replace(prompt, messages=messages)
+    if are_same(messages, prompt.messages):
+        return prompt
+    return structs.replace(prompt, messages=with_segments_of(prompt.messages, messages))
 
 
 def with_parts(message: Message, parts: list[Part]) -> Message:
-    return message if _same(parts, message.parts) else message.with_parts(parts)
+    return message if are_same(parts, message.parts) else message.with_parts(parts)
 
 
 def with_leaves(message: Message, fit: Callable[[Part], Part | None]) -> Message:
@@ -51,11 +52,9 @@ def _fitted(parts: list[Part], fit: Callable[[Part], Part | None]) -> list[Part]
     for part in parts:
         if type(part) is Result:
             inner = _fitted(part.parts, fit)
-            fitted.append(part if _same(inner, part.parts) else structs.replace(part, parts=inner))
+            fitted.append(
+                part if are_same(inner, part.parts) else structs.replace(part, parts=inner)
+            )
         elif kept := fit(part):
             fitted.append(kept)
     return fitted
-
-
-def _same(these: list[Message] | list[Part], those: list[Message] | list[Part]) -> bool:
-    return len(these) == len(those) and all(map(is_, these, those))

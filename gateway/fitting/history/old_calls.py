@@ -8,8 +8,9 @@ import msgspec
 from msgspec import structs
 
 from gateway.core import codec
-from gateway.core.conversation import Call, Message, Part, Prompt, Reasoning, Result, Text
-from gateway.core.warnings import WarningCode
+from gateway.core.conversation import Call, Message, Part, Prompt, Reasoning, Result, Text, calls_in
+from gateway.core.segments import are_same, by_segment, concatenated, rewrites_by_segment
+from gateway.core.warnings import WarningCode, Warnings
 from gateway.dialects.base import Target
 from gateway.fitting.history.notes import is_as_written, with_leaves, with_messages, with_parts
 from gateway.fitting.history.pairing import result_as_text
@@ -24,8 +25,13 @@ def upgrade_function_calls(prompt: Prompt, target: Target) -> Prompt:
     """Chat's older `function_call` and role `function`, where `functions` is no longer used."""
     if prompt.dialect != "chat" or prompt.body.get("functions"):
         return prompt
-    messages = [turn if turn.plain else _upgraded(turn) for turn in prompt.messages]
-    return with_messages(prompt, messages)
+    return with_messages(prompt, _all_upgraded(prompt.messages, target.warnings))
+
+
+@rewrites_by_segment
+def _all_upgraded(messages: list[Message], warnings: Warnings) -> list[Message]:
+    upgraded = [turn if turn.plain else _upgraded(turn) for turn in messages]
+    return messages if are_same(upgraded, messages) else upgraded
 
 
 def _upgraded(message: Message) -> Message:
@@ -70,14 +76,7 @@ def fit_arguments(prompt: Prompt, target: Target) -> Prompt:
         return prompt  # that dialect has objects, and its renderer sees to the rest
     if model.quirks.any_arguments or is_as_written(prompt, target):
         return prompt
-    broken = {
-        id(part)
-        for message in prompt.messages
-        if message.role == "assistant"
-        for part in message.parts
-        if type(part) is Call and not (part.freeform or _is_object(part.arguments))
-    }
-    if not broken:
+    if not (broken := set(map(id, _broken_calls(prompt.messages)))):
         return prompt
 
     def fit(part: Part) -> Part:
@@ -89,6 +88,11 @@ def fit_arguments(prompt: Prompt, target: Target) -> Prompt:
         return structs.replace(part, arguments="{}")
 
     return with_messages(prompt, [with_leaves(message, fit) for message in prompt.messages])
+
+
+@by_segment(concatenated)
+def _broken_calls(messages: list[Message]) -> list[Call]:
+    return [c for c in calls_in(messages) if not (c.freeform or _is_object(c.arguments))]
 
 
 def _is_object(arguments: str) -> bool:
@@ -116,8 +120,8 @@ def fit_call_ids(prompt: Prompt, target: Target) -> Prompt:
         return prompt
     else:
         form = _ANY_ID  # Responses has a limit, which its renderer keeps for every kind of item
-    ids = [part.id for turn in prompt.messages for part in turn.parts if type(part) is Call]
-    if all(map(form.fullmatch, ids)) and (repeats or len(set(ids)) == len(ids)):
+    ids = [call.id for call in calls_in(prompt.messages)]
+    if _have_form(prompt.messages, form) and (repeats or len(set(ids)) == len(ids)):
         return prompt
 
     taken: set[str] = set()
@@ -138,6 +142,11 @@ def fit_call_ids(prompt: Prompt, target: Target) -> Prompt:
 
     messages = [with_parts(turn, list(map(fit, turn.parts))) for turn in prompt.messages]
     return with_messages(prompt, messages)
+
+
+@by_segment(all)
+def _have_form(messages: list[Message], form: re.Pattern[str]) -> bool:
+    return all(form.fullmatch(call.id) for call in calls_in(messages))
 
 
 def _new_id(seed: object, form: re.Pattern[str]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from gateway.core.conversation import Call, Message, Part, Prompt, Result, Text
+from gateway.core.segments import by_segment
 from gateway.core.warnings import WarningCode, Warnings
 from gateway.dialects.base import Target
 from gateway.dialects.breakpoints import style_of
@@ -33,6 +34,8 @@ def order_results(prompt: Prompt, target: Target) -> Prompt:
     Where breakpoints are taken they stay as they are, since the last may have the client's.
     """
     if target.model.dialect != "chat" or style_of(target.model, prompt):
+        return prompt
+    if _are_in_order(prompt.messages):
         return prompt
     messages: list[Message] = []
     for are_results, run in groupby(prompt.messages, lambda turn: turn.role == "tool"):
@@ -79,21 +82,25 @@ def split_parallel_calls(prompt: Prompt, target: Target) -> Prompt:
 
 def count_unpaired(messages: list[Message]) -> int:
     """The calls with no result straight after their turn, and the results with no such call."""
-    count = 0
+    return 0 if _are_in_order(messages) else _count_in_any_order(messages)
+
+
+@by_segment(all)
+def _are_in_order(messages: list[Message]) -> bool:
+    """Whether each call has its result, in the calls' order. Only a yes is certain."""
     waiting: list[str] = []  # last first, so that results in the calls' order cost nothing
     for message in messages:
         if message.role == "tool":
             for part in message.parts:
                 if type(part) is not Result:
                     continue
-                if waiting and waiting[-1] == part.call_id:
-                    waiting.pop()
-                else:
-                    return _count_in_any_order(messages)
+                if not waiting or waiting.pop() != part.call_id:
+                    return False
+        elif waiting:
+            return False
         else:
-            count += len(waiting)
             waiting = [part.id for part in reversed(message.parts) if type(part) is Call]
-    return count + len(waiting)
+    return not waiting
 
 
 def _count_in_any_order(messages: list[Message]) -> int:

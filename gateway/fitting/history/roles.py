@@ -7,6 +7,7 @@ from operator import attrgetter
 from msgspec import structs
 
 from gateway.core.conversation import Foreign, Message, Prompt, Role, Text
+from gateway.core.segments import by_segment
 from gateway.core.warnings import WarningCode
 from gateway.dialects.base import Target
 from gateway.fitting.history import notes
@@ -15,9 +16,11 @@ from gateway.fitting.history.notes import is_as_written, joined, with_messages
 
 # Where Anthropic takes system turns: after the user's, and last or before the assistant's.
 _PLACED = re.compile(r"(?<=[ut])s+(?![^a])")
+_AFTER_RESULT = re.compile(r"t[us]")
 _NOT_IN_NAME = re.compile(r"[\s<|\\/>]")
 
 
+@by_segment("".join)
 def roles_of(messages: list[Message]) -> str:
     """A letter for each turn: s, u, a or t."""
     return "".join([message.role[0] for message in messages])
@@ -44,6 +47,8 @@ def fit_system_turns(prompt: Prompt, target: Target) -> Prompt:
         messages = [_in_system_prompt(turn, target) for turn in messages]
     placed = _PLACED.finditer(roles) if takes_late and native else ()
     kept = {at for run in placed for at in range(*run.span())}
+    if "s" not in roles[opening:]:
+        return with_messages(prompt, messages + turns[opening:])
     for at, turn in enumerate(turns[opening:], opening):
         if turn.role != "system" or at in kept or (native and _declares_tools(turn)):
             messages.append(turn)
@@ -87,7 +92,7 @@ def fit_order(prompt: Prompt, target: Target) -> Prompt:
 
 def bridge_results(prompt: Prompt, target: Target) -> Prompt:
     """For a provider that lets only the assistant speak after a tool result."""
-    if target.model.quirks.user_after_result:
+    if target.model.quirks.user_after_result or not _AFTER_RESULT.search(roles_of(prompt.messages)):
         return prompt
     messages: list[Message] = []
     for turn in prompt.messages:
@@ -118,10 +123,15 @@ def fit_prefill(prompt: Prompt, target: Target) -> Prompt:
 
 def fit_speakers(prompt: Prompt, target: Target) -> Prompt:
     """The `name` of a chat turn, which programs with several agents or users fill in."""
-    if not prompt.dialect == target.model.dialect == "chat":
-        return prompt
     turns = prompt.messages
+    if not (prompt.dialect == target.model.dialect == "chat" and _has_names(turns)):
+        return prompt
     return with_messages(prompt, [t if t.plain else _with_name(t, target) for t in turns])
+
+
+@by_segment(any)
+def _has_names(turns: list[Message]) -> bool:
+    return any("name" in turn.source for turn in turns if turn.source and not turn.plain)
 
 
 def _with_name(turn: Message, target: Target) -> Message:

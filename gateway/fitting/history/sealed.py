@@ -1,7 +1,7 @@
 """Keeps one provider's encrypted items, such as search results or a compaction, from another."""
 
 from gateway.core.conversation import Foreign, Message, Part, Text
-from gateway.core.issuers import is_unreadable, sealed_parts
+from gateway.core.issuers import all_sealed_parts, is_unreadable
 from gateway.core.warnings import WarningCode, Warnings
 from gateway.fitting.history.items import items_as_text
 from gateway.fitting.history.notes import with_leaves
@@ -12,8 +12,7 @@ def without_unreadable_items(
 ) -> list[Message]:
     unreadable = {
         id(part): part
-        for message in messages
-        for part in sealed_parts(message)
+        for part in all_sealed_parts(messages)
         if type(part) is Foreign and is_unreadable(part, provider, presumed_issuer)
     }
     if not unreadable:

@@ -2,14 +2,19 @@
 
 import re
 
-from gateway.core.conversation import Call, Message, Reasoning, Result, Text
+from gateway.core.conversation import Call, Message, Reasoning, Result, Text, detailed_messages
+from gateway.core.segments import by_segment
 from gateway.fitting.history.roles import roles_of
 
 _ALTERNATING = re.compile(r"s?u(au)*")
 
 
+@by_segment(all)
 def is_sound(messages: list[Message]) -> bool:
-    """Whether it has no blank, attachment or item, and each call's result follows in order."""
+    """Whether it has no blank, attachment or item, and each call's result follows in order.
+
+    A sound history may be missed, if it is cut between a call and its result. That only costs time.
+    """
     ids: list[str] = []
     answered = 0
     for message in messages:
@@ -36,4 +41,4 @@ def is_sound(messages: list[Message]) -> bool:
 
 def is_plain_chat(messages: list[Message]) -> bool:
     """Whether a sound history is text that alternates and ends with the user's, as all take."""
-    return bool(_ALTERNATING.fullmatch(roles_of(messages))) and all(m.plain for m in messages)
+    return bool(_ALTERNATING.fullmatch(roles_of(messages))) and not detailed_messages(messages)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.core.conversation import Json
+from gateway.core.segments import segments_of, with_segments_of
 from gateway.dialects.breakpoints import CACHE_CONTROL, FIELDS, OPENAI_FIELD
 
 Path = tuple[str | int, ...]  # the keys that lead from the body to an object in it
@@ -35,8 +36,10 @@ class Blocks:
         """Each one's place, field and value, in the order of the prompt."""
         found: list[tuple[Path, str, Any]] = []
         for section in _SECTIONS:
-            if type(items := self._body.get(section)) is list:
-                _gather(items, (section,), found, 2 if section == self._section else 0)
+            if section == self._section:
+                found += _in_turns(self.turns, section)
+            elif type(items := self._body.get(section)) is list:
+                _gather(items, (section,), found, 0)
         if CACHE_CONTROL in self._body:
             found.append((REQUEST, CACHE_CONTROL, self._body[CACHE_CONTROL]))
         return found
@@ -90,6 +93,10 @@ class Blocks:
             node = child
         return node
 
+    def keep_segments(self) -> None:
+        """Call it after the edits, so that the turns which had none are not encoded again."""
+        self._body[self._section] = with_segments_of(self.turns, self._body[self._section])
+
     def _at(self, path: Path) -> Any:
         node: Any = self._body
         for key in path:
@@ -101,6 +108,20 @@ def position(path: Path) -> tuple[float, ...]:
     """Sorts places as the prompt has them. A block ends after the blocks inside it."""
     section = _SECTIONS.index(str(path[0])) if path else len(_SECTIONS)
     return section, *(key for key in path if type(key) is int), float("inf")
+
+
+def _in_turns(turns: list[Json], section: str) -> Iterator[tuple[Path, str, Any]]:
+    start = 0
+    for segment in segments_of(turns):
+        for (at, *inner), field, value in segment.result(_in_segment):
+            yield (section, start + int(at), *inner), field, value
+        start += len(segment.items)
+
+
+def _in_segment(turns: list[Json]) -> list[tuple[Path, str, Any]]:
+    found: list[tuple[Path, str, Any]] = []
+    _gather(turns, (), found, 2)
+    return found
 
 
 def _gather(items: list[Any], path: Path, found: list[tuple[Path, str, Any]], depth: int) -> None:

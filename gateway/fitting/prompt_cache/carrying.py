@@ -2,8 +2,10 @@
 
 from msgspec import structs
 
+from catalog.schema import DialectName
 from gateway.core.conversation import Call, Json, Media, Message, Part, Prompt, Result, Text, leaves
-from gateway.core.warnings import WarningCode
+from gateway.core.segments import are_same, rewrites_by_segment
+from gateway.core.warnings import WarningCode, Warnings
 from gateway.dialects.base import Target
 from gateway.dialects.breakpoints import CACHE_CONTROL, breakpoint_in, breakpoint_of, style_of
 
@@ -13,17 +15,26 @@ def carry_breakpoints(prompt: Prompt, target: Target) -> Prompt:
     model = target.model
     if prompt.dialect == model.dialect:
         return prompt
-    takes_any, messages = style_of(model, prompt) is not None, list(prompt.messages)
-    for at, message in enumerate(messages):
-        if not message.plain and (fields := _fields_in(message)):
-            if takes_any and not (model.dialect == "responses" and message.role == "assistant"):
-                messages[at] = _carried(message, target)
-            else:
-                _warn(fields, target)
+    takes_any = style_of(model, prompt) is not None
+    carried = _all_carried(prompt.messages, target.warnings, model.dialect, takes_any)
     if not takes_any:
         return prompt
     untranslated = [field for field in prompt.untranslated if field != CACHE_CONTROL]
-    return structs.replace(prompt, messages=messages, untranslated=untranslated)
+    return structs.replace(prompt, messages=carried, untranslated=untranslated)
+
+
+@rewrites_by_segment
+def _all_carried(
+    messages: list[Message], warnings: Warnings, dialect: DialectName, takes_any: bool
+) -> list[Message]:
+    carried = list(messages)
+    for at, message in enumerate(messages):
+        if not message.plain and (fields := _fields_in(message)):
+            if takes_any and not (dialect == "responses" and message.role == "assistant"):
+                carried[at] = _carried(message, dialect, warnings)
+            else:
+                _warn(fields, warnings)
+    return messages if are_same(carried, messages) else carried
 
 
 def _fields_in(message: Message) -> Json:
@@ -40,9 +51,9 @@ def _of_turn(message: Message) -> Json:
     return breakpoint_in(message.source) if type(message.source) is dict else {}
 
 
-def _carried(message: Message, target: Target) -> Message:
+def _carried(message: Message, dialect: DialectName, warnings: Warnings) -> Message:
     """Messages has a block for each call and result. The other dialects have none."""
-    has_blocks = target.model.dialect == "messages"
+    has_blocks = dialect == "messages"
     parts: list[Part] = []
     pending = _of_turn(message)
     for part in reversed(message.parts):
@@ -55,7 +66,7 @@ def _carried(message: Message, target: Target) -> Message:
         if pending and (marked := _marked(part, pending, has_blocks)):
             part, pending = marked, {}
         parts.append(part)
-    _warn(pending, target)
+    _warn(pending, warnings)
     return message.with_parts(parts[::-1])
 
 
@@ -76,6 +87,6 @@ def _unmarked(part: Part) -> Part:
     return part
 
 
-def _warn(fields: Json, target: Target) -> None:
+def _warn(fields: Json, warnings: Warnings) -> None:
     for field in fields:
-        target.warnings.add(WarningCode.PARAMETER_DROPPED, field)
+        warnings.add(WarningCode.PARAMETER_DROPPED, field)

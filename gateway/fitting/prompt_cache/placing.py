@@ -61,6 +61,7 @@ def place_breakpoints(body: Json, prompt: Prompt, target: Target, may_add: bool)
     for path, value in placed.items():
         assert style
         blocks.edit(path)[style.field] = value
+    blocks.keep_segments()
     return for_an_hour
 
 

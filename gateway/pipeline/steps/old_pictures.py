@@ -4,6 +4,7 @@ import re
 from operator import is_
 
 from gateway.core.conversation import Message, Part, Text, texts_by_role
+from gateway.core.segments import by_segment
 from gateway.core.warnings import WarningCode
 from gateway.handler.answer import AnswerStream
 from gateway.handler.base import Handler
@@ -30,10 +31,15 @@ async def drop_old_pictures(
 
 def without_pictures(messages: list[Message]) -> list[Message]:
     """The same list if it has none."""
-    if _OPENING not in "".join(texts_by_role("assistant", messages)):
+    if not _may_have_picture(messages):
         return messages
     cleaned = [_without(turn) if turn.role == "assistant" else turn for turn in messages]
     return messages if all(map(is_, cleaned, messages)) else cleaned
+
+
+@by_segment(any)
+def _may_have_picture(messages: list[Message]) -> bool:
+    return _OPENING in "".join(texts_by_role("assistant", messages))
 
 
 def _without(message: Message) -> Message:

@@ -4,6 +4,7 @@ Naming a conversation's turns reads all of it, so that is done only for a user w
 """
 
 from functools import cached_property
+from itertools import zip_longest
 from operator import attrgetter
 from typing import Any
 
@@ -16,6 +17,8 @@ from gateway.core.conversation import (
     Prompt,
     Reasoning,
 )
+from gateway.core.parsed_size import size_of
+from gateway.core.segments import Segment, Segmented, segments_of
 from gateway.core.warnings import WarningCode
 from gateway.handler.answer import Answer, AnswerStream
 from gateway.handler.base import Handler
@@ -55,17 +58,31 @@ class ReasoningStore:
             return None
         if not await self._has_any():
             return None
-        present = reasoning.reasoning_by_turn(messages)
-        lacking = reasoning.incomplete(present) if self._uses_tools else []
-        names = await self._scan(
-            lambda: {at: self._turns.names(at, messages[at]) for at in lacking}
-        )
-        exact = {at: both[0] for at, both in names.items()}
-        found = await self._get([*exact.values(), *reasoning.signature_names(messages)])
+        keys = await self._scan(lambda: self._keys) if self._uses_tools else []
+        pieces = [
+            segment.derive(_Piece, self._user, own_keys)
+            for segment, own_keys in zip_longest(self._segments, keys)
+        ]
+        # The oldest reasoning is the first to go, so while that is stored, so is the rest.
+        oldest = next((piece.oldest for piece in pieces if piece.oldest), None)
+        found = await self._fill([piece for piece in pieces if not piece.restored], oldest)
+        if oldest and oldest not in found:
+            await self._fill(pieces, None)
+        if not any(piece.oldest for piece in pieces):
+            return None
+        restored = [piece.restored or piece for piece in pieces]
+        return Segmented(restored) if type(messages) is Segmented else restored[0].items
+
+    async def _fill(self, pieces: list["_Piece"], also: str | None) -> dict[str, Any]:
+        names = await self._scan(lambda: [piece.names() for piece in pieces])
+        turns = [both for each in names for both in each.values()]
+        signed = [name for piece in pieces for name in reasoning.signature_names(piece.items)]
+        found = await self._get([*(both[0] for both in turns), *signed, *filter(None, [also])])
         # Both names have the same value, so asking for all at once would read each turn twice.
-        loose = {at: both[1] for at, both in names.items() if both[1:] and both[0] not in found}
-        found |= await self._get(list(loose.values()))
-        return reasoning.restore(messages, present, exact | loose, found) if found else None
+        found |= await self._get([both[1] for both in turns if both[1:] and both[0] not in found])
+        for piece, each in zip(pieces, names, strict=True):
+            piece.fill(each, found)
+        return found
 
     async def save(self, answer: Answer) -> Answer:
         events = answer.reasoning_source or answer.events
@@ -74,7 +91,7 @@ class ReasoningStore:
         candidates, turn = answer.attempt.candidates, assemble(events)
         names = []
         if candidates.safeguards.restore_reasoning and self._uses_tools:
-            names = await self._scan(lambda: self._turns.names(len(self._prompt.messages), turn))
+            names = await self._scan(lambda: self._keys[-1].names(None, turn))
         if kept := reasoning.to_store(turn, names, candidates.model):
             await self._mark(f"reasoned:{self._user}", REASONING.seconds)
             blobs, values = self._services.blobs, kept | {_ANY: True}
@@ -89,8 +106,12 @@ class ReasoningStore:
         return used and prompt.n == 1
 
     @cached_property
-    def _turns(self) -> reasoning.TurnKeys:
-        return reasoning.TurnKeys(self._prompt.messages)
+    def _segments(self) -> list[Segment[Message]]:
+        return segments_of(self._prompt.messages)
+
+    @cached_property
+    def _keys(self) -> list[reasoning.TurnKeys]:
+        return reasoning.keys_by_segment(self._segments)
 
     async def _get(self, names: list[str]) -> dict[str, Any]:
         return await self._services.blobs.get(REASONING, self._user, names)
@@ -108,3 +129,29 @@ class ReasoningStore:
 
     async def _mark(self, key: str, seconds: int) -> None:
         await self._services.sessions.put(key, b"1", seconds, self._consumer, self._warnings)
+
+
+class _Piece(Segment[Message]):
+    """A segment of one user's history, and the same with its stored reasoning once that is read."""
+
+    __slots__ = ("_keys", "oldest", "restored")
+
+    def __init__(self, messages: list[Message], user: str, keys: reasoning.TurnKeys | None) -> None:
+        super().__init__(messages)
+        self._keys = keys
+        self.restored: Segment[Message] | None = None
+        self.oldest: str | None = None  # the first name under which something was found
+
+    def names(self) -> dict[int, list[str]]:
+        return reasoning.incomplete(self.items, self._keys) if self._keys else {}
+
+    def fill(self, names: dict[int, list[str]], found: dict[str, Any]) -> None:
+        chosen = {at: both[0] if both[0] in found else both[-1] for at, both in names.items()}
+        asked = [*chosen.values(), *reasoning.signature_names(self.items)]
+        stored = {name: found[name] for name in asked if name in found}
+        self.oldest = next(iter(stored), None)
+        # A provider's form may copy the text.
+        self.restored = Segment(reasoning.restore(self.items, chosen, found), 2 * size_of(stored))
+
+    def size(self) -> int:
+        return self.restored.size() if self.restored else 0

@@ -5,6 +5,7 @@ from operator import is_
 from msgspec import structs
 
 from gateway.core.conversation import Message, Part, Text, texts_by_role
+from gateway.core.segments import by_segment
 from gateway.safeguards.budget import HISTORY_STEPS, Budget
 from gateway.safeguards.markup.markers import HINT
 from gateway.safeguards.markup.scanner import MarkupScanner
@@ -14,6 +15,7 @@ _SEARCH_CHARS = 64 * 1024  # searched in one call, which holds the GIL
 _HINT_CHARS = 16  # at least the longest hint
 
 
+@by_segment(any)
 def may_need_cleaning(messages: list[Message]) -> bool:
     return _has_hint("\n".join(texts_by_role("assistant", messages)))
 

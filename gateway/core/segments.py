@@ -1,0 +1,171 @@
+"""Lists in segments, so that the work on a history's unchanged part is done once.
+
+An agent sends its whole history with each turn. The segments that it has sent before come from the
+prefix cache, and each remembers what functions returned for it. A function that is marked here:
+
+- takes the list first, and depends on nothing but its arguments;
+- gives the same for the whole list as for its segments, wherever they are cut;
+- changes neither the list nor what is in it, since other requests may be using them.
+
+Given a plain list, such a function is simply called.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+from itertools import count
+from operator import is_
+from typing import Any, Generic, TypeVar, TypeVarTuple
+
+from gateway.core.warnings import WarningCode, Warnings
+
+Item = TypeVar("Item")
+Other = TypeVar("Other")
+Value = TypeVar("Value")
+Args = TypeVarTuple("Args")
+
+
+class Segment(Generic[Item]):
+    """Some items in a row, and each function's result for the arguments that it last had."""
+
+    __slots__ = ("_derived", "_returned", "items", "own_bytes", "source")
+
+    def __init__(
+        self, items: list[Item], own_bytes: int = 0, source: list[Any] | None = None
+    ) -> None:
+        self.items = items
+        self.source = source  # the JSON that they were parsed from
+        self.own_bytes = own_bytes  # beyond those of the segment that it was derived from
+        self._returned: dict[object, tuple[tuple[Any, ...], Any]] = {}
+        self._derived: dict[object, tuple[tuple[Any, ...], Any]] = {}
+
+    def result(self, function: Callable[[list[Item], *Args], Value], *args: *Args) -> Value:
+        known = self._returned.get(function)
+        if known is None or known[0] != args:
+            known = self._returned[function] = args, function(self.items, *args)
+        return known[1]
+
+    def derive(self, function: Callable[[list[Item], *Args], Value], *args: *Args) -> Value:
+        """Like `result`, for a function that gives a segment, which counts towards `size`."""
+        known = self._derived.get(function)
+        if known is None or known[0] != args:
+            known = self._derived[function] = args, function(self.items, *args)
+        return known[1]
+
+    def size(self) -> int:
+        size = self.own_bytes
+        for _, segment in list(self._derived.values()):  # a thread may be adding one
+            size += segment.size()
+        return size
+
+
+class Segmented(list[Item]):
+    """A list that knows its segments. It is never changed, and a copy is a plain list."""
+
+    __slots__ = ("segments",)
+
+    def __init__(self, segments: Iterable[Segment[Item]]) -> None:
+        self.segments = [segment for segment in segments if segment.items]
+        for segment in self.segments:
+            self.extend(segment.items)
+
+
+def segments_of(items: list[Item]) -> list[Segment[Item]]:
+    return items.segments if type(items) is Segmented else [Segment(items)]
+
+
+def by_segment(
+    combine: Callable[[list[Any]], Any],
+) -> Callable[[Callable[[list[Item], *Args], Value]], Callable[[list[Item], *Args], Value]]:
+    """Marks a function whose result is `combine` of its results for the segments."""
+
+    def mark(
+        function: Callable[[list[Item], *Args], Value],
+    ) -> Callable[[list[Item], *Args], Value]:
+        @wraps(function)
+        def remembering(items: list[Item], *args: *Args) -> Any:
+            if type(items) is not Segmented:
+                return function(items, *args)
+            return combine([segment.result(function, *args) for segment in items.segments])
+
+        return remembering
+
+    return mark
+
+
+def for_whole(
+    function: Callable[[list[Item], *Args], Value], items: list[Item], *args: *Args
+) -> Value:
+    """Calls a function that needs the whole list. Only a list of one segment remembers that."""
+    if type(items) is Segmented and len(items.segments) == 1:
+        return items.segments[0].result(function, *args)
+    return function(items, *args)
+
+
+def concatenated(lists: list[list[Item]]) -> list[Item]:
+    whole: list[Item] = []
+    for each in lists:
+        whole += each
+    return whole
+
+
+def rewrites_by_segment(
+    function: Callable[[list[Item], Warnings, *Args], list[Other]],
+) -> Callable[[list[Item], Warnings, *Args], list[Other]]:
+    """Marks a function that makes a list from a list. Its warnings are given again each time."""
+
+    def rewrite(items: list[Item], *args: *Args) -> _Rewritten[Other]:
+        warnings = _Recorder()
+        rewritten = function(items, warnings, *args)
+        return _Rewritten([] if rewritten is items else rewritten, rewritten is items, warnings)
+
+    @wraps(function)
+    def remembering(items: list[Item], warnings: Warnings, *args: *Args) -> list[Other]:
+        if type(items) is not Segmented:
+            return function(items, warnings, *args)
+        segments: list[Segment[Any]] = []
+        for segment in items.segments:
+            rewritten = segment.derive(rewrite, *args)
+            segments.append(segment if rewritten.is_unchanged else rewritten)
+            for code, detail in rewritten.warnings:
+                warnings.add(code, detail)
+        return items if segments == items.segments else Segmented(segments)
+
+    return remembering
+
+
+def with_segments_of(old: list[Item], items: list[Item]) -> list[Item]:
+    """`items`, which were made from `old`, in those of its segments that they have left whole."""
+    if type(old) is not Segmented or type(items) is Segmented:
+        return items
+    place_of = dict(zip(map(id, items), count()))
+    segments, done = [], 0
+    for segment in old.segments:
+        start = place_of.get(id(segment.items[0]), -1)
+        end = start + len(segment.items)
+        if start >= done and are_same(items[start:end], segment.items):
+            segments += [Segment(items[done:start]), segment] if start > done else [segment]
+            done = end
+    return Segmented([*segments, Segment(items[done:])])
+
+
+def are_same(these: list[Item], those: list[Item]) -> bool:
+    return these is those or (len(these) == len(those) and all(map(is_, these, those)))
+
+
+class _Recorder(Warnings):
+    __slots__ = ("given",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.given: dict[tuple[WarningCode, str], None] = {}
+
+    def add(self, code: WarningCode, detail: str = "") -> None:
+        self.given[code, detail] = None
+
+
+class _Rewritten(Segment[Item]):
+    __slots__ = ("is_unchanged", "warnings")
+
+    def __init__(self, items: list[Item], is_unchanged: bool, recorder: _Recorder) -> None:
+        super().__init__(items)
+        self.is_unchanged, self.warnings = is_unchanged, recorder.given

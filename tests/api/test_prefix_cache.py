@@ -1,0 +1,100 @@
+"""From outside, a long conversation is served the same with the prefix cache as without it."""
+
+import json
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.fitting.histories import item_call, item_output, says, text, use, used
+from tests.harness.callers import WEATHER
+from tests.harness.gateway import warnings_of
+from tests.harness.provider import answer, call
+from tests.safeguards.agent import model, step
+
+PATHS = {"chat": "chat/completions", "messages": "messages", "responses": "responses"}
+CITY = {"city": "Oslo"}
+
+
+class Agent:
+    """It keeps no reasoning, and each of its results is a third of a segment."""
+
+    def __init__(self, user, provider, dialect):
+        self.user, self.provider, self.dialect = user, provider, dialect
+        self.results = {}
+
+    def history(self):
+        turns = [says("user", "Watch the weather.")]
+        for id, result in self.results.items():
+            turns += {
+                "chat": step(call("weather", CITY, id), result),
+                "messages": [
+                    says("assistant", [use(id)]),
+                    says("user", [used(id, [text(result)])]),
+                ],
+                "responses": [item_call(id), item_output(id, result)],
+            }[self.dialect]
+        return turns
+
+    def send(self, id, encoding="utf-8"):
+        """What the provider is sent, and the client is told. No prefix is found in UTF-16."""
+        made = call("weather", CITY, id)
+        self.provider.next(answer("", reasoning=f"Why {id}?", calls=[made]))
+        field = "input" if self.dialect == "responses" else "messages"
+        body = {"model": "m", field: self.history(), "tools": [WEATHER[self.dialect]]}
+        body |= {"store": False} if self.dialect == "responses" else {"max_tokens": 99}
+        data = json.dumps(body).encode(encoding)
+        response = self.user.request("POST", f"/v1/{PATHS[self.dialect]}", data)
+        assert response.is_success, response.text
+        return self.provider.seen[-1].raw, warnings_of(response)
+
+    def go_on(self, turns):
+        for _ in range(turns):
+            self.send(id := f"call_{len(self.results)}")
+            self.results[id] = f"Rain ☂ after {id}.\n" * 500
+
+    def thoughts(self):
+        self.send("call_last")
+        turns = [turn for turn in self.provider.last["messages"] if turn["role"] == "assistant"]
+        return [turn["reasoning_content"] for turn in turns]
+
+
+@pytest.mark.parametrize("dialect", PATHS)
+def test_an_edited_history_is_sent_as_it_would_be_without_the_cache(gate, user, provider, dialect):
+    gate.configure(model("m", "deepseek"))
+    agent, rng = Agent(user, provider, dialect), random.Random(dialect)
+    agent.go_on(10)
+    assert agent.thoughts() == [f"Why {id}?" for id in agent.results]
+
+    for turn in range(8):
+        old = rng.choice(list(agent.results))
+        if turn % 4 == 1:
+            agent.results[old] = "[Cleared.]"
+        elif turn % 4 == 3:
+            del agent.results[old]
+        id = f"call_new_{turn}"
+        assert agent.send(id) == agent.send(id, "utf-16")
+        agent.results[id] = f"Sun after {id}.\n" * 700
+
+
+def test_the_same_history_brings_no_other_users_reasoning(gate, user, provider):
+    gate.configure(model("m", "deepseek"))
+    agent, copier = Agent(user, provider, "chat"), Agent(gate.user(), provider, "chat")
+    agent.go_on(7)
+    copier.send("call_other")  # so that there is some to look for
+    copier.results = agent.results
+
+    assert copier.thoughts() == [""] * 7
+
+
+def test_reasoning_that_has_left_the_store_is_not_restored_from_memory(gate, user, provider):
+    gate.configure(model("m", "deepseek"))
+    agent = Agent(user, provider, "chat")
+    agent.go_on(7)
+    assert all(agent.thoughts())
+
+    with closing(sqlite3.connect(gate.data_dir / "tallygate.db")) as database, database:
+        database.execute("DELETE FROM notes WHERE user = ?", [user.name])
+
+    assert agent.thoughts() == [""] * 7

@@ -1,0 +1,211 @@
+"""A body that repeats an earlier one is read, counted and rendered as if it had come alone."""
+
+import copy
+import gc
+import json
+import random
+import tomllib
+import tracemalloc
+
+import pytest
+
+from gateway.config.snapshot import Snapshot
+from gateway.config.sources import from_document
+from gateway.core import codec
+from gateway.core.errors import RequestError
+from gateway.core.warnings import Warnings
+from gateway.dialects import DIALECTS, prefixes
+from gateway.dialects.base import Body, Target
+from gateway.dialects.encoding import with_encoded_history
+from gateway.dialects.prefixes import Prefix, decode_with_prefix
+from gateway.fitting import fit
+from gateway.fitting.declarations import added_tokens
+from gateway.fitting.history.growth import most_added_tokens
+from gateway.fitting.prompt_cache import place_breakpoints
+from gateway.fitting.refused_reasoning import signatures_of
+from gateway.routing.requirements import requirements_of
+from gateway.safeguards.reasoning import fit_reasoning
+from tests.fitting.histories import ASK, HISTORIES, SAID, calls, result, says
+from tests.harness.conversations import CLIENTS
+from tests.harness.strict import FAMILIES
+
+ROUTES = {"/v1/chat/completions": "chat", "/v1/messages": "messages", "/v1/responses": "responses"}
+
+
+@pytest.fixture(scope="module")
+def models():
+    config = "".join(family.config() for family in FAMILIES.values())
+    document = tomllib.loads(config.replace("$URL", "http://127.0.0.1:1/v1"))
+    return list(Snapshot({}).apply(from_document(document, "file")).models.values())
+
+
+@pytest.fixture
+def short_segments(monkeypatch):
+    monkeypatch.setattr(prefixes, "SEGMENT_BYTES", 150)
+
+
+class Reader:
+    """Reads one client's bodies, each with the prefix that the one before it left."""
+
+    def __init__(self, dialect):
+        self.inbound, self.known = DIALECTS[dialect].inbound, Prefix([])
+        self.reused = 0  # segments
+
+    def decode(self, data, warnings):
+        return self.inbound.decode(Body(data), warnings)
+
+    def cold(self, data, warnings):
+        return self.inbound.parse(self.decode(data, warnings))
+
+    def warm(self, data, warnings):
+        history = self.inbound.history
+        start = history.start_in(data)
+        known = self.known.repeated_in(data, start)
+        body, prefix = decode_with_prefix(self.decode, data, start, history, known, warnings)
+        if not prefix.turns:
+            return self.inbound.parse(body)
+        self.reused += len(set(prefix.turns) & set(self.known.turns))
+        prompt, self.known = history.parse(body, prefix), prefix
+        return prompt
+
+    def check(self, data, models):
+        assert outcome(self.warm, data, models) == outcome(self.cold, data, models), data
+
+
+def outcome(read, data, models):
+    warnings = Warnings()
+    try:
+        prompt = read(data, warnings)
+    except RequestError as error:
+        return error.message
+    facts = [requirements_of(prompt), most_added_tokens(prompt.messages), warnings.details]
+    facts += [codec.encode(prompt.body), signatures_of(prompt.messages)]
+    return facts + [rendered(prompt, model) for model in models if prompt.messages]
+
+
+def rendered(prompt, model):
+    target, prompt = Target(model, 100, Warnings()), copy.copy(prompt)
+    added = added_tokens(prompt, model)
+    prompt.messages = fit_reasoning(prompt.messages, target.warnings, model, True, "another")
+    try:
+        fitted = fit(prompt, target)
+        fields = DIALECTS[model.dialect].outbound.render(fitted, target)
+    except RequestError as error:
+        return error.message
+    place_breakpoints(fields, fitted, target, may_add=True)
+    return codec.encode(with_encoded_history(fields)), list(target.warnings.details.items()), added
+
+
+def edited(rng, body, dialect):
+    """As a client may change its request, or get it wrong."""
+    field = DIALECTS[dialect].inbound.history.field
+    body = copy.deepcopy(body)
+    if type(turns := body.get(field)) is not list:
+        return body
+    at, odd = rng.randrange(len(turns)), rng.choice(list(HISTORIES[dialect].values()))
+    match rng.randrange(12):
+        case 0:
+            del turns[at]
+        case 1:
+            del turns[at + 1 :]
+        case 2:
+            turns[at:at] = odd
+        case 3:
+            turns[at + 1 :] = odd[rng.randrange(len(odd)) :]
+        case 4:
+            turns[at] |= rng.choice([{"cache_control": {"type": "ephemeral"}}, {"note": "x" * 900}])
+        case 5:
+            turns[at] = rng.choice([7, {"role": "nobody"}, says("user", "half \ud83d")])
+        case 6:
+            body["tools"] = body.get("tools", [])[1:]
+        case 7:
+            body = dict(reversed(body.items()))
+    return body
+
+
+@pytest.mark.parametrize("kind", CLIENTS)
+@pytest.mark.parametrize(
+    "seeds", [range(2), pytest.param(range(2, 10), marks=pytest.mark.slow)], ids=["few", "more"]
+)
+def test_no_edit_makes_a_warm_request_differ_from_a_cold_one(short_segments, models, kind, seeds):
+    reader = Reader(dialect := ROUTES[CLIENTS[kind].path])
+    for seed in seeds:
+        rng = random.Random(f"{kind} {seed}")
+        client, chosen = CLIENTS[kind](rng), rng.sample(models, 4)
+        client.invent_past()
+        style = rng.choice([{}, {"separators": (",", ":")}, {"indent": 1}])
+        for _ in range(8):
+            client.go_on(client.attachments)
+            body = client.request("m")
+            for each in (body, edited(rng, body, dialect)):
+                chosen.reverse()  # so the first finds what the last request left for it
+                reader.check(json.dumps(each, **style).encode(), chosen[: rng.choice([1, 4])])
+            client.invent_answer()
+    assert reader.reused or kind == "cursor"  # which may write another dialect
+
+
+@pytest.mark.parametrize("dialect", HISTORIES)
+def test_nor_does_any_odd_history(short_segments, models, dialect):
+    reader, rng = Reader(dialect), random.Random(dialect)
+    for history in HISTORIES[dialect].values():
+        chosen = rng.sample(models, 3)
+        for repeats in (2, 4):
+            body = {"model": "m", "max_tokens": 9, reader.inbound.history.field: history * repeats}
+            reader.check(json.dumps(body).encode(), chosen)
+    assert reader.reused
+
+
+TURNS = json.dumps([ASK, SAID] * 9)[1:-1]
+TOOLS = json.dumps([{"type": "function", "function": {"name": "weather"}}])
+OTHER = json.dumps(says("user", "Another question."))
+USUAL = f'{{"model": "m", "messages": [{TURNS}], "tools": {TOOLS}}}'
+TRICKS = [
+    f'{{"model": "m", "messages": [{TURNS}], "messages": [{OTHER}]}}',
+    f'{{"model": "m", "messages": [{TURNS}], "\\u006dessages": [{OTHER}, {TURNS}]}}',
+    f'{{"model": "m", "messages": [{TURNS}], "n": 2, "messages": [{TURNS}, {OTHER}]}}',
+    f'{{"model": "m", "metadata": {{"messages": [{TURNS}]}}, "messages": [{TURNS}, {OTHER}]}}',
+    f'{{"model": "m", "messages": [{TURNS}], "tools": {TOOLS}, "tools": []}}',
+    f'{{"model": "m", "metadata": {{"tools": {TOOLS}}}, "messages": [{TURNS}]}}',
+    f'{{"model": "m", "messages": [{TURNS}], "messages": [], "input": [{TURNS}]}}',
+    f'{{"model": "m", "messages": [{{"role": "system", {OTHER[1:]}, {TURNS}]}}',
+    f'{{"model": "m", "messages": [{TURNS},]}}',
+    f'{{"model": "m", "messages": [{TURNS}',
+    f"\ufeff{USUAL}",
+]
+
+
+@pytest.mark.parametrize("trick", TRICKS, ids=range(len(TRICKS)))
+def test_a_repeated_or_nested_key_is_read_as_in_the_whole_text(short_segments, models, trick):
+    reader = Reader("chat")
+    for text in (trick, trick, USUAL, trick, trick, USUAL):
+        reader.check(text.encode(), models[:1])
+    assert reader.reused
+
+
+def test_the_limit_on_values_counts_those_of_the_prefix(models):
+    def body(turns):
+        turn = [says("user", "Hello.", extra=[[]] * 20_000), SAID]
+        return json.dumps({"model": "m", "messages": turn * turns}).encode()
+
+    reader = Reader("chat")
+    reader.warm(body(12), Warnings())
+
+    assert "more than 250000 arrays" in outcome(reader.warm, body(13), models)
+
+
+@pytest.mark.parametrize("words", [0, 300])
+def test_a_prefix_takes_no_more_memory_than_it_is_counted_as(models, words):
+    turns = [ASK]
+    for at in range(100_000 // (300 + 6 * words)):
+        turns += calls(f"call_{at}"), result(f"call_{at}", "Rain ☂" * words)
+    data, reader = json.dumps({"model": "m", "messages": turns}).encode(), Reader("chat")
+    one_of_each = list({model.dialect: model for model in models}.values())
+    outcome(reader.cold, data, one_of_each)
+
+    tracemalloc.start()
+    outcome(reader.warm, data, one_of_each)
+    gc.collect()
+    taken, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert reader.known.size() / 3 < taken < reader.known.size()
