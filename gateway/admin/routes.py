@@ -2,7 +2,6 @@
 
 import asyncio
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.datastructures import State
 from starlette.requests import Request
@@ -11,8 +10,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.admin.auth import has_key, operator_of_key
-from gateway.admin.gauges import Gauges
 from gateway.api.replies import services_of
+from gateway.core.late_imports import ANYIO_BACKEND, import_in_thread
 
 
 class LazyAdminApp:
@@ -24,6 +23,7 @@ class LazyAdminApp:
             state.admin_app = asyncio.create_task(asyncio.to_thread(_load, state))
         # Shielded, so that one cancelled request does not cancel the load for all the others.
         app = await asyncio.shield(state.admin_app)
+        await import_in_thread(ANYIO_BACKEND)
         await app(scope, receive, send)
 
 
@@ -36,6 +36,11 @@ def _load(state: State) -> ASGIApp:
 async def metrics(request: Request) -> Response:
     if not has_key(request, request.app.state.metrics_digests):
         operator_of_key(request)  # every role may read usage
+    await import_in_thread("gateway.admin.gauges")
+    from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+    from gateway.admin.gauges import Gauges
+
     state, services = request.app.state, services_of(request)
     if not hasattr(state, "gauges"):
         state.gauges = Gauges(services)

@@ -18,3 +18,4 @@ def return_large_blocks() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, MMAP_BYTES)
         libc.mallopt(_M_TRIM_THRESHOLD, TRIM_BYTES)
+        libc.malloc_trim(0)  # what the start has freed

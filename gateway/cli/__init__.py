@@ -9,72 +9,41 @@ from the gateway. `main` turns each into one line and an exit code.
 
 import io
 import sys
-from collections.abc import Callable
 from typing import Annotated, NoReturn
 
 import typer
 
-from gateway.cli import (
-    admin_keys,
-    calibrate,
-    catalog,
-    doctor,
-    entries,
-    evaluate,
-    exchange_rates,
-    keys,
-    litellm,
-    local,
-    packs,
-    replay,
-    route,
-    statements,
-    top,
-    train,
-    usage,
-)
+from gateway.cli import local
 from gateway.cli.output import print_note
 from gateway.cli.remote import Failure
 from gateway.config.dotenv import load_dotenv
 from gateway.core.errors import SetupError, StoreUnavailable
 
-app = typer.Typer(
-    help="An LLM gateway that routes by task and quota, and keeps exact books.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,  # they would print local variables, keys among them
-)
-_PANELS: dict[str, list[Callable[..., None]]] = {
-    "Run a gateway": [local.serve, local.check, local.backup, local.migrate],
-    "Watch a running one": [
-        usage.usage,
-        statements.statements,
-        usage.requests,
-        usage.trace,
-        usage.audit,
-        top.top,
-        doctor.doctor,
-    ],
-    "Tune routing": [route.route, replay.replay, calibrate.calibrate, train.train],
-}
-for panel, commands in _PANELS.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
-app.command("eval", rich_help_panel="Tune routing")(evaluate.evaluate)
-for group in (
-    *entries.GROUPS.values(),
-    keys.keys,
-    packs.packs,
-    admin_keys.admin_keys,
-    keys.master_key,
-    catalog.catalog,
-):
-    app.add_typer(group, rich_help_panel="Configure a running one")
-app.add_typer(exchange_rates.rates, rich_help_panel="Configure a running one")
-app.add_typer(litellm.imports, rich_help_panel="Run a gateway")
+
+def build_app(wanted: str | None = None) -> typer.Typer:
+    """If `wanted` is a command, it has only that one, since Typer prepares all that it is given."""
+    app = typer.Typer(
+        help="An LLM gateway that routes by task and quota, and keeps exact books.",
+        callback=_options,
+        invoke_without_command=True,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,  # they would print local variables, keys among them
+    )
+    if wanted == "serve":  # it has no use for the other commands' modules
+        app.command()(local.serve)
+        return app
+    from gateway.cli.commands import PANELS
+
+    every = [(panel, *named) for panel, commands in PANELS.items() for named in commands.items()]
+    for panel, name, command in [each for each in every if each[1] == wanted] or every:
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=panel)
+        else:
+            app.command(name, rich_help_panel=panel)(command)
+    return app
 
 
-@app.callback(invoke_without_command=True)
 def _options(
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
@@ -90,7 +59,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # the locale may not encode a name
     try:
         load_dotenv()
-        app()
+        build_app(*sys.argv[1:2])()
     except SetupError as error:
         _exit(str(error), 2)
     except Failure as error:

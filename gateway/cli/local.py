@@ -53,10 +53,15 @@ def serve(
 ) -> None:
     """Run the gateway."""
     gc.disable()  # until it serves, because start-up makes little garbage
-    from gateway.app.configuration import Configuration
-    from gateway.app.listener import load_tls, parse_trusted_proxies
-    from gateway.app.serve import Options, serve
-    from gateway.config.environment import Environment
+    # Looking for them reads every package's metadata, and one would be shown the providers' keys.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    from gateway.app.certificates import loading_certificates
+
+    with loading_certificates():
+        from gateway.app.configuration import Configuration
+        from gateway.app.listener import load_tls, parse_trusted_proxies
+        from gateway.app.serve import Options, serve
+        from gateway.config.environment import Environment
 
     if demo and config:
         raise SetupError("--demo brings its own configuration, so leave out --config.")

@@ -151,7 +151,7 @@ def lacks_region(preset: str, environment: Mapping[str, str]) -> bool:
 
 
 def region_notes(environment: Mapping[str, str]) -> Iterator[str]:
-    variable = key_variable(catalog.preset("bedrock"), environment)
+    variable = key_variable(catalog.preset_without_models("bedrock"), environment)
     if variable and lacks_region("bedrock", environment):
         yield f"{variable} adds no provider without {AWS_REGIONS[0]}."
 

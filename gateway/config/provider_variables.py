@@ -110,7 +110,7 @@ def _read_url(variable: str, environment: Mapping[str, str]) -> SplitResult:
 
 
 def _presets() -> Iterator[Preset]:
-    return map(catalog.preset, catalog.PRESET_NAMES)
+    return map(catalog.preset_without_models, catalog.PRESET_NAMES)
 
 
 def _is_own_key(value: str) -> bool:

@@ -108,7 +108,7 @@ def _usual_variable(
 @cache
 def _custom_preset() -> Preset:
     """`custom` could be any provider, so it gets all presets' signs, costly fields and tiers."""
-    presets = [catalog.preset(name) for name in catalog.PRESET_NAMES]
+    presets = [catalog.preset_without_models(name) for name in catalog.PRESET_NAMES]
     signs = {
         kind: sorted({sign for preset in presets for sign in getattr(preset.errors, kind)})
         for kind in ErrorSigns.model_fields

@@ -94,7 +94,7 @@ def _refuse_misplaced_keys(kind: Kind, name: str, data: Any) -> None:
 def from_environment(environment: Mapping[str, str]) -> list[Entry]:
     entries: dict[tuple[str, str], Entry] = {}
     for name in catalog.PRESET_NAMES:
-        preset = catalog.preset(name)
+        preset = catalog.preset_without_models(name)
         provider: dict[str, Any] = {"preset": name}
         if variable := key_variable(preset, environment):
             provider["api_key_env"] = variable
@@ -104,7 +104,7 @@ def from_environment(environment: Mapping[str, str]) -> list[Entry]:
             continue
         provider["expose"] = "discovered" if name in LOCAL_PRESETS else "catalog"
         entries["providers", name] = new_entry("providers", name, provider, ENVIRONMENT)
-        for upstream, model in preset.models.items():
+        for upstream, model in catalog.preset(name).models.items():
             if model.current:
                 alias = f"{name}:{upstream}" if ("models", upstream) in entries else upstream
                 spec = {"provider": name, "upstream": upstream}

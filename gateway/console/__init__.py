@@ -1,5 +1,5 @@
 """The web console and the users' portal: static ES modules, and the routes that serve them.
 
-It imports nothing of the gateway. The console's data comes from the admin API, and the
+It may import only `core`. The console's data comes from the admin API, and the
 portal's from `/v1/me`.
 """

@@ -9,6 +9,8 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
+from gateway.core.late_imports import ANYIO_BACKEND, import_in_thread
+
 PATH = "/console"
 PORTAL = "/portal"
 
@@ -46,6 +48,7 @@ class _Files(StaticFiles):
                     del headers["content-length"]
             await send(message)
 
+        await import_in_thread(ANYIO_BACKEND)
         await super().__call__(scope, receive, send_ranges_in_chunks)
 
     async def get_response(self, path: str, scope: Scope) -> Response:

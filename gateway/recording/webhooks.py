@@ -4,9 +4,11 @@ import asyncio
 import base64
 import hmac
 import time
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from gateway.config.schema import signing_key
+from gateway.core.late_imports import ANYIO_BACKEND
 
 if TYPE_CHECKING:
     import httpx
@@ -53,6 +55,7 @@ class Sender:
 def _new_client() -> "httpx.AsyncClient":
     import httpx
 
+    import_module(ANYIO_BACKEND)
     # Each webhook's calls are bounded already, and a bound on all would let one delay the rest.
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
     return httpx.AsyncClient(timeout=None, limits=limits, headers={"user-agent": "tallygate"})

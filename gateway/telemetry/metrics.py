@@ -9,14 +9,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import accumulate
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
-from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 
 from gateway.core.draws import draws_of
 from gateway.core.money import NANO
 from gateway.core.records import LedgerRow, RequestReport
+
+if TYPE_CHECKING:
+    from prometheus_client.core import Metric  # the first scrape loads it
 
 OTHER = "other"
 OWN = "own"  # any model of a user's own account
@@ -162,10 +164,14 @@ class Metrics:
             self._shared = packed
 
     async def exposition(self) -> bytes:
+        from prometheus_client import generate_latest
+
         await self.share()  # or the next scrape, of another worker, could show less
         return generate_latest(self)
 
-    def collect(self) -> Iterator[Metric]:
+    def collect(self) -> Iterator["Metric"]:
+        from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
+
         values: Counter[Series] = Counter(self._values)
         for file in self._file.parent.glob("*.json") if self._file else ():
             if file != self._file:

@@ -4,6 +4,7 @@ No redirect is followed and no cookie is sent. An error never quotes httpx, whic
 """
 
 import asyncio
+from importlib import import_module
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ import httpx
 from yarl import URL
 
 from gateway.config.models import Provider
+from gateway.core.late_imports import ANYIO_BACKEND
 from gateway.upstream import failures
 from gateway.upstream.connector import tls_context
 from gateway.upstream.failures import Failure
@@ -70,6 +72,7 @@ async def send(client: httpx.AsyncClient, request: UpstreamRequest, base_url: st
 
 def _new_client(provider: Provider) -> httpx.AsyncClient:
     """With the relay's proxy and certificates, so that the check and the relay agree."""
+    import_module(ANYIO_BACKEND)
     timeout = httpx.Timeout(None, connect=provider.spec.timeouts.connect)
     proxy = proxy_for(URL(provider.base_url))
     return httpx.AsyncClient(

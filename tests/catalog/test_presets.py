@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from catalog import PRESET_NAMES, preset
+from catalog import PRESET_NAMES, preset, preset_without_models
 from catalog.schema import ErrorSigns, Quirks, ShippedModel
 from catalog.sync import shipped
 
@@ -171,3 +171,10 @@ def test_a_recorded_mistake_of_a_client_matches_no_sign():
     mistakes = [row for row in map(json.loads, lines) if row["status"] in (400, 404)]
     assert mistakes
     assert [row["body"] for row in mistakes if signs_in(str(row["body"]), *PRESET_NAMES)] == []
+
+
+@pytest.mark.parametrize("name", PRESET_NAMES)
+def test_a_preset_has_all_else_before_its_models(name):
+    expected = preset(name).model_copy(update={"models": {}, "hosts": {}})
+
+    assert preset_without_models(name).model_dump() == expected.model_dump()

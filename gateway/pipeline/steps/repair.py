@@ -17,6 +17,7 @@ from gateway.core.conversation import (
 )
 from gateway.core.errors import RequestError
 from gateway.core.issuers import sealed_parts
+from gateway.core.late_imports import import_in_thread
 from gateway.core.warnings import WarningCode
 from gateway.handler.answer import Answer, AnswerStream
 from gateway.handler.base import Handler
@@ -44,6 +45,7 @@ async def _repair(context: RequestContext, request: ModelRequest, answer: Answer
         context.warnings.add(WarningCode.CHECK_SKIPPED, "`n` is above 1")
     if not (answer.buffered and answer.attempt):
         return answer
+    await import_in_thread("jsonschema_rs")  # small values are checked on the event loop
     candidates = answer.attempt.candidates
     calls = [event for event in answer.buffered if type(event) is Call]
     if calls and candidates.safeguards.check_arguments:

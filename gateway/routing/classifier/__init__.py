@@ -27,6 +27,7 @@ from gateway.routing.classifier.weights import (
     SHIPPED,
     Weights,
 )
+from gateway.routing.classifier.word_list import WordList
 
 # What need adds to the expected gain. Outcomes are all exam questions, and say nothing of stakes.
 _NEED_GAIN = 0.25
@@ -73,8 +74,8 @@ class Classifier:
             for row in _STORED.iter_unpack(weights.rows)
         ]
         self._table = dict(zip(weights.features, rows, strict=False))
-        for words, row in zip(weights.groups, rows[len(weights.features) :], strict=True):
-            self._table.update(dict.fromkeys(words.split(" "), row))
+        groups = zip(weights.groups, rows[len(weights.features) :], strict=True)
+        self._words = WordList(groups, self._table)
         self._languages = Languages(weights, self._lexicon, self._table)
 
     @classmethod
@@ -88,6 +89,8 @@ class Classifier:
 
     def predict(self, text: str) -> Prediction:
         features = extract_features(text, self._lexicon)
+        if not features.window.isascii():
+            self._words.add_scripts_of(features.window)
         weight_of = self._table.get
         total = _SIGNS
         for names, scale in features.blocks:

@@ -1,8 +1,8 @@
 """The ledger, and the checkpoints of calls that are running."""
 
 from sqlalchemy import Index, text
-from sqlmodel import SQLModel
 
+from gateway.store.tables.base import Record
 from gateway.store.tables.columns import (
     AddedInt,
     Generation,
@@ -17,7 +17,7 @@ from gateway.store.tables.columns import (
 _CLOCK_WAS_BEHIND = text("clock_at IS NOT NULL")
 
 
-class LedgerRecord(SQLModel, table=True):
+class LedgerRecord(Record, table=True):
     """One call to a provider. It is written and read as a `LedgerRow`, which has these fields."""
 
     __tablename__ = "ledger"
@@ -86,7 +86,7 @@ class LedgerRecord(SQLModel, table=True):
     provider_request_id: OptionalStr
 
 
-class Checkpoint(SQLModel, table=True):
+class Checkpoint(Record, table=True):
     """The ledger row that a running call becomes if its process dies."""
 
     __tablename__ = "holds"

@@ -1,9 +1,10 @@
 """The configuration with its audit log, and what the database knows of itself and its nodes."""
 
 from sqlalchemy import Index, Text
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from gateway.config.entries import Kind
+from gateway.store.tables.base import Record
 from gateway.store.tables.columns import (
     Generation,
     Int,
@@ -14,7 +15,7 @@ from gateway.store.tables.columns import (
 )
 
 
-class Property(SQLModel, table=True):
+class Property(Record, table=True):
     """A single value that the database keeps about itself."""
 
     __tablename__ = "facts"
@@ -23,7 +24,7 @@ class Property(SQLModel, table=True):
     value: Str
 
 
-class DataKey(SQLModel, table=True):
+class DataKey(Record, table=True):
     """A data key, encrypted with one master key."""
 
     __tablename__ = "data_keys"
@@ -33,7 +34,7 @@ class DataKey(SQLModel, table=True):
     wrapped: bytes
 
 
-class EntryRecord(SQLModel, table=True):
+class EntryRecord(Record, table=True):
     """A stored entry of the configuration."""
 
     __tablename__ = "entries"
@@ -48,7 +49,7 @@ class EntryRecord(SQLModel, table=True):
     created_on: OptionalStr = None  # the day on which a user was made
 
 
-class AuditRecord(SQLModel, table=True):
+class AuditRecord(Record, table=True):
     """One change in the audit log."""
 
     __tablename__ = "audit"
@@ -62,7 +63,7 @@ class AuditRecord(SQLModel, table=True):
     change: Str  # JSON
 
 
-class NodeRecord(SQLModel, table=True):
+class NodeRecord(Record, table=True):
     """One of the processes that share a Postgres."""
 
     __tablename__ = "nodes"

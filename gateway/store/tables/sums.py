@@ -1,8 +1,9 @@
 """What the ledger's rows add up to. These outlast the rows."""
 
 from sqlalchemy import Index, PrimaryKeyConstraint, Text, text
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
+from gateway.store.tables.base import Record
 from gateway.store.tables.columns import (
     AddedInt,
     GenerationKey,
@@ -15,7 +16,7 @@ from gateway.store.tables.columns import (
 _OF_MINUTES = text("step = 'minute'")
 
 
-class _Measures(SQLModel):
+class _Measures(Record):
     """What both tables of daily totals add up.
 
     Each names it before its key, because the columns of the last base class come first.
@@ -34,7 +35,7 @@ class _Measures(SQLModel):
     counted_requests: Int
 
 
-class _DailyKey(SQLModel):
+class _DailyKey(Record):
     day: StrKey
     user: StrKey
     model: StrKey
@@ -60,7 +61,7 @@ class DailyTotal(_Measures, _DailyKey, table=True):
     cache_surcharge: AddedInt
 
 
-class PackTotal(SQLModel, table=True):
+class PackTotal(Record, table=True):
     """What each pack paid, summed by day up to the same row."""
 
     __tablename__ = "pack_totals"
@@ -75,7 +76,7 @@ class PackTotal(SQLModel, table=True):
     amount: Int  # nano-dollars or tokens
 
 
-class CurrencyTotal(SQLModel, table=True):
+class CurrencyTotal(Record, table=True):
     """What each account's plan covered of the rows in a currency, likewise."""
 
     __tablename__ = "currency_totals"
@@ -91,7 +92,7 @@ class CurrencyTotal(SQLModel, table=True):
     billionths: Int
 
 
-class _MemberKey(SQLModel):
+class _MemberKey(Record):
     account: StrKey  # an id
     day: StrKey
     user: StrKey
@@ -110,7 +111,7 @@ class MemberTotal(_Measures, _MemberKey, table=True):
     cache_surcharge: Int
 
 
-class StatementRecord(SQLModel, table=True):
+class StatementRecord(Record, table=True):
     """One billing period of one account: see the package `statements`."""
 
     __tablename__ = "statements"
@@ -124,7 +125,7 @@ class StatementRecord(SQLModel, table=True):
     body: Str  # a Sheet as JSON
 
 
-class StatementMember(SQLModel, table=True):
+class StatementMember(Record, table=True):
     """One member's line in a statement."""
 
     __tablename__ = "statement_members"
@@ -137,7 +138,7 @@ class StatementMember(SQLModel, table=True):
     line: Str  # JSON
 
 
-class PrunedTrace(SQLModel, table=True):
+class PrunedTrace(Record, table=True):
     """What a trace spent in rows that retention has deleted, since its limits never reset."""
 
     __tablename__ = "pruned_traces"
@@ -153,7 +154,7 @@ class PrunedTrace(SQLModel, table=True):
     counted_requests: Int
 
 
-class AccountSpend(SQLModel, table=True):
+class AccountSpend(Record, table=True):
     """What limits count, for each account that a row counts against: see `account_spend.py`."""
 
     __tablename__ = "account_spend"

@@ -1,8 +1,8 @@
 """What requests leave beside the ledger: blobs, history, webhook messages and feedback."""
 
 from sqlalchemy import Index
-from sqlmodel import SQLModel
 
+from gateway.store.tables.base import Record
 from gateway.store.tables.columns import (
     Float,
     Int,
@@ -15,7 +15,7 @@ from gateway.store.tables.columns import (
 )
 
 
-class BlobRecord(SQLModel, table=True):
+class BlobRecord(Record, table=True):
     """An item of the blob store. It is written as a `Blob`, which has all but the size."""
 
     __tablename__ = "notes"
@@ -33,7 +33,7 @@ class BlobRecord(SQLModel, table=True):
     value: bytes
 
 
-class HistoryPage(SQLModel, table=True):
+class HistoryPage(Record, table=True):
     """A page of request reports."""
 
     __tablename__ = "history"
@@ -47,7 +47,7 @@ class HistoryPage(SQLModel, table=True):
     reports: Str  # JSON
 
 
-class Tally(SQLModel, table=True):
+class Tally(Record, table=True):
     """One of the overview's counts, in a bucket of `step` seconds."""
 
     __tablename__ = "tallies"
@@ -61,7 +61,7 @@ class Tally(SQLModel, table=True):
     value: Int
 
 
-class Delivery(SQLModel, table=True):
+class Delivery(Record, table=True):
     """A webhook message, and the state of its delivery."""
 
     __tablename__ = "deliveries"
@@ -84,7 +84,7 @@ class Delivery(SQLModel, table=True):
     period_end: OptionalInt
 
 
-class FeedbackRecord(SQLModel, table=True):
+class FeedbackRecord(Record, table=True):
     """A client's score for an answer, and what the route's fit had predicted."""
 
     __tablename__ = "feedback"

@@ -15,6 +15,7 @@ from gateway.config.entries import ENVIRONMENT
 from gateway.config.inventory import HeldModel, Inventory
 from gateway.config.models import Provider
 from gateway.config.snapshot import Snapshot
+from gateway.core.late_imports import import_in_thread
 from gateway.upstream.failures import Failure
 
 WAIT_SECONDS = 3  # the longest that a start, a change or a request waits for a list
@@ -40,7 +41,7 @@ class Discovery:
         try:
             while True:
                 await asyncio.sleep(FOLLOW_SECONDS)
-                self._follow_configuration()
+                await self._follow_configuration()
         finally:
             for task in self._tasks:
                 task.cancel()
@@ -48,14 +49,16 @@ class Discovery:
 
     async def refresh(self) -> None:
         """Wait for a new list from each server. A late one is put in force when it comes."""
-        self._follow_configuration()
+        await self._follow_configuration()
         lists = [watch.hurry() for watch in self._watches.values()]
         with suppress(TimeoutError):
             async with asyncio.timeout(WAIT_SECONDS):
                 for listed in lists:
                     await listed.wait()
 
-    def _follow_configuration(self) -> None:
+    async def _follow_configuration(self) -> None:
+        if self._snapshot().local_servers:
+            await import_in_thread("gateway.upstream.discovery.reader")
         wanted = {provider.name: provider for provider in self._snapshot().local_servers}
         for name, watch in list(self._watches.items()):
             if name not in wanted or wanted[name].spec != watch.provider.spec:

@@ -2,7 +2,7 @@
 
 import typer
 
-from gateway.cli import app
+from gateway.cli import build_app
 from gateway.config.entries import TABLES
 from tests.docs.reference.markdown import names, table
 
@@ -10,7 +10,7 @@ COMMON = ("--url", "--json")  # the page describes each once
 
 
 def make():
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(build_app()).commands
     sections = {}
     for name, command in sorted(commands.items()):
         for action, leaf in getattr(command, "commands", {"": command}).items():
