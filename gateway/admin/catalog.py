@@ -11,8 +11,8 @@ from gateway.admin.rehearsal import MAX_WARNINGS
 from gateway.admin.router import admin_router
 from gateway.config.dead_settings import SettingWarning, all_dead_settings
 from gateway.config.entries import Entry
-from gateway.config.models import find_in_catalog
 from gateway.config.notices import Notice, notices
+from gateway.config.resolving import find_in_catalog
 from gateway.config.routes import check_reference
 from gateway.config.snapshot import Snapshot
 

@@ -14,6 +14,7 @@ from gateway.admin.context import Admin, find
 from gateway.admin.entries import Deleted
 from gateway.admin.paging import NamePageQuery, Page, split_names
 from gateway.admin.router import admin_router
+from gateway.config.deployments import first_present
 from gateway.config.entries import Entry
 from gateway.config.fits import Fit, FitSpec, Measured, answers_chats
 from gateway.config.models import Model
@@ -140,7 +141,7 @@ def fittable(snapshot: Snapshot, name: str) -> Route:
 
 
 def _price(model: Model, now: float) -> TokenPrice:
-    each = model.first_present.price_schedule.rate_card(now).prices(0)
+    each = first_present(model).price_schedule.rate_card(now).prices(0)
     return TokenPrice(upstream=model.upstream, input=each.input / _ATTO, output=each.output / _ATTO)
 
 

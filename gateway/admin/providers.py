@@ -10,8 +10,9 @@ from gateway.admin.context import Admin, find
 from gateway.admin.key_check import check_keys
 from gateway.admin.provider_advice import advice_on, is_wrong_path
 from gateway.admin.router import admin_router
-from gateway.config.models import Provider, find_in_catalog
+from gateway.config.models import Provider
 from gateway.config.providers import likelier_url
+from gateway.config.resolving import find_in_catalog
 from gateway.config.snapshot import Snapshot
 from gateway.core.prices import PriceSchedule
 

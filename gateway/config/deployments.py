@@ -1,6 +1,6 @@
 """The further places that serve a model. Each is a `Model` too, under the same name."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from msgspec import structs
 
@@ -8,18 +8,33 @@ import catalog
 from catalog.families import find_relative
 from catalog.schema import ModelFacts, Price, Quirks, ShippedModel
 from gateway.config.currencies import DOLLAR, Currencies
-from gateway.config.models import (
-    Model,
-    Provider,
-    api_of,
-    find_in_catalog,
-    is_whole,
-    overlay,
-    resolve_model,
-)
+from gateway.config.models import Model, Provider, overlay
+from gateway.config.resolving import api_of, find_in_catalog, is_whole, resolve_model
 from gateway.config.routes import check_reference
 from gateway.config.schema import DeploymentSpec, ModelSpec
 from gateway.core.errors import ConfigError
+
+
+def place_of(deployment: Model) -> str:
+    """Names it among the model's deployments."""
+    return f"{deployment.provider.id} {deployment.upstream}"
+
+
+def is_available(model: Model) -> bool:
+    return not all(each.is_absent for each in model.deployments)
+
+
+def first_present(model: Model) -> Model:
+    """The deployment by whose price routes compare the model."""
+    if not model.further:
+        return model
+    return next((each for each in model.deployments if not each.is_absent), model)
+
+
+def only_at(model: Model, providers: Container[Provider]) -> Model:
+    """Without its further deployments at any other provider."""
+    kept = tuple(each for each in model.further if each.provider in providers)
+    return model if kept == model.further else structs.replace(model, further=kept)
 
 
 def with_deployments(
@@ -40,7 +55,7 @@ def with_deployments(
         except ConfigError as error:
             within = error.key.removeprefix(f"models.{model.name}")
             raise ConfigError(key + within, error.cause) from None
-        if any(deployment.place == other.place for other in (model, *further)):
+        if any(place_of(deployment) == place_of(other) for other in (model, *further)):
             cause = f"the model is already served as {deployment.upstream} by {written.provider}"
             raise ConfigError(key, cause)
         further.append(structs.replace(deployment, weight=written.weight))

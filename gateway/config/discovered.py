@@ -7,7 +7,8 @@ from typing import NamedTuple
 from catalog.schema import ShippedModel
 from gateway.config.entries import DISCOVERED, Entry
 from gateway.config.inventory import HeldModel
-from gateway.config.models import Model, Provider, resolve_model
+from gateway.config.models import Model, Provider
+from gateway.config.resolving import resolve_model
 from gateway.config.schema import ModelSpec
 
 

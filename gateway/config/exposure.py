@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 
 from catalog.schema import ShippedModel
-from gateway.config.models import Model, Provider, resolve_model
+from gateway.config.models import Model, Provider
+from gateway.config.resolving import resolve_model
 from gateway.config.schema import ModelSpec
 from gateway.core.errors import ConfigError
 

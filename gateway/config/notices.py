@@ -8,7 +8,8 @@ from typing import Literal
 import catalog
 from gateway.config import discovery_notices
 from gateway.config.fits import Fit
-from gateway.config.models import Model, is_whole
+from gateway.config.models import Model
+from gateway.config.resolving import is_whole
 from gateway.config.snapshot import Snapshot
 
 RETIRING_WITHIN = timedelta(days=60)

@@ -11,7 +11,7 @@ from catalog.schema import TIERS
 from gateway.config.models import Model
 from gateway.config.problems import suggest
 from gateway.config.schema import RouteSpec, Rule, Safeguards, Timeouts
-from gateway.core.errors import ConfigError
+from gateway.core.errors import ConfigError, UnknownName
 
 AUTO = "auto"
 
@@ -90,7 +90,7 @@ def pool_of(models: Iterable[Model], within: Route | None, strategy: str = "task
 
 def check_reference(key: str, what: str, name: str, known: Collection[str]) -> None:
     if name not in known:
-        raise ConfigError(key, f"there is no {what} named {name!r}{suggest(name, known)}")
+        raise UnknownName(key, what, name, suggest(name, known))
 
 
 def _by_rank(models: tuple[Model, ...]) -> tuple[tuple[Model, ...], ...]:

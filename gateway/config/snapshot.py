@@ -12,23 +12,24 @@ from msgspec import structs
 from catalog.schema import Rates, ShippedModel
 from gateway.config.account_specs import UserSpec
 from gateway.config.currencies import Currencies, currencies_of
-from gateway.config.deployments import with_deployments
+from gateway.config.deployments import is_available, with_deployments
 from gateway.config.discovered import Discovered, discovered_models
 from gateway.config.entries import ENVIRONMENT, SETTINGS_NAME, SHAPES, Entry, Kind
 from gateway.config.fits import Fit, in_force
 from gateway.config.inventory import Inventory, discovers
-from gateway.config.models import Model, Provider, resolve_model
+from gateway.config.models import Model, Provider
 from gateway.config.names import Names
 from gateway.config.packs import Packs, PackSpec, with_changes
 from gateway.config.plans import Credits, Plan, credits_by_user, resolve_plan
 from gateway.config.providers import read_key, resolve_provider
 from gateway.config.references import References
+from gateway.config.resolving import resolve_model
 from gateway.config.routes import AUTO, Route, check_reference, resolve_route
 from gateway.config.schema import ModelSpec, OwnModelSpec, ProviderSpec, RouteSpec, Settings
 from gateway.config.search_index import INDEXED, Index, index_after
 from gateway.config.tree import Tree
 from gateway.core.account_ids import split_id
-from gateway.core.errors import ConfigError
+from gateway.core.errors import ConfigError, UnknownName
 from gateway.core.periods import Calendar
 
 Entries = dict[Kind, dict[str, Entry]]
@@ -53,6 +54,9 @@ def account_entry(entries: Entries, account_id: str) -> Entry | None:
     name, generation = split_id(account_id)
     entry = entries["users"].get(name)
     return entry if entry and entry.generation == generation else None
+
+
+_DISCOVERED_HINT = "(to name a discovered model here, give it a [models] table with its provider)"
 
 
 class Snapshot:
@@ -102,7 +106,7 @@ class Snapshot:
         """Whether to list it for clients."""
         if self._is_guess(model):
             return model.held is not None
-        return model.is_available
+        return is_available(model)
 
     def is_withdrawn(self, model: Model) -> bool:
         """Whether only the catalog brought its name, and its server turns out to lack it."""
@@ -222,12 +226,9 @@ class Snapshot:
         try:
             self._resolve_models(self._synced)
             self._resolve_names()
-        except ConfigError as error:
-            if self.local_servers and error.cause.startswith("there is no model named"):
-                hint = (
-                    "(to name a discovered model here, give it a [models] table with its provider)"
-                )
-                raise ConfigError(error.key, f"{error.cause} {hint}") from None
+        except UnknownName as error:
+            if self.local_servers and error.what == "model":
+                raise ConfigError(error.key, f"{error.cause} {_DISCOVERED_HINT}") from None
             raise
 
     def _provider(self, entry: Entry) -> Provider:
@@ -250,7 +251,7 @@ class Snapshot:
 
     def _resolve_with(self, discovered: Discovered) -> None:
         self.discovered, self.models = discovered, self._configured | discovered.models
-        self.available = [model for model in self.models.values() if model.is_available]
+        self.available = [model for model in self.models.values() if is_available(model)]
         self._resolve_routes()
         self.fits = in_force(self.stored_fits, self.routes)
         self._index_names()

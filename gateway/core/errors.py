@@ -55,6 +55,14 @@ class ConfigError(SetupError):
         return ConfigError(self.key, self.cause, file)
 
 
+class UnknownName(ConfigError):
+    """A reference to an entry that does not exist. `what` is the kind that was wanted."""
+
+    def __init__(self, key: str, what: str, name: str, suggestion: str) -> None:
+        super().__init__(key, f"there is no {what} named {name!r}{suggestion}")
+        self.what = what
+
+
 class StoreUnavailable(Exception):
     """The database or Redis did not answer."""
 

@@ -9,8 +9,9 @@ from typing import Any, Self
 
 from gateway.config.currencies import currencies_shown
 from gateway.config.entries import API, DISCOVERED, ENVIRONMENT
-from gateway.config.models import Model, resolve_model
+from gateway.config.models import Model
 from gateway.config.providers import resolve_provider
+from gateway.config.resolving import resolve_model
 from gateway.config.schema import ModelSpec, ProviderSpec
 from gateway.core.conversation import Json
 

@@ -14,6 +14,7 @@ from gateway.dialects.fitting import unwrap, wrap
 from gateway.fitting.history.notes import with_messages
 from gateway.fitting.tool_names import is_taken, new_name, new_names, new_parameters
 from gateway.fitting.tools import becomes_function
+from gateway.routing.tool_types import lacks_tool
 
 # The items of a Responses history that a provider with nothing but functions takes.
 _PLAIN_ITEMS = (None, "message", "reasoning", "function_call", "function_call_output")
@@ -47,7 +48,7 @@ def _needs_functions(prompt: Prompt, model: Model) -> bool:
     """Few chat providers take a custom call, so one stays only while such a tool is declared."""
     is_left_over = all(tool.kind != "freeform" for tool in prompt.tools)
     in_doubt = model.dialect == "chat" and not model.provider.is_custom
-    return model.lacks_tool("custom") or (is_left_over and in_doubt)
+    return lacks_tool(model, "custom") or (is_left_over and in_doubt)
 
 
 def _is_refused_member(part: Part, model: Model) -> bool:

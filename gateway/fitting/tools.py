@@ -10,6 +10,7 @@ from gateway.dialects.messages.tools import family
 from gateway.dialects.responses.tools import ClientTool
 from gateway.fitting.schemas.nodes import described, properties_of, required_of
 from gateway.fitting.tool_names import is_taken, new_names, new_parameters
+from gateway.routing.tool_types import lacks_tool
 
 
 def fit_tools(prompt: Prompt, model: Model, warnings: Warnings) -> Prompt:
@@ -51,7 +52,7 @@ def rename_tools(prompt: Prompt, model: Model, warnings: Warnings) -> Prompt:
 def becomes_function(tool: Tool, prompt: Prompt, model: Model) -> bool:
     """Whether a tool that the client runs must be shown to this model as a plain function."""
     if tool.kind == "freeform":
-        return model.lacks_tool("custom")
+        return lacks_tool(model, "custom")
     if prompt.dialect != model.dialect or not tool.is_own:
         return False
     if model.quirks.tool_types is None:
@@ -61,7 +62,7 @@ def becomes_function(tool: Tool, prompt: Prompt, model: Model) -> bool:
     if type(tool) is ClientTool:
         return bool(tool.namespace) or tool.item != "function_call"
     kind = family(tool.source or {}) if prompt.dialect == "messages" else "custom"
-    return kind != "custom" and model.lacks_tool(kind)
+    return kind != "custom" and lacks_tool(model, kind)
 
 
 def _distinct(tools: list[Tool], warnings: Warnings) -> list[Tool]:
@@ -81,9 +82,9 @@ def _of_known_types(
 ) -> list[Tool]:
     # Another dialect's hosted tools are left to its renderer, which drops them all.
     native = prompt.dialect == model.dialect
-    gone = [tool for tool in tools if native and not tool.is_own and model.lacks_tool(tool.name)]
+    gone = [tool for tool in tools if native and not tool.is_own and lacks_tool(model, tool.name)]
     if gone:
-        tools = [tool for tool in tools if tool.is_own or not model.lacks_tool(tool.name)]
+        tools = [tool for tool in tools if tool.is_own or not lacks_tool(model, tool.name)]
         for tool in gone:
             warnings.add(WarningCode.PARAMETER_DROPPED, f"the hosted tool {tool.name[:80]}")
     if not any(becomes_function(tool, prompt, model) for tool in tools):

@@ -1,5 +1,6 @@
 """Keeps a conversation at one of its model's deployments, on whichever node it is served."""
 
+from gateway.config.deployments import place_of
 from gateway.config.models import Model
 from gateway.config.snapshot import Snapshot
 from gateway.core.conversation import Foreign, Prompt, Reasoning
@@ -28,7 +29,7 @@ async def remember_deployment(context: RequestContext, session: Session, answer:
     """The hash alone would take it back from a deployment that it has had to move to."""
     model = answer.attempt.candidates.model if answer.attempt else None
     if model and _with_others(context.snapshot, model):
-        place, consumer = model.place.encode(), context.principal.consumer
+        place, consumer = place_of(model).encode(), context.principal.consumer
         await context.services.sessions.put(
             _key(session), place, SESSION_SECONDS, consumer, context.warnings
         )

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable
 from msgspec import Struct, structs
 
 from catalog.schema import TIERS
+from gateway.config.deployments import first_present
 from gateway.config.models import Model
 from gateway.config.routes import Route
 from gateway.config.schema import Safeguards, Timeouts
@@ -158,7 +159,7 @@ class CandidateList(Struct, frozen=True):
         ranking = self.ranking
         if self._is_barred(model) or (self.downgraded_from and model.rank > self.model.rank):
             return "is past the plan's quota"
-        if model.first_present.is_absent:
+        if first_present(model).is_absent:
             return "is not on its server"
         if not any(map(ranking.query.state.health.is_healthy, model.deployments)):
             return "has a provider that is failing"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from gateway.config.deployments import place_of
 from gateway.config.models import Model
 from gateway.core.sessions import affinity
 
@@ -27,7 +28,7 @@ def in_order(
             deployment.is_absent or not is_healthy(deployment),
             not (deployment.weight or (issued and held.needs_issuer)),
             not issued,
-            deployment.place != held.previous,
+            place_of(deployment) != held.previous,
             _draw(held.key, deployment),
         )
 
@@ -38,5 +39,5 @@ def _draw(key: str, deployment: Model) -> float:
     """Weighted rendezvous hashing: the lowest wins. Those of weight 0 keep their written order."""
     if not deployment.weight:
         return math.inf
-    uniform = (int(affinity(key, deployment.place)[:13], 16) + 1) / 16**13
+    uniform = (int(affinity(key, place_of(deployment))[:13], 16) + 1) / 16**13
     return -math.log(uniform) / deployment.weight

@@ -9,6 +9,7 @@ from math import exp, inf, log
 from msgspec import Struct
 
 from catalog.schema import TIERS
+from gateway.config.deployments import first_present
 from gateway.config.models import Model
 from gateway.config.scores import TIER_SCORES
 from gateway.core.conversation import Message, Part
@@ -97,7 +98,7 @@ def _short_prompt_rates(models: tuple[Model, ...], minute: float) -> list[_Rates
 
 
 def _rates_of(model: Model, now: float, tokens: int) -> _Rates:
-    card = model.first_present.price_schedule.rate_card(now)
+    card = first_present(model).price_schedule.rate_card(now)
     each = card.prices(tokens)
     holds_to = min((above for above, _ in card.by_length if above > tokens), default=inf)
     thinking = each.reasoning if "reasoning" in model.abilities else 0
@@ -105,7 +106,7 @@ def _rates_of(model: Model, now: float, tokens: int) -> _Rates:
     # At one price, as for local or a user's own models, a higher tier still takes more to run.
     ranked = each.output + model.rank * (1 + each.output * 1e-12)
     prices = each.input, each.output, ranked, each.cache_write, each.cached_input
-    limits = holds_to, longest_answer(model.first_present)
+    limits = holds_to, longest_answer(first_present(model))
     return _Rates(model, *map(float, (*limits, *prices, thinking, when_off)))
 
 

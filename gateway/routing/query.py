@@ -5,6 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct, structs
 
+from gateway.config.deployments import only_at
 from gateway.config.models import Model
 from gateway.config.names import Match
 from gateway.config.routes import Route, pool_of
@@ -73,4 +74,4 @@ class Query(Struct, frozen=True):
         models = (*self.state.snapshot.available, named)  # an exposed one is not among them
         providers = {each.provider for each in named.deployments}
         allowed = dict.fromkeys(model for model in models if model.provider in providers)
-        return pool_of((model.within(providers) for model in allowed), None)
+        return pool_of((only_at(model, providers) for model in allowed), None)

@@ -10,6 +10,7 @@ from functools import partial
 from itertools import chain
 from operator import attrgetter
 
+from gateway.config.deployments import first_present
 from gateway.config.models import Model, overlay
 from gateway.config.routes import AUTO, Route, pool_of
 from gateway.config.schema import Safeguards, Timeouts
@@ -191,7 +192,7 @@ class Ranking:
 
     def cheapest_first(self, models: Iterable[Model]) -> list[Model]:
         cost = partial(self.query.requirements.likely_cost, self._state.now)
-        return sorted(models, key=lambda model: cost(model.first_present))
+        return sorted(models, key=lambda model: cost(first_present(model)))
 
     def why_forbidden(self, model: Model) -> str | None:
         return self._state.access.why_forbidden(model, self._granted)

@@ -9,6 +9,7 @@ from gateway.config.models import Model
 from gateway.config.plans import Plan
 from gateway.core.conversation import Prompt
 from gateway.routing.attachments import Needs, is_doubtful, needs_by_turn, why_unmet
+from gateway.routing.tool_types import lacks_tool
 from gateway.tokens.estimate import prompt_tokens, uncertain_tokens
 
 TYPICAL_OUTPUT = 1_024
@@ -108,7 +109,7 @@ def _lacks_forced_tool(model: Model, prompt: Prompt) -> bool:
         return False
     forced = set(prompt.tool_choice.names)
     tools = [tool for tool in prompt.tools if not forced or tool.name in forced]
-    return bool(tools) and all(not tool.is_own and model.lacks_tool(tool.name) for tool in tools)
+    return bool(tools) and all(not tool.is_own and lacks_tool(model, tool.name) for tool in tools)
 
 
 def _why_unfit_for_operation(model: Model, prompt: Prompt) -> str | None:

@@ -9,9 +9,9 @@ from catalog import preset
 from catalog.ids import spellings
 from gateway.config.clouds import region_notes
 from gateway.config.deployments import with_deployments
-from gateway.config.models import resolve_model
 from gateway.config.problems import validated
 from gateway.config.providers import resolve_provider
+from gateway.config.resolving import resolve_model
 from gateway.config.schema import ModelSpec, ProviderSpec
 from gateway.config.sources import from_environment
 from gateway.core.errors import ConfigError

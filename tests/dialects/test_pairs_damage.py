@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from gateway.config.models import resolve_model
 from gateway.config.providers import resolve_provider
+from gateway.config.resolving import resolve_model
 from gateway.config.schema import ModelSpec, ProviderSpec
 from gateway.core import codec
 from gateway.core.errors import BadAnswer, RequestError

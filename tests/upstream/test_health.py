@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from gateway.config.models import resolve_model
 from gateway.config.providers import resolve_provider
+from gateway.config.resolving import resolve_model
 from gateway.config.schema import ModelSpec, ProviderSpec
 from gateway.core.money import NANO
 from gateway.core.shares import Consumer
