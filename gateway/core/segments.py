@@ -4,7 +4,7 @@ An agent sends its whole history with each turn. The segments that it has sent b
 prefix cache, and each remembers what functions returned for it. A function that is marked here:
 
 - takes the list first, and depends on nothing but its arguments;
-- gives the same for the whole list as for its segments, wherever they are cut;
+- has a result for the whole list that follows from those for its segments, wherever they are cut;
 - changes neither the list nor what is in it, since other requests may be using them.
 
 Given a plain list, such a function is simply called.
@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from itertools import count
 from operator import is_
-from typing import Any, Generic, TypeVar, TypeVarTuple
+from typing import Any, Generic, TypeVar, TypeVarTuple, cast
 
 from gateway.core.warnings import WarningCode, Warnings
 
@@ -50,6 +50,23 @@ class Segment(Generic[Item]):
         if known is None or known[0] != args:
             known = self._derived[function] = args, function(self.items, *args)
         return known[1]
+
+    def rewrite(
+        self,
+        function: Callable[[list[Item], Warnings, *Args], list[Other]],
+        warnings: Warnings,
+        *args: *Args,
+    ) -> "Segment[Other]":
+        """Like `derive`, for a function that makes a list. Its warnings are given each time."""
+        known = self._derived.get(function)
+        if known is None or known[0] != args:
+            recorder = _Recorder()
+            items = function(self.items, recorder, *args)
+            known = self._derived[function] = args, _Rewritten(items, items is self.items, recorder)
+        rewritten: _Rewritten[Other] = known[1]
+        for code, detail in rewritten.warnings:
+            warnings.add(code, detail)
+        return cast("Segment[Other]", self) if rewritten.is_unchanged else rewritten
 
     def size(self) -> int:
         size = self.own_bytes
@@ -111,26 +128,21 @@ def concatenated(lists: list[list[Item]]) -> list[Item]:
 def rewrites_by_segment(
     function: Callable[[list[Item], Warnings, *Args], list[Other]],
 ) -> Callable[[list[Item], Warnings, *Args], list[Other]]:
-    """Marks a function that makes a list from a list. Its warnings are given again each time."""
-
-    def rewrite(items: list[Item], *args: *Args) -> _Rewritten[Other]:
-        warnings = _Recorder()
-        rewritten = function(items, warnings, *args)
-        return _Rewritten([] if rewritten is items else rewritten, rewritten is items, warnings)
+    """Marks a function that makes a list from a list."""
 
     @wraps(function)
     def remembering(items: list[Item], warnings: Warnings, *args: *Args) -> list[Other]:
         if type(items) is not Segmented:
             return function(items, warnings, *args)
-        segments: list[Segment[Any]] = []
-        for segment in items.segments:
-            rewritten = segment.derive(rewrite, *args)
-            segments.append(segment if rewritten.is_unchanged else rewritten)
-            for code, detail in rewritten.warnings:
-                warnings.add(code, detail)
+        segments = [segment.rewrite(function, warnings, *args) for segment in items.segments]
         return items if segments == items.segments else Segmented(segments)
 
     return remembering
+
+
+def joined_like(old: list[Any], segments: list[Segment[Item]]) -> list[Item]:
+    """The list of some segments that were made from those of `old`. It is plain if that is."""
+    return Segmented(segments) if type(old) is Segmented else segments[0].items
 
 
 def with_segments_of(old: list[Item], items: list[Item]) -> list[Item]:

@@ -21,5 +21,5 @@ def with_encoded_history(fields: Json) -> Json:
 
 
 def _encoded(items: list[Json]) -> Segment[Raw]:
-    data = codec.encode(items)
-    return Segment([Raw(memoryview(data)[1:-1])], len(data))  # without the array's brackets
+    data = codec.encode(items)[1:-1]  # without the array's brackets, or the encoder's spare room
+    return Segment([Raw(data)], len(data))

@@ -42,7 +42,7 @@ class Written(Segment[Any]):
         self.start, self.data = start, data
         self.marks = json_size.count_marks(data) if data else 0
         self.parsed_bytes = size_of(items) if data else 0
-        # The neutral form, a provider's form and all the results take less than the JSON does.
+        # The neutral form, a provider's form and the results take about as much as the JSON.
         super().__init__(items, len(data) + 2 * self.parsed_bytes)
 
     def totals(self) -> list[json_size.Totals]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select
 
 from gateway.core import codec
 from gateway.core.errors import RequestError, StoreUnavailable
@@ -28,6 +28,10 @@ MAX_READ_BYTES = 32 * MIB
 
 _PER_QUERY = 500
 _ENCRYPTION_BYTES = 32  # a key id, a nonce and a tag
+
+_CHOSEN = blobs.c.key.in_(bindparam("keys", expanding=True))
+_LIVE = select(blobs.c.key, blobs.c.value).where(_CHOSEN, blobs.c.expires_at > bindparam("now"))
+_SIZE = select(sum_of(blobs, "size") - func.count() * _ENCRYPTION_BYTES).where(_CHOSEN)
 
 log = logging.getLogger(__name__)
 
@@ -133,9 +137,8 @@ class BlobStore:
             if len(keys) * space.max_item_bytes > max_bytes and _size(connection, keys) > max_bytes:
                 message = f"The request refers to over {max_bytes} bytes of stored {space.name}."
                 raise RequestError(413, "request_too_large", message)
-            live = select(blobs.c.key, blobs.c.value).where(blobs.c.expires_at > int(time.time()))
             for chosen in _in_groups(keys):
-                for key, encrypted in connection.execute(live.where(chosen)):
+                for key, encrypted in connection.execute(_LIVE, chosen | {"now": int(time.time())}):
                     found[wanted[key]] = decode(self._keyring.decrypt(encrypted, key))
             return found
 
@@ -189,11 +192,10 @@ def _encoded(space: Space, values: dict[str, Any]) -> dict[str, bytes]:
     return {name: plain for name, plain in encoded if len(plain) <= space.max_item_bytes}
 
 
-def _in_groups(keys: list[str]) -> Iterator[ColumnElement[bool]]:
+def _in_groups(keys: list[str]) -> Iterator[dict[str, Any]]:
     for at in range(0, len(keys), _PER_QUERY):
-        yield blobs.c.key.in_(keys[at : at + _PER_QUERY])
+        yield {"keys": keys[at : at + _PER_QUERY]}
 
 
 def _size(connection: Connection, keys: list[str]) -> int:
-    total = select(sum_of(blobs, "size") - func.count() * _ENCRYPTION_BYTES)
-    return sum(connection.execute(total.where(chosen)).scalar_one() for chosen in _in_groups(keys))
+    return sum(connection.execute(_SIZE, chosen).scalar_one() for chosen in _in_groups(keys))

@@ -193,11 +193,15 @@ def test_the_limit_on_values_counts_those_of_the_prefix(models):
     assert "more than 250000 arrays" in outcome(reader.warm, body(13), models)
 
 
-@pytest.mark.parametrize("words", [0, 300])
-def test_a_prefix_takes_no_more_memory_than_it_is_counted_as(models, words):
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [({}, 0), ({}, 300), ({"cells": [[]] * 300}, 0)],
+    ids=["short", "long results", "dense arguments"],
+)
+def test_a_prefix_takes_no_more_memory_than_it_is_counted_as(models, arguments, words):
     turns = [ASK]
-    for at in range(100_000 // (300 + 6 * words)):
-        turns += calls(f"call_{at}"), result(f"call_{at}", "Rain ☂" * words)
+    for at in range(100_000 // (300 + 6 * words + len(written := json.dumps(arguments)))):
+        turns += calls(f"call_{at}", arguments=written), result(f"call_{at}", "Rain ☂" * words)
     data, reader = json.dumps({"model": "m", "messages": turns}).encode(), Reader("chat")
     one_of_each = list({model.dialect: model for model in models}.values())
     outcome(reader.cold, data, one_of_each)

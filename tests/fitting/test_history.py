@@ -276,3 +276,13 @@ def test_a_signature_from_elsewhere_is_left_out_once_refused(
     assert len(strict.refusals) == len(strict.calls) == 1
     assert "Rain." in family.prompt(strict.calls[0].body)
     assert warning in warnings_of(reply)
+
+
+def test_an_interrupted_custom_call_gets_a_result_of_its_own_type(sent):
+    patch = {"type": "custom_tool_call", "call_id": "a", "name": "patch", "input": "+a"}
+    body, _ = sent("openai-responses", [ASK, patch, GO], "responses")
+
+    assert [item.get("type") for item in body["input"][1:3]] == [
+        "custom_tool_call",
+        "custom_tool_call_output",
+    ]

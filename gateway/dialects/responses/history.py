@@ -6,6 +6,9 @@ its id, because its content is checked against it.
 
 from hashlib import sha256
 
+from msgspec import Struct, structs
+
+from gateway.config.models import Model
 from gateway.core import codec
 from gateway.core.conversation import (
     Call,
@@ -18,15 +21,24 @@ from gateway.core.conversation import (
     Reasoning,
     Result,
     Text,
+    Tool,
 )
 from gateway.core.errors import RequestError
-from gateway.core.warnings import WarningCode
+from gateway.core.segments import (
+    Segment,
+    by_segment,
+    concatenated,
+    for_whole,
+    joined_like,
+    segments_of,
+)
+from gateway.core.warnings import WarningCode, Warnings
 from gateway.dialects.base import Target
 from gateway.dialects.breakpoints import breakpoint_of, needs_blocks, style_of
 from gateway.dialects.fitting import takes_unsigned
-from gateway.dialects.responses.inputs import DECLARING
+from gateway.dialects.responses.inputs import DECLARING, any_declares
 from gateway.dialects.responses.items import NAMED, PAYLOADS, signature_of, texts_of, write_call
-from gateway.dialects.responses.tools import as_fitted
+from gateway.dialects.responses.tools import ClientTool, as_fitted
 
 MAX_CALL_ID = 64
 CONTAINER = "container"  # its name in a plan's `allow_fields`
@@ -39,34 +51,79 @@ _SAFE_FIELDS = {
 }
 
 
-class History:
-    """A prompt's messages, rendered as `instructions` and `items` for a Responses provider."""
+def render_history(prompt: Prompt, target: Target) -> tuple[str, list[Json]]:
+    """The `instructions`, and the items."""
+    model, warnings, native = target.model, target.warnings, prompt.dialect == "responses"
+    marks = not native and style_of(model, prompt) is not None
+    tools, may_name = for_whole(_client_tools, prompt.tools), target.allows(CONTAINER)
+    segments: list[Segment[Json]] = []
+    kinds: dict[str, str] = {}
+    count = 0
+    for turns in segments_of(prompt.messages):
+        written = turns.rewrite(_items, warnings, model, native, marks, tools, kinds)
+        segments.append(written.rewrite(_without_provider_ids, warnings, count, may_name))
+        kinds, count = written.result(_kinds), count + len(segments[-1].items)
+    items = joined_like(prompt.messages, segments)
+    if any_declares(items):
+        items = [_with_allowed_tools(item, prompt, target) for item in items]
+    return "".join(_instructions(prompt.messages)[-1:]) if native else "", items
 
-    def __init__(self, prompt: Prompt, target: Target) -> None:
-        self.instructions: str | None = None
-        self._prompt = prompt
-        self._target = target
-        self._native = prompt.dialect == "responses"
-        self._marks = not self._native and style_of(target.model, prompt) is not None
-        self._tools = {tool.name: tool for tool in prompt.tools}
-        self._kinds: dict[str, str] = {}  # of the item that made each call
-        self.items: list[Json] = []
-        for message in prompt.messages:
-            for item in self._items(message):
-                if item.keys() <= _SAFE_FIELDS and len(str(item.get("call_id"))) <= MAX_CALL_ID:
-                    self.items.append(item)
-                elif _names_container(item) and not target.allows(CONTAINER):
-                    target.warnings.add(
-                        WarningCode.PARAMETER_DROPPED, "an item that names a container"
-                    )
-                else:
-                    self.items.append(self._without_provider_ids(item))
+
+@by_segment(concatenated)
+def _instructions(messages: list[Message]) -> list[str]:
+    return [message.text for message in messages if type(message.source) is str]
+
+
+def _client_tools(tools: list[Tool]) -> dict[str, Tool]:
+    """No more of each than its calls need, as every segment keeps these."""
+    return {
+        tool.name: structs.replace(tool, description="", schema=None, source=None)
+        for tool in tools
+        if type(tool) is ClientTool
+    }
+
+
+def _kinds(items: list[Json]) -> dict[str, str]:
+    """The type of the item that made each call."""
+    return {item["call_id"]: item["type"] for item in items if _is_call(item)}
+
+
+def _is_call(item: Json) -> bool:
+    return item.get("type") in PAYLOADS and type(item.get("call_id")) is str
+
+
+def _items(
+    messages: list[Message],
+    warnings: Warnings,
+    model: Model,
+    native: bool,
+    marks: bool,
+    tools: dict[str, Tool],
+    kinds: dict[str, str],
+) -> list[Json]:
+    writer = _Writer(Target(model, None, warnings), native, marks, tools, dict(kinds))
+    return [item for message in messages for item in writer.write(message)]
+
+
+class _Writer(Struct):
+    """Writes turns as items, in order."""
+
+    _target: Target
+    _native: bool
+    _marks: bool  # the provider takes the breakpoints of translated parts
+    _tools: dict[str, Tool]
+    _kinds: dict[str, str]  # of the calls so far
+
+    def write(self, message: Message) -> list[Json]:
+        items = self._items(message)
+        if message.role == "assistant":
+            self._kinds |= _kinds(items)
+        return items
 
     def _items(self, message: Message) -> list[Json]:
         source = message.source if self._native else None
         if type(source) is str:
-            self.instructions = message.text
-            return []
+            return []  # it is the `instructions`
         if source and not message.edited and (message.role != "assistant" or _are_valid(source)):
             return list(source)
         if message.role == "assistant":
@@ -80,9 +137,7 @@ class History:
 
     def _assistant_item(self, part: Part, raw: set[str]) -> Json | None:
         if isinstance(part, Call):
-            item = write_call(part, self._tools.get(part.name))
-            self._kinds[part.id] = item["type"]
-            return item
+            return write_call(part, self._tools.get(part.name))
         if isinstance(part, Reasoning):
             if part.signature and part.signature.dialect == "responses":
                 return part.signature.data
@@ -141,22 +196,41 @@ class History:
             return {"type": "input_file", "file_url": part.url}
         return {"type": "input_file", "filename": part.name or "file.pdf", "file_data": part.url}
 
-    def _without_provider_ids(self, item: Json) -> Json:
-        item = {field: value for field, value in item.items() if field != "pinned"}
-        kind = item.get("type") or "message"
-        if kind in DECLARING and item.get("tools"):
-            item["tools"] = allowed_tools(item["tools"], self._prompt, self._target)
-        if len(call_id := str(item.get("call_id"))) > MAX_CALL_ID:
-            item["call_id"] = _masked(call_id)
-        if kind in ("reasoning", "compaction") and item.get("encrypted_content"):
-            return item
-        if item.get("role") == "assistant" and item.get("id"):
-            return item | {"id": f"msg_{len(self.items)}"}  # its long form must have one
-        if kind in _NEED_NO_ID:
-            item.pop("id", None)
-        elif kind == "local_shell_call_output":
-            item.setdefault("call_id", item.get("id"))
-        return item | {f: _masked(item[f]) for f in ("id", "approval_request_id") if item.get(f)}
+
+def _without_provider_ids(
+    items: list[Json], warnings: Warnings, start: int, may_name_container: bool
+) -> list[Json]:
+    kept: list[Json] = []
+    for item in items:
+        if item.keys() <= _SAFE_FIELDS and len(str(item.get("call_id"))) <= MAX_CALL_ID:
+            kept.append(item)
+        elif _names_container(item) and not may_name_container:
+            warnings.add(WarningCode.PARAMETER_DROPPED, "an item that names a container")
+        else:
+            kept.append(_without_ids(item, start + len(kept)))
+    return kept
+
+
+def _without_ids(item: Json, position: int) -> Json:
+    item = {field: value for field, value in item.items() if field != "pinned"}
+    kind = item.get("type") or "message"
+    if len(call_id := str(item.get("call_id"))) > MAX_CALL_ID:
+        item["call_id"] = _masked(call_id)
+    if kind in ("reasoning", "compaction") and item.get("encrypted_content"):
+        return item
+    if item.get("role") == "assistant" and item.get("id"):
+        return item | {"id": f"msg_{position}"}  # its long form must have one
+    if kind in _NEED_NO_ID:
+        item.pop("id", None)
+    elif kind == "local_shell_call_output":
+        item.setdefault("call_id", item.get("id"))
+    return item | {f: _masked(item[f]) for f in ("id", "approval_request_id") if item.get(f)}
+
+
+def _with_allowed_tools(item: Json, prompt: Prompt, target: Target) -> Json:
+    if item.get("type") in DECLARING and item.get("tools"):
+        return item | {"tools": allowed_tools(item["tools"], prompt, target)}
+    return item
 
 
 def allowed_tools(written: list[Json], prompt: Prompt, target: Target) -> list[Json]:

@@ -16,6 +16,7 @@ from gateway.core.conversation import (
     Tool,
 )
 from gateway.core.errors import invalid
+from gateway.core.segments import by_segment
 from gateway.dialects.fields import MAX_TOOLS, an_object, bounded, optional, required
 from gateway.dialects.responses import items
 from gateway.dialects.responses.tools import COMPUTERS, read_tools
@@ -32,6 +33,7 @@ _FROM_CLIENT = ("computer_call_output", "mcp_approval_response")
 DECLARING = ("additional_tools", "tool_search_output")
 
 
+@by_segment(any)
 def any_declares(written: list[Any]) -> bool:
     return any(type(item) is dict and item.get("type") in DECLARING for item in written)
 

@@ -5,7 +5,7 @@ from gateway.core.warnings import WarningCode
 from gateway.dialects import fitting
 from gateway.dialects.base import Target
 from gateway.dialects.fitting import drop, set_within
-from gateway.dialects.responses.history import History, allowed_tools
+from gateway.dialects.responses.history import allowed_tools, render_history
 from gateway.dialects.responses.parse import ENCRYPTED_REASONING
 from gateway.dialects.responses.tools import ClientTool, without_members
 
@@ -15,10 +15,10 @@ MODE = "reasoning.mode"  # its name in a plan's `allow_fields`
 def render(prompt: Prompt, target: Target) -> Json:
     native = prompt.dialect == "responses" and bool(prompt.body)
     body = dict(prompt.body) if native else _translate(prompt, target)
-    history = History(prompt, target)
-    body |= {"model": target.model.upstream, "input": history.items, "store": False}
-    if history.instructions:
-        body["instructions"] = history.instructions
+    instructions, items = render_history(prompt, target)
+    body |= {"model": target.model.upstream, "input": items, "store": False}
+    if instructions:
+        body["instructions"] = instructions
     body.pop("previous_response_id", None)  # its turns are in the input
     if body.get("background"):
         drop(body, "background", target)

@@ -18,7 +18,7 @@ from gateway.core.conversation import (
     Reasoning,
 )
 from gateway.core.parsed_size import size_of
-from gateway.core.segments import Segment, Segmented, segments_of
+from gateway.core.segments import Segment, joined_like, segments_of
 from gateway.core.warnings import WarningCode
 from gateway.handler.answer import Answer, AnswerStream
 from gateway.handler.base import Handler
@@ -70,8 +70,7 @@ class ReasoningStore:
             await self._fill(pieces, None)
         if not any(piece.oldest for piece in pieces):
             return None
-        restored = [piece.restored or piece for piece in pieces]
-        return Segmented(restored) if type(messages) is Segmented else restored[0].items
+        return joined_like(messages, [piece.restored or piece for piece in pieces])
 
     async def _fill(self, pieces: list["_Piece"], also: str | None) -> dict[str, Any]:
         names = await self._scan(lambda: [piece.names() for piece in pieces])
