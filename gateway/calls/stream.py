@@ -85,7 +85,8 @@ class ProviderStream:
             while unread:
                 if len(unread[0]) > SMALL_BYTES:
                     await self._check_size(unread[0])
-                self._take_some()
+                    self._take(unread.popleft())
+                self._take_small()
                 if unread:
                     await asyncio.sleep(0)
         except (Failure, BadAnswer) as error:
@@ -95,26 +96,28 @@ class ProviderStream:
 
     def _relay(self, sink: Sink, data: bytes) -> bool:
         """Pass on what has just arrived. False if there is something left for the task to do."""
-        unread, output = self._unread, self._output
-        unread += self._splitter.feed(data)
-        if unread and len(unread[0]) <= SMALL_BYTES:
-            self._take_some()
-        if unread or self._progress.finishing:
+        events, output = self._splitter.feed(data), self._output
+        if len(events) == 1 and len(events[0]) <= SMALL_BYTES:
+            self._take(events[0])
+        elif events:
+            self._unread += events
+            self._take_small()
+        if self._unread or self._progress.finishing:
             return False
-        if output.ready and sink.send_now(output.ready):
-            output.ready = []
-        return not output.ready
+        if output.ready and not sink.send_now(output.ready):
+            return False
+        output.ready.clear()
+        return True
 
-    def _take_some(self) -> None:
-        """Take the next event, then any small ones until other requests are due a turn."""
-        unread, reader, progress = self._unread, self._reader, self._progress
-        began = time.monotonic()
-        while True:
-            if (data := unread.popleft()) and not reader.done:
-                self._reading.take(data)
-            if not unread or len(unread[0]) > SMALL_BYTES:
-                break
-            if time.monotonic() > began + MAX_BUSY_SECONDS:
-                break
+    def _take_small(self) -> None:
+        """Take unread events until one is large, or other requests are due a turn."""
+        unread, turn_ends = self._unread, time.monotonic() + MAX_BUSY_SECONDS
+        while unread and len(unread[0]) <= SMALL_BYTES and time.monotonic() < turn_ends:
+            self._take(unread.popleft())
+
+    def _take(self, data: bytes) -> None:
+        reader, progress = self._reader, self._progress
+        if data and not reader.done:
+            self._reading.take(data)
         progress.finishing = reader.done or self._output.finished
         self._timer.heard(progress.first_output is not None, reader.reasoning_open)

@@ -70,22 +70,21 @@ class Response:
         content = self._content
         protocol = cast(ProviderProtocol, content._protocol)
         is_open = protocol.connected and not (content.is_eof() or content.exception())
-        if not is_open or self._decompressor or content.total_bytes > self._received:
+        if not is_open or self._decompressor or content._size:
             return False
         # aiohttp completes this at the end of the body, and when the connection breaks.
         content._eof_waiter = asyncio.get_running_loop().create_future()
 
         def on_data() -> None:
             stopped: asyncio.Future[Any] | None = content._eof_waiter
-            size = content.total_bytes - self._received
-            if not (stopped and size) or stopped.done():
+            if not (stopped and (size := content._size)) or stopped.done():
                 return
-            if size > OFFER_BYTES or content.total_bytes > MAX_STREAM_BYTES:
+            if size > OFFER_BYTES or self._received > MAX_STREAM_BYTES:
                 stopped.set_result(False)
                 return
             self._received += size
             try:
-                if not take(content._read_nowait(-1)):
+                if not take(_take_all(content)):
                     stopped.set_result(True)
             except Exception as error:
                 stopped.set_exception(error)
@@ -129,3 +128,13 @@ class Response:
     def _broken(self, cause: str) -> Failure:
         cause, answered = f"HTTP {self.status}, {cause}", self.status == 200
         return Failure("broken", cause, may_have_charged=answered, would_recur=answered)
+
+
+def _take_all(content: aiohttp.StreamReader) -> bytes:
+    """`read_nowait` for a reader that has not paused, at a quarter of its cost."""
+    data = b"".join(content._buffer)
+    content._buffer.clear()
+    content._size, content._cursor = 0, content.total_bytes
+    if content._http_chunk_splits:
+        content._http_chunk_splits.clear()
+    return data
