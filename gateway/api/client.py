@@ -9,18 +9,20 @@ from starlette.types import Receive, Send
 
 from gateway.api.incoming import Headers
 
-WATCH_AFTER_SECONDS = 0.05  # a quicker request is not worth a task
 OUTPUT = "tallygate.output"  # the key of the scope under which our own protocol puts its `Output`
 
 
 class Output(Protocol):
-    """What ASGI does not tell or let an app do. On another server, writes only cost more."""
+    """What ASGI does not tell or let an app do. Without it, a request only costs more."""
 
     def keeps_up(self) -> bool:
         """Whether `send` would return without waiting for the client."""
 
     def hold_head(self) -> None:
         """Let the next response head leave with the body that follows it, in one packet."""
+
+    def when_lost(self, callback: Callable[[], None] | None) -> None:
+        """Call this once `receive` has a disconnect to report. None withdraws the callback."""
 
 
 class Client:
@@ -45,27 +47,33 @@ class Client:
         self.disconnected = False
         self._send, self._output = send, output
         self.always = always  # headers for whatever response it gets
-        self._watcher: asyncio.TimerHandle | asyncio.Task[None] | None = None
+        self._on_disconnect: Callable[[], None] | None = None
+        self._watcher: asyncio.Task[None] | None = None
 
     def watch(self, on_disconnect: Callable[[], None]) -> None:
         """Call once the body has been read."""
-        loop = asyncio.get_running_loop()
-
-        async def wait() -> None:
-            while (await self.receive())["type"] != "http.disconnect":
-                pass
-            self.disconnected = True
-            on_disconnect()
-
-        def begin() -> None:
-            self._watcher = loop.create_task(wait())
-
-        self._watcher = loop.call_later(WATCH_AFTER_SECONDS, begin)
+        self._on_disconnect = on_disconnect
+        if self._output:
+            self._output.when_lost(self._start_watcher)  # most requests then need no task for it
+        else:
+            self._start_watcher()
 
     def unwatch(self) -> None:
+        if self._on_disconnect and self._output:
+            self._output.when_lost(None)
         if self._watcher:
             self._watcher.cancel()
-            self._watcher = None
+        self._on_disconnect = self._watcher = None
+
+    def _start_watcher(self) -> None:
+        self._watcher = asyncio.create_task(self._wait_for_disconnect())
+
+    async def _wait_for_disconnect(self) -> None:
+        while (await self.receive())["type"] != "http.disconnect":
+            pass
+        self.disconnected = True
+        if self._on_disconnect:
+            self._on_disconnect()
 
     def keeps_up(self) -> bool:
         """Whether a write is known not to wait."""

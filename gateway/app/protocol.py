@@ -13,6 +13,7 @@ import asyncio
 import logging
 import socket
 import struct
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -66,6 +67,7 @@ class HttpProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self._output.lose()
         self._discard_input()
 
     # Reading
@@ -242,6 +244,7 @@ class HttpProtocol(HttpToolsProtocol):
         if serving:
             cycle.disconnected = True
             cycle.message_event.set()
+            self._output.lose()
         self._idle_since = self.loop.time()
         self._linger()
 
@@ -332,12 +335,26 @@ class _Output:
     def __init__(self, transport: asyncio.Transport, flow: FlowControl) -> None:
         self._transport, self._flow, self.is_closing = transport, flow, transport.is_closing
         self._held: list[bytes] | None = None
+        self._lost = False
+        self._when_lost: Callable[[], None] | None = None
 
     def keeps_up(self) -> bool:
         return not self._flow.write_paused
 
     def hold_head(self) -> None:
         self._held = [] if self.keeps_up() else None
+
+    def when_lost(self, callback: Callable[[], None] | None) -> None:
+        self._when_lost = callback
+        if self._lost:
+            self.lose()
+        elif callback and self._flow.read_paused:  # a large body paused it
+            self._flow.resume_reading()
+
+    def lose(self) -> None:
+        self._lost, callback, self._when_lost = True, self._when_lost, None
+        if callback:
+            callback()
 
     def write(self, data: bytes) -> None:
         if self.is_closing():

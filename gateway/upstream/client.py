@@ -17,7 +17,7 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from gateway.upstream.addresses import Networks
-from gateway.upstream.connector import Connector, Request
+from gateway.upstream.connector import LARGE_REQUEST_BYTES, Connector, Request
 from gateway.upstream.failures import Failure
 from gateway.upstream.proxies import proxy_for
 from gateway.upstream.response import BUFFER_BYTES, Response
@@ -46,13 +46,8 @@ class AiohttpTransport:
             url, proxy = _locate(provider.base_url, request.path, guarded)
         except ValueError:
             raise Failure("refused", "its URL, or its proxy's, cannot be used") from None
-        body, headers = request.body, request.headers
-        in_pieces = None
-        if body and len(body) > PIECE_BYTES:  # aiohttp would copy it whole, to join it to the head
-            in_pieces, headers = _pieces(body), headers | {"content-length": str(len(body))}
         try:
-            method = "GET" if body is None else "POST"
-            outgoing = Request(method, url, headers=headers, data=in_pieces or body, proxy=proxy)
+            outgoing = _outgoing(url, proxy, request.headers, request.body)
             outgoing.may_reuse = not new_connection
             connector = self._guarded if guarded else self._unguarded
             connection = await connector.connect(outgoing, [], _timeout(connect_seconds))
@@ -64,6 +59,19 @@ class AiohttpTransport:
     async def close(self) -> None:
         await self._guarded.close()
         await self._unguarded.close()
+
+
+def _outgoing(url: URL, proxy: URL | None, headers: dict[str, str], body: bytes | None) -> Request:
+    if body is None:
+        return Request("GET", url, headers=headers, proxy=proxy)
+    if len(body) > PIECE_BYTES:  # aiohttp would copy it whole, to join it to the head
+        headers = headers | {"content-length": str(len(body))}
+        return Request("POST", url, headers=headers, data=_pieces(body), proxy=proxy)
+    if proxy or not 0 < len(body) < LARGE_REQUEST_BYTES:
+        return Request("POST", url, headers=headers, data=body, proxy=proxy)
+    request = Request("POST", url, headers=headers)
+    request.small_body = body
+    return request
 
 
 async def _pieces(body: bytes) -> AsyncIterator[bytes]:
@@ -82,12 +90,13 @@ async def _exchange(request: Request, connection: Connection) -> aiohttp.ClientR
         max_headers=MAX_HEADERS,
         max_field_size=MAX_HEADER_BYTES,
     )
+    response = None
     try:
         response = await request.send(connection)
         return await response.start(connection)
     except BaseException as error:
-        if request.response:
-            request.response.close()
+        if response is not None:
+            response.close()
         connection.close()
         if isinstance(error, aiohttp.ClientError | OSError):
             raise _no_response(request, error) from None

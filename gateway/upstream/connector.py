@@ -1,6 +1,6 @@
 """aiohttp's connection pool, with stricter rules for reusing a connection.
 
-`ProviderProtocol` extends an internal class of aiohttp, which is why its minor version is pinned.
+These classes use internals of aiohttp, which is why its minor version is pinned.
 """
 
 import asyncio
@@ -17,6 +17,7 @@ import certifi
 from aiohttp.abc import AbstractResolver
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
+from aiohttp.http import StreamWriter
 
 from gateway.upstream.addresses import Networks, PrivateAddress, guarded_sockets, is_allowed
 from gateway.upstream.failures import Failure
@@ -36,6 +37,29 @@ class Request(aiohttp.ClientRequest):
     DEFAULT_HEADERS = {aiohttp.hdrs.ACCEPT_ENCODING: "identity"}
     may_reuse = True
     stale_until = 0.0  # a close before this time is taken for the provider's idle timeout
+    small_body: bytes | None = None  # in place of `data`, where there is no proxy
+
+    async def send(self, conn: Connection) -> aiohttp.ClientResponse:
+        """aiohttp makes a task to write each body. A small one never has to wait, so needs none."""
+        if self.small_body is None:
+            return await super().send(conn)
+        assert conn.protocol is not None
+        writer = StreamWriter(conn.protocol, self.loop)
+        self.headers[aiohttp.hdrs.CONTENT_LENGTH] = str(len(self.small_body))
+        await writer.write_headers(f"POST {self.url.raw_path_qs} HTTP/1.1", self.headers)
+        await writer.write(self.small_body, drain=False)
+        return aiohttp.ClientResponse(
+            self.method,
+            self.url,
+            writer=None,
+            continue100=None,
+            timer=self._timer,
+            request_info=self.request_info,
+            traces=[],
+            loop=self.loop,
+            session=self._session,
+            stream_writer=writer,
+        )
 
 
 class Connector(aiohttp.TCPConnector):

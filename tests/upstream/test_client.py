@@ -11,6 +11,7 @@ import pytest
 from gateway.config.providers import resolve_provider
 from gateway.config.schema import ProviderSpec
 from gateway.upstream.client import PIECE_BYTES, AiohttpTransport
+from gateway.upstream.connector import LARGE_REQUEST_BYTES
 from gateway.upstream.failures import Failure
 from gateway.upstream.response import OFFER_BYTES
 from gateway.upstream.transport import UpstreamRequest
@@ -242,8 +243,19 @@ def test_an_error_in_taking_a_piece_reaches_the_task_and_a_cancelled_task_takes_
     asyncio.run(run())
 
 
-@pytest.mark.parametrize("size", [PIECE_BYTES, PIECE_BYTES + 1, 3 * PIECE_BYTES])
-def test_a_large_body_arrives_whole_with_its_length_declared(size):
+@pytest.mark.parametrize(
+    "size",
+    [
+        0,
+        1,
+        LARGE_REQUEST_BYTES - 1,
+        LARGE_REQUEST_BYTES,
+        PIECE_BYTES,
+        PIECE_BYTES + 1,
+        3 * PIECE_BYTES,
+    ],
+)
+def test_a_body_arrives_whole_with_its_length_declared(size):
     body, received = random.Random(size).randbytes(size), []
 
     async def serve(reader, writer):
