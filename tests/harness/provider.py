@@ -146,7 +146,10 @@ async def _wait(pause):
 
 
 def events(*parts, media_type="text/event-stream"):
-    """A stream of objects (one event each) and raw bytes. A number or an Event is a pause."""
+    """A stream of objects (one event each) and raw bytes. A number or an Event is a pause.
+
+    A function is called when its turn comes.
+    """
 
     async def reply(request, body):
         response = web.StreamResponse(headers={"content-type": media_type})
@@ -159,6 +162,8 @@ def events(*parts, media_type="text/event-stream"):
                 await response.write(b"data: %b\n\n" % json.dumps(part).encode())
             elif isinstance(part, bytes):
                 await response.write(part)
+            elif callable(part):
+                part()
             else:
                 await _wait(part)
         return response

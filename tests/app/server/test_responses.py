@@ -1,9 +1,11 @@
 """A whole response arrives whole, and a cut one never looks complete."""
 
+import asyncio
 import socket
 
 import pytest
 
+from gateway.api.client import OUTPUT, Client
 from tests.app.server.connections import (
     GET,
     GET_1_0,
@@ -70,6 +72,22 @@ def test_a_long_http_1_0_stream_arrives_whole(run, tls, secure):
     response = run(exchange(large, GET_1_0, tls=tls if secure else (None, None)))
 
     assert body_of(response).startswith(b"first") and len(body_of(response)) == 5 + LARGE
+
+
+def test_a_head_leaves_with_its_body_in_one_write(run):
+    async def app(scope, receive, send):
+        client = Client("id", {}, receive, send, {}, scope[OUTPUT])
+        await client.start(200, {"content-length": "2"})
+        await asyncio.sleep(0.05)
+        await client.write(b"ok", more=False)
+
+    async def main():
+        async with connected(app) as (_, reader, writer):
+            for _ in range(2):
+                writer.write(GET)
+                assert (await reader.read(1_000)).endswith(b"\r\n\r\nok")
+
+    run(main())
 
 
 def test_small_writes_are_not_delayed(run):

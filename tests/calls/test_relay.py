@@ -1,0 +1,55 @@
+"""Chunks that arrive one by one, and so are passed on outside the request's task."""
+
+import threading
+from itertools import chain
+
+import pytest
+
+from tests.harness.gateway import eventually, sse_events, streamed_text
+from tests.harness.provider import CUT, DONE, chunk, events, usage
+from tests.harness.sockets import unread
+
+ENDING = (chunk(finish="stop"), chunk(usage=usage()), DONE)
+
+
+def paced(texts, seconds):
+    return chain.from_iterable((chunk(text), seconds) for text in texts)
+
+
+def test_a_client_that_falls_behind_and_catches_up_gets_each_chunk_once(user, provider):
+    # Each is small enough to be relayed, and together they are more than the sockets hold.
+    texts, sent = [f"{number:3500}" for number in range(1_800)], threading.Event()
+    provider.next(events(*paced(texts, 0.0001), sent.set, 0.2, *paced("more", 0.005), *ENDING))
+
+    with user.stream(model="light") as response:
+        sent.wait(10)  # unless the gateway holds the provider back first
+        response.read()
+
+    assert streamed_text(response) == "".join(texts) + "more"
+    assert [row["status"] for row in user.rows()] == ["ok"]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [CUT, b"data: {no json}\n\n", {"error": {"message": "no"}}],
+    ids=["cut", "bad", "error"],
+)
+def test_a_fault_ends_the_stream_with_an_error_after_all_that_came_before(user, provider, fault):
+    provider.next(events(chunk("a"), 0.2, *paced("bcd", 0.01), fault, 0.01, chunk("e"), *ENDING))
+
+    response = user.chat(model="light", stream=True)
+
+    assert (streamed_text(response), "error" in sse_events(response)[-1]) == ("abcd", True)
+    assert ([row["status"] for row in user.rows()], len(provider.seen)) == (["error"], 1)
+
+
+@pytest.mark.parametrize("padding", [0, 200_000], ids=["small", "pauses-reading"])
+def test_a_disconnect_ends_the_call_whatever_the_size_of_the_request(user, provider, padding):
+    provider.next(events(*paced("abc", 0.01), threading.Event()))
+    messages = [{"role": "user", "content": "Hello!" + " " * padding}]
+
+    with unread(user, stream=True, messages=messages):
+        eventually(lambda: provider.running)
+
+    eventually(lambda: provider.seen[0].cancelled)
+    assert [row["status"] for row in eventually(user.rows)] == ["cancelled"]
