@@ -45,7 +45,9 @@ class SqliteWriter:
 
     def __init__(self, path: Path, write_lock: threading.Lock) -> None:
         self._write_lock = write_lock  # shared with this process's other writers
-        self._connection = sqlite3.connect(path, 0, isolation_level=None, check_same_thread=False)
+        self._connection = sqlite3.connect(
+            path, timeout=0, isolation_level=None, check_same_thread=False
+        )
         prepare_sqlite(self._connection)
         self._connection.execute("PRAGMA wal_autocheckpoint = 0")
         self._connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")

@@ -135,7 +135,9 @@ class Traffic:
 
 
 def database(gateway):
-    return closing(sqlite3.connect(gateway.data_dir / "tallygate.db", 30, isolation_level=None))
+    return closing(
+        sqlite3.connect(gateway.data_dir / "tallygate.db", timeout=30, isolation_level=None)
+    )
 
 
 def holds(gateway):
