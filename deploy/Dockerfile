@@ -1,13 +1,16 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t tallygate .
 
-FROM python:3.11-slim AS build
+ARG PYTHON=3.15
+
+FROM python:${PYTHON}-slim AS build
+ARG EXTRAS=postgres,oidc,otel
 COPY . /source
 WORKDIR /source
 # The development pins are the ones that cover extras. As constraints they install nothing.
 RUN python -m venv /opt/tallygate \
- && /opt/tallygate/bin/pip install --no-cache-dir -c requirements-dev.txt ".[postgres,oidc]"
+ && /opt/tallygate/bin/pip install --no-cache-dir -c requirements-dev.txt ".[${EXTRAS}]"
 
-FROM python:3.11-slim
+FROM python:${PYTHON}-slim
 RUN useradd --uid 10001 --no-create-home tallygate \
  && install -d -o tallygate -m 700 /var/lib/tallygate
 COPY --from=build /opt/tallygate /opt/tallygate
