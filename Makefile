@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-slow lint bench bench-messages bench-release pins
+.PHONY: run test test-slow test-installs lint bench bench-messages bench-release pins
 
 run: .venv/.runtime  ## Serve; with no provider configured, serve the demo
 	@$(BIN)/tallygate serve --demo-if-empty $(ARGS)
@@ -12,6 +12,9 @@ test: .venv/.development .venv/templates .venv/identity
 
 test-slow: .venv/.development .venv/templates .venv/identity
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 3 --dist loadfile -m slow $(ARGS)
+
+test-installs: .venv/.development .venv/identity  ## From a wheel and a git URL, with each extra
+	$(BIN)/pytest -q tests/installs/check_installs.py $(ARGS)
 
 lint: .venv/.development
 	$(BIN)/ruff check .
