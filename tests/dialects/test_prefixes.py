@@ -25,7 +25,16 @@ from gateway.fitting.prompt_cache import place_breakpoints
 from gateway.fitting.refused_reasoning import signatures_of
 from gateway.routing.requirements import requirements_of
 from gateway.safeguards.reasoning import fit_reasoning
-from tests.fitting.histories import ASK, HISTORIES, SAID, calls, result, says
+from tests.fitting.histories import (
+    ASK,
+    HISTORIES,
+    SAID,
+    calls,
+    item_call,
+    item_output,
+    result,
+    says,
+)
 from tests.harness.conversations import CLIENTS
 from tests.harness.strict import FAMILIES
 
@@ -153,6 +162,28 @@ def test_nor_does_any_odd_history(short_segments, models, dialect):
             body = {"model": "m", "max_tokens": 9, reader.inbound.history.field: history * repeats}
             reader.check(json.dumps(body).encode(), chosen)
     assert reader.reused
+
+
+PATCH = {"type": "custom_tool_call", "call_id": "a", "name": "patch", "input": "+a" * 90}
+SAVED = SAID | {"type": "message", "id": "msg_a"}
+OUTPUT = item_output("a", "Rain. " * 30)
+
+
+@pytest.mark.parametrize(
+    "histories",
+    [
+        [[ASK, item_call("a"), ASK, SAVED], [ASK, item_call("a"), ASK, OUTPUT]],
+        [[ASK, *[SAVED, item_call("a"), OUTPUT] * 3]] * 2,
+        [[ASK, PATCH, ASK, SAID, ASK]] * 2,
+        [[says("user", "half \ud83d " * 30), SAID, ASK]] * 2,
+    ],
+    ids=["a late result", "numbered items", "an interrupted call", "repaired text"],
+)
+def test_nor_does_what_reaches_past_a_segment(short_segments, models, histories):
+    reader = Reader("responses")
+    for history in histories:
+        written = json.dumps({"model": "m", "input": history}, ensure_ascii=False)
+        reader.check(written.encode(errors="surrogatepass"), models)
 
 
 TURNS = json.dumps([ASK, SAID] * 9)[1:-1]
