@@ -128,7 +128,9 @@ class Warnings:
 
     def update(self, details: dict[WarningCode, str]) -> None:
         for code, detail in details.items():
-            self.add(code, detail)
+            is_list = code is WarningCode.PARAMETER_DROPPED  # of names, some of which may be known
+            for item in detail.split(", ") if is_list else [detail]:
+                self.add(code, item)
 
     def take_unsent(self) -> list[WarningCode]:
         """The codes that the client has not been sent yet. The caller must send them."""
