@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from gateway.cli.output import progress
+from gateway.cli.remote import DEFAULT_PORT
 from gateway.core.errors import ConfigError, SetupError
 
 Config = Annotated[
@@ -32,7 +33,7 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(min=0, max=65_535, help="The port to listen on; 0 picks a free one.")
-    ] = 4000,
+    ] = DEFAULT_PORT,
     workers: Annotated[
         int, typer.Option(min=1, help="How many processes to run. Several need Postgres and Redis.")
     ] = 1,

@@ -15,7 +15,8 @@ from gateway.core.errors import SetupError
 if TYPE_CHECKING:
     from httpx import Response
 
-DEFAULT_URL = "http://127.0.0.1:4000"
+DEFAULT_PORT = 4000
+DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
 PAGE_SIZE = 1_000
 
 Url = Annotated[str, typer.Option(envvar="TALLYGATE_URL", help="Where the gateway is.")]
@@ -91,8 +92,7 @@ class Admin:
                 self._check(response)
                 yield response
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            cause = f"No answer from {self.url} ({type(error).__name__})."
-            raise Failure(f"{cause} Is it serving there? See --url.") from None
+            raise Failure(_no_answer(self.url, error)) from None
 
     def call(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
         with self.stream(method, path, body, **options) as response:
@@ -130,6 +130,19 @@ class Admin:
             except (ValueError, LookupError, TypeError):
                 message = f"HTTP {status} from {self.url}."
             raise Failure(message, status)
+
+
+def _no_answer(url: str, error: Exception) -> str:
+    import httpx
+
+    # Only a failure to connect is quoted, since another error's text may hold the key.
+    cause = (isinstance(error, httpx.ConnectError) and str(error)) or type(error).__name__
+    advice = "Is it serving there? See --url."
+    if "CERTIFICATE_VERIFY_FAILED" in cause:
+        advice = "Use the certificate's host name in --url, and trust its issuer by SSL_CERT_FILE."
+    elif url.startswith("http:") and isinstance(error, httpx.RemoteProtocolError | httpx.ReadError):
+        advice = "If it serves HTTPS, give its https:// address in --url or TALLYGATE_URL."
+    return f"No answer from {url} ({cause}). {advice}"
 
 
 def list_or_delegate(context: typer.Context, listing: Callable[[], None]) -> None:

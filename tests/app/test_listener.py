@@ -44,6 +44,17 @@ def test_https_serves_a_stream_and_the_commands(start, files):
     assert gateway.stop() == 0 and "Traceback" not in gateway.log
 
 
+def test_a_command_says_why_it_cannot_reach_https(start, files):
+    gateway = start(MODELS, "--ssl-certfile", files / "both.pem")
+
+    def failure(url, **variables):
+        return run("models", "--url", f"{url}:{gateway.port}", cwd=files, **variables).stderr
+
+    assert "If it serves HTTPS" in failure("http://127.0.0.1")
+    assert re.search("local issuer.*SSL_CERT_FILE", failure("https://127.0.0.1"))
+    assert "Hostname mismatch" in failure("https://localhost", SSL_CERT_FILE=str(files / "ca.pem"))
+
+
 def test_the_demo_works_over_https(start, files):
     gateway = start(None, "--demo", "--ssl-certfile", files / "both.pem")
     headers = {"x-api-key": re.search(r"API key +(\S+)", gateway.banner)[1]}
