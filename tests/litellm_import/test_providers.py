@@ -109,3 +109,11 @@ def test_a_secret_in_the_path_of_a_variables_address_is_not_printed(imported, wr
     got = imported(one({"model": "gpt-4o"} | written), OPENAI_API_BASE=f"https://p.example{path}")
     assert "canary" not in got.text + got.notes
     assert "may hold a secret" in got.notes
+
+
+@pytest.mark.parametrize("variable", ["OPENAI_BASE_URL", "OPENAI_API_BASE"])
+@pytest.mark.parametrize("url", ["http://127.0.0.1:4000/v1", "http://localhost:4000"])
+def test_a_variable_that_points_clients_at_the_gateway_is_no_providers(imported, variable, url):
+    got = imported(one({"model": "openai/gpt-4o"}), **{variable: url})
+    assert ":4000" not in got.text and list(got.toml["providers"]) == ["openai"]
+    assert f"{variable} is this gateway's own address" in got.notes

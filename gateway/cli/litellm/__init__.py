@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from gateway.cli.output import counted, print_note, print_table
-from gateway.cli.remote import DEFAULT_URL, Admin, Url
+from gateway.cli.remote import DEFAULT_PORT, DEFAULT_URL, Admin, Url
 from gateway.core.errors import ConfigError
 
 MAX_TABLE_BYTES = 64 * 2**20
@@ -25,9 +25,13 @@ def litellm(
     ] = None,
 ) -> None:
     """Convert LiteLLM's config to TOML. Omissions and guesses go to standard error."""
+    from gateway.app.variables import ignore_own_address
     from gateway.cli.litellm.config import import_config
     from gateway.cli.litellm.listed_prices import is_installed
 
+    # A shell that points clients at the proxy or the gateway must not make that a provider.
+    for note in ignore_own_address("127.0.0.1", DEFAULT_PORT):
+        print_note(note)
     imported = import_config(file, os.environ, _price_table(prices) if prices else {})
     typer.echo(imported.text.encode(), nl=False)  # UTF-8 in any locale
     for note in imported.notes:
