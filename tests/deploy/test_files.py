@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import catalog
 from gateway.app.configuration import Configuration
 from gateway.config.snapshot import Snapshot
 
@@ -13,6 +14,11 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 def snapshot():
     entries = Configuration.read(DEPLOY / "tallygate.toml").entries
     return Snapshot({"OPENAI_API_KEY": "a-key"}).apply(entries)
+
+
+def test_no_model_of_the_example_is_due_to_retire(snapshot):
+    shipped = catalog.preset("openai").models
+    assert {shipped[name].retires for name in snapshot.models} == {None}
 
 
 @pytest.mark.parametrize(
