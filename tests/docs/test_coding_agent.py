@@ -6,6 +6,7 @@ import anthropic
 import openai
 import pytest
 
+import catalog
 from tests.docs.pages import DOCUMENTED_URL, example, run_script
 from tests.harness.strict import FAMILIES, Turn, strict
 
@@ -61,6 +62,8 @@ def test_both_agents_reach_the_cheap_model_and_a_loop_the_strong_one(gate, deeps
 
     rows, cheap, strong = gate.rows(user="dev"), "deepseek-flash", "deepseek-v4-pro"
     assert [row["model"] for row in rows] == [cheap, cheap, cheap, strong, cheap, cheap]
+    windows = {catalog.preset("deepseek").models[name].context_window for name in (cheap, strong)}
+    assert windows == {int(variables["CLAUDE_CODE_MAX_CONTEXT_TOKENS"])}
     assert rows[2]["cached_tokens"] > 0.9 * rows[1]["input_tokens"]
     printed = run_script(gate.url, tmp_path, example(GUIDE, "agent-usage"))
     assert all(word in printed for word in (cheap, strong, "cache_hit_rate", "remaining"))

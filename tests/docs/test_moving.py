@@ -19,7 +19,7 @@ def test_an_application_keeps_its_code_and_is_metered(gate, tmp_path):
     printed = run_script(gate.url, tmp_path, example(GUIDE, "switch"))
 
     [row] = gate.rows(user="helpdesk")
-    assert (row["model"], row["plan"]) == ("gpt-4o-mini", "apps")
+    assert (row["model"], row["plan"]) == ("gpt-5.2", "apps")
     assert row["cost_usd"] in printed.partition("Hello there.\n")[2]
 
 

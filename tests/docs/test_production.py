@@ -18,7 +18,7 @@ def test_a_server_is_set_up_checked_and_backed_up(start, provider, tmp_path):
     folder = tmp_path / "gateway"
     folder.mkdir()
     config = example(GUIDE, "production-config")
-    address = f'base_url = "{provider.url}/v1"\napi_key_env'
+    address = f'base_url = "{provider.url}/v1"\ndialect = "chat"\napi_key_env'
     (folder / "tallygate.toml").write_text(config.replace("api_key_env", address))
     run_script("", folder, example(GUIDE, "secrets") + CERTIFY)
     _, _, *options = shlex.split(example(GUIDE, "serve").replace("0.0.0.0", "127.0.0.1"))
@@ -26,14 +26,18 @@ def test_a_server_is_set_up_checked_and_backed_up(start, provider, tmp_path):
     trust = dict.fromkeys(("SSL_CERT_FILE", "CURL_CA_BUNDLE"), "fullchain.pem")
     shell = partial(run_script, gateway.url, folder, TALLYGATE_ADMIN_KEY=None, **trust)
 
-    provider.always(status(200, {"data": [{"id": "gpt-5-mini"}, {"id": "gpt-4o-mini"}]}))
+    assert "retire" not in shell("tallygate check 2>&1 >/dev/null")
+    provider.always(status(200, {"data": [{"id": "gpt-6.1-terra"}, {"id": "gpt-6-luna"}]}))
     shell(example(GUIDE, "checks").replace("https://llm.example.com:4000", DOCUMENTED_URL))
     key = re.search(r"^tg-\S+", shell(example(GUIDE, "hand-out")), re.MULTILINE)[0]
 
     provider.always(answer())
-    provider.always(status(503, {}), "gpt-5-mini")
-    reply = User(gateway, "storefront", {"key": key, "id": None}).chat(model="gpt-5-mini")
-    assert (reply.url.scheme, reply.json()["model"]) == ("https", "gpt-4o-mini")
+    provider.always(status(503, {}), "gpt-6.1-terra")
+    reply = User(gateway, "storefront", {"key": key, "id": None}).chat(model="gpt-6.1-terra")
+    assert (reply.url.scheme, reply.json()["model"]) == ("https", "gpt-6-luna")
+
+    first_key = {"key": re.search(r"API key +(\S+)", gateway.banner)[1], "id": None}
+    assert User(gateway, "starter", first_key).chat().status_code == 401
 
     shell(example(GUIDE, "daily-backup"))
     assert len(list(folder.glob("backup-*.db"))) == 1

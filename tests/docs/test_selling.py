@@ -1,6 +1,5 @@
 """The worked example that sells plans, and the pages on self-service and currencies."""
 
-import base64
 import csv
 import doctest
 import json
@@ -11,14 +10,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.docs.pages import DOCUMENTED_URL, example
+from tests.docs.pages import DOCUMENTED_URL, example, run_script
 from tests.harness.clock import Clock
 from tests.harness.command import tallygate  # noqa: F401
 from tests.harness.gateway import MODELS, User, clean_environment, error_of, eventually
 from tests.harness.provider import Provider, answer, status, usage
 
 GUIDE = "docs/guides/sell-plans.md"
-SECRET = "whsec_" + base64.b64encode(b"the shop's signing key").decode()
+ZONE = "Asia/Tokyo"  # whose days begin on the day before in UTC
 
 
 class Shop:
@@ -62,18 +61,23 @@ def test_free_pro_and_team_plans_are_sold(start, receiver, tmp_path, monkeypatch
 
     on("2031-01-31")
     plans = example(GUIDE, "selling-plans")
-    config = MODELS + plans.replace("https://billing.example.com", receiver.url)
-    gateway = start(config, BILLING_WEBHOOK_SECRET=SECRET, **clock.environment)
-    key = gateway.change("POST", "/admin-keys", {"name": "shop", "role": "billing"})["key"]
-    monkeypatch.setattr("os.environ", {"BILLING_KEY": key, "BILLING_WEBHOOK_SECRET": SECRET})
+    plans = plans.replace("https://billing.example.com", receiver.url)
+    folder = tmp_path / "gateway"
+    folder.mkdir()
+    run_script("", folder, example(GUIDE, "selling-secrets").removesuffix("tallygate serve\n"))
+    gateway = start(f'timezone = "{ZONE}"\n{MODELS}{plans}', **clock.environment)
+    lines = run_script(
+        gateway.url, folder, example(GUIDE, "selling-variables") + "env | grep ^BILL"
+    )
+    monkeypatch.setattr("os.environ", dict(line.split("=", 1) for line in lines.splitlines()))
     shop = Shop(gateway)
-    shop.define(example(GUIDE, "selling-backend"))
+    shop.define(example(GUIDE, "selling-backend").replace('"UTC"', f'"{ZONE}"'))
 
     shop.check(example(GUIDE, "selling-sign-up"))
     shop.spend("ann", 1, "light", 499_500)
     refused = shop.customer("ann").chat()
     assert error_of(refused) == (429, "insufficient_quota")
-    assert "$1 " in refused.text and "2031-02-28" in refused.text
+    assert "$1 " in refused.text and "2031-02-27T15:00:00Z" in refused.text
 
     on("2031-02-10")
     shop.check(example(GUIDE, "selling-upgrade"))
@@ -88,6 +92,8 @@ def test_free_pro_and_team_plans_are_sold(start, receiver, tmp_path, monkeypatch
     shop.check(example(GUIDE, "selling-seat"))
     assert error_of(shop.customer("cy").chat()) == (403, "user_disabled")
 
+    shop.names["sign_up"]("trial", plan="pro", anchor="2031-02-11")
+
     gateway.stop(signal.SIGKILL)
     receiver.seen.clear()  # the messages about limits, whose signatures will be old
     on("2031-03-10")
@@ -98,10 +104,11 @@ def test_free_pro_and_team_plans_are_sold(start, receiver, tmp_path, monkeypatch
     def invoiced():
         for message in list(receiver.seen):
             shop.names["on_gateway_message"](message.raw, dict(message.headers))
-        return len(shop.names["invoices"]) == 2
+        return len(shop.names["invoices"]) == 3
 
     eventually(invoiced)
     shop.check(example(GUIDE, "selling-invoices"))
+    assert "to 2031-02-11" in shop.names["invoices"]["trial", "2031-01-11"]
     monkeypatch.undo()
     printed = gateway.cli(*shlex.split(example(GUIDE, "selling-statement"))[1:]).stdout
     lines = [line for line in csv.DictReader(printed.splitlines()) if line["section"] == "member"]
