@@ -163,9 +163,15 @@ class Connection(mock.Connection):
 
     def on_message_complete(self):
         request = msgspec.json.decode(self.body, type=Request)
-        if not request.tools:
+        if request.tools:
+            self.stream(request)
+        elif mock.SLOWLY in self.body:
+            loop = asyncio.get_running_loop()
+            loop.call_later(mock.SLOW_SECONDS, self.transport.write, self.dialect.whole)
+        else:
             self.transport.write(self.dialect.whole)
-            return
+
+    def stream(self, request):
         turns = [message for message in request.messages if message.role == "assistant"]
         answer = _answer(
             len(turns), sum(map(self.dialect.has_reasoning, turns)), len(request.tools)

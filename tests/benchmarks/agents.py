@@ -106,6 +106,7 @@ class Team:
 
     async def cpu_each(self, dialect):
         """CPU seconds for a turn. Every gateway makes as many, so their histories stay alike."""
+        await self.peer.reconnect(self.users)
         before = self.peer.cpu_seconds()
         await asyncio.gather(
             *(

@@ -15,6 +15,7 @@ import uvloop
 
 TEXT = "The answer is forty-two."
 WORD = "word "
+SLOWLY, SLOW_SECONDS = b'slowly"', 0.1
 USAGE = {"prompt_tokens": 12, "completion_tokens": 7, "total_tokens": 19}
 
 _ENVELOPE = {"id": "chatcmpl-1", "created": 1_700_000_000, "model": "mock"}
@@ -86,13 +87,13 @@ class Connection(asyncio.Protocol):
         self.size += len(body)
 
     def on_message_complete(self):
-        order, size, slowly = _ORDER.search(self.head), self.size, b'slowly"' in self.head
+        order, size, slowly = _ORDER.search(self.head), self.size, SLOWLY in self.head
         self.size, self.head = 0, b""
         if order:
             self.transport.write(_OPEN)
             self.send(int(order[1]), int(order[2]) / 1000, ending(size))
         elif slowly:
-            asyncio.get_running_loop().call_later(0.1, self.transport.write, WHOLE)
+            asyncio.get_running_loop().call_later(SLOW_SECONDS, self.transport.write, WHOLE)
         elif size > 2_000:
             self.transport.write(_whole(_usage(size)))
         else:

@@ -133,6 +133,10 @@ class Peer:
     def megabytes(self):
         return sum(process.memory_info().rss for process in tree(self.process)) / 1e6
 
+    async def reconnect(self, connections):
+        """Its connections to the provider may have expired while the others were measured."""
+        await load.send_checked(self, load.slow(), connections, each=1)
+
     async def cpu_each(self, body, connections, **how):
         """CPU seconds for each right answer."""
         before = self.cpu_seconds()

@@ -14,6 +14,8 @@ from tests.benchmarks.tables import figure, print_header, print_row
 from tests.harness.servers import Postgres, Redis
 from tests.harness.stores import environment_of
 
+CONNECTIONS = 64  # enough to reach every worker
+
 
 class Node(peers.Tallygate):
     def __init__(self, provider, users, workers=1, stores=()):
@@ -41,10 +43,11 @@ class Node(peers.Tallygate):
         return total
 
 
-async def measure(team, seconds):
+async def request(team, seconds):
     node = team.peer
+    await node.reconnect(CONNECTIONS)
     began, own, stores = time.perf_counter(), node.cpu_seconds(), node.store_seconds()
-    count = len((await load.send_checked(node, load.plain(), 64, seconds=seconds)).seconds)
+    count = len((await load.send_checked(node, load.plain(), CONNECTIONS, seconds=seconds)).seconds)
     figures = {
         "Requests a second": count / (time.perf_counter() - began),
         "CPU for a request, µs": (node.cpu_seconds() - own) / count * 1e6,
@@ -53,7 +56,11 @@ async def measure(team, seconds):
         figures["Postgres and Redis for the same, µs"] = (
             (node.store_seconds() - stores) / count * 1e6
         )
-    return figures | {"CPU for a growing turn, ms": await team.cpu_each("chat") * 1e3}
+    return figures
+
+
+async def growing_turn(team, seconds):
+    return {"CPU for a growing turn, ms": await team.cpu_each("chat") * 1e3}
 
 
 async def main(arguments):
@@ -68,10 +75,10 @@ async def main(arguments):
         teams, idle = [agents.Team(node, arguments.users) for node in nodes], {}
         for node, team in zip(nodes, teams, strict=True):
             await stack.enter_context(node.installed()).start()
-            await load.send_checked(node, load.plain(), 64, each=2)  # reaches every worker
+            await load.send_checked(node, load.plain(), CONNECTIONS, each=2)
             idle[node] = [node.megabytes()]
             await team.prepare(provider, ["chat"])
-        for _, team in product(range(arguments.rounds), teams):
+        for _, measure, team in product(range(arguments.rounds), (request, growing_turn), teams):
             for what, value in (await measure(team, arguments.seconds)).items():
                 figures[what][team.peer].append(value)
         figures["Memory after the first requests, MB"] = idle
