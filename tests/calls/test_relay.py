@@ -5,9 +5,8 @@ from itertools import chain
 
 import pytest
 
-from tests.harness.gateway import eventually, sse_events, streamed_text
+from tests.harness.gateway import sse_events, streamed_text
 from tests.harness.provider import CUT, DONE, chunk, events, usage
-from tests.harness.sockets import unread
 
 ENDING = (chunk(finish="stop"), chunk(usage=usage()), DONE)
 
@@ -41,15 +40,3 @@ def test_a_fault_ends_the_stream_with_an_error_after_all_that_came_before(user, 
 
     assert (streamed_text(response), "error" in sse_events(response)[-1]) == ("abcd", True)
     assert ([row["status"] for row in user.rows()], len(provider.seen)) == (["error"], 1)
-
-
-@pytest.mark.parametrize("padding", [0, 200_000], ids=["small", "pauses-reading"])
-def test_a_disconnect_ends_the_call_whatever_the_size_of_the_request(user, provider, padding):
-    provider.next(events(*paced("abc", 0.01), threading.Event()))
-    messages = [{"role": "user", "content": "Hello!" + " " * padding}]
-
-    with unread(user, stream=True, messages=messages):
-        eventually(lambda: provider.running)
-
-    eventually(lambda: provider.seen[0].cancelled)
-    assert [row["status"] for row in eventually(user.rows)] == ["cancelled"]

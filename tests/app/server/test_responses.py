@@ -15,6 +15,7 @@ from tests.app.server.connections import (
     connected,
     echo,
     exchange,
+    read_body,
     start_stream,
     until,
 )
@@ -86,6 +87,32 @@ def test_a_head_leaves_with_its_body_in_one_write(run):
             for _ in range(2):
                 writer.write(GET)
                 assert (await reader.read(1_000)).endswith(b"\r\n\r\nok")
+
+    run(main())
+
+
+@pytest.mark.parametrize("size", [2, 100_000], ids=["small", "pauses-reading"])
+@pytest.mark.parametrize("early", [False, True], ids=["watched", "before-the-watch"])
+def test_a_disconnect_is_reported_whatever_the_body_and_however_early(run, size, early):
+    async def main():
+        began, has_body, gone = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+        async def app(scope, receive, send):
+            began.set()
+            await read_body(receive)
+            has_body.set()
+            if early:
+                await receive()
+            Client("id", {}, receive, send, {}, scope[OUTPUT]).watch(gone.set)
+            await gone.wait()
+
+        async with connected(app) as (_, _, writer):
+            writer.write(b"POST / HTTP/1.1\r\ncontent-length: %d\r\n\r\n" % size)
+            await began.wait()
+            writer.write(bytes(size))
+            await has_body.wait()
+            writer.close()
+            await asyncio.wait_for(gone.wait(), 10)
 
     run(main())
 
