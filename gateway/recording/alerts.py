@@ -54,6 +54,13 @@ class Alert(NamedTuple):
         return AccountLimit(self.account, self.limit, self.ceiling, self.period)
 
 
+class _Cause(NamedTuple):
+    """The request that raised an alert, and the account's plan at that moment."""
+
+    request_id: str
+    plan: str | None
+
+
 class Alerts:
     """Turns spend and refusals into webhook messages, and sends them."""
 
@@ -73,7 +80,7 @@ class Alerts:
         self._spenders: dict[
             tuple[str, str], str
         ] = {}  # by account or key, and trace, a request's id
-        self._raised: dict[Alert, str] = {}  # the id of the request that raised it
+        self._raised: dict[Alert, _Cause] = {}
         self._queued: LRUCache[Alert, set[str]] = LRUCache(MAX_REMEMBERED)  # for which webhooks
         self._dropped = 0
 
@@ -99,7 +106,8 @@ class Alerts:
         alert = Alert(type, bound.account, bound.limit, bound.ceiling, bound.period, pack)
         is_new = self._snapshot().webhooks.keys() - self._queued.get(alert, ())
         if is_new and self._has_room(len(self._raised)):
-            self._raised.setdefault(alert, request_id)
+            spec = self._snapshot().account(bound.account.id)
+            self._raised.setdefault(alert, _Cause(request_id, spec.plan if spec else None))
 
     async def queue(self) -> None:
         """One call at a time. If it fails, the alerts wait for the next."""
@@ -194,16 +202,16 @@ def _message_id(webhook: str, alert: Alert) -> str:
     return f"msg_{hashlib.sha256(codec.encode([webhook, same])).hexdigest()[:32]}"
 
 
-def _messages(alert: Alert, spent: int, request_id: str, snapshot: Snapshot) -> list[Delivery]:
+def _messages(alert: Alert, spent: int, cause: _Cause, snapshot: Snapshot) -> list[Delivery]:
     user, trace = alert.account.name, alert.account.trace
-    end, spec = alert.period.end, snapshot.account(alert.account.id)
+    end = alert.period.end
     data = {
         "user": user,
-        "plan": spec and spec.plan,
+        "plan": cause.plan,
         **alert.bound.figures(spent),
         "resets_at": end and datetime.fromtimestamp(end, UTC),
         "trace_id": trace,
-        "request_id": request_id,
+        "request_id": cause.request_id,
     }
     body = {"type": alert.type, "timestamp": datetime.now(UTC), "data": data}
     return [

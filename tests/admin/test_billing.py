@@ -110,6 +110,17 @@ def test_each_step_to_a_block_is_told_once_and_again_after_a_top_up(gate, provid
     assert sorted(message["data"]["limit"] for message in messages) == ["1", "1", "1", "2"]
 
 
+def test_a_block_names_the_plan_that_blocked_though_the_user_has_moved(gate, receiver):
+    gate.configure(hook(receiver) + "[plans.larger]\n")
+    user = gate.user(ONE_REQUEST | {"requests": 0})
+    plan = gate.admin("GET", f"/users/{user.name}").json()["plan"]
+    user.chat()
+    gate.admin("PATCH", f"/users/{user.name}", {"plan": "larger"}).raise_for_status()
+
+    [sent] = eventually(lambda: [s for s in receiver.seen if s.body["data"]["user"] == user.name])
+    assert (sent.body["type"], sent.body["data"]["plan"]) == ("limit.blocked", plan)
+
+
 def test_an_owner_is_told_of_what_its_end_users_spend(gate, receiver):
     gate.configure(hook(receiver))
     service = gate.user(ONE_REQUEST, key={"service": True})
