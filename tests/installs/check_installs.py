@@ -76,7 +76,7 @@ def install(request, tmp_path_factory):
         [wheel] = folder.glob("*.whl")
         made = Install(folder / "venv", wheel.as_uri(), "-c", ROOT / "requirements-dev.txt")
     else:
-        made = Install(folder / "venv", f"git+{ROOT.as_uri()}")
+        made = Install(folder / "venv", f"git+file://localhost{ROOT}")  # older pips need a host
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(harness, "TALLYGATE", str(made.folder / "bin/tallygate"))
         yield made
