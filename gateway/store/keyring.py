@@ -32,7 +32,8 @@ class MasterKey:
         self.file = file
         self.source = f"{file} (used as {VARIABLE} is not set)" if file else VARIABLE
         try:
-            secret = base64.b64decode(text.strip().encode(), b"-_", validate=True)
+            standard = text.strip().replace("-", "+").replace("_", "/")  # it may be URL-safe
+            secret = base64.b64decode(standard.encode(), validate=True)
         except (binascii.Error, UnicodeError):
             secret = b""
         if len(secret) != 32:
