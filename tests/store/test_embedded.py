@@ -1,5 +1,6 @@
 """What SQLite alone needs care for."""
 
+import base64
 import os
 import subprocess
 import sys
@@ -58,3 +59,12 @@ with storage.exclusive(pathlib.Path(sys.argv[1])):
     loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split()
     assert "sqlalchemy.dialects.sqlite" in loaded
     assert not {"alembic", "sqlalchemy.dialects.postgresql"}.intersection(loaded)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_master_key_may_be_in_either_base64_alphabet():
+    secret = b"\xfb\xff" * 16
+    standard, url_safe = base64.b64encode(secret), base64.urlsafe_b64encode(secret)
+
+    assert standard != url_safe
+    assert MasterKey(standard.decode()).id == MasterKey(url_safe.decode()).id
