@@ -1,5 +1,6 @@
 import asyncio
 import os
+import threading
 
 import pytest
 
@@ -10,8 +11,14 @@ from gateway.workers.thread import WorkerThread
 
 def test_a_users_many_jobs_do_not_come_before_anothers_one():
     async def main():
-        worker, done = WorkerThread(), []
-        await asyncio.gather(*(worker.run(user, done.append, user) for user in "aaaaab"))
+        worker, done, all_asked = WorkerThread(), [], threading.Event()
+        jobs = asyncio.gather(
+            worker.run("first", all_asked.wait),
+            *(worker.run(user, done.append, user) for user in "aaaaab"),
+        )
+        await asyncio.sleep(0)
+        all_asked.set()
+        await jobs
         return "".join(done)
 
     assert asyncio.run(main()) == "abaaaa"
