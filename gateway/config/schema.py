@@ -149,7 +149,7 @@ class Settings(Strict):
     body_memory_bytes: Count = 512 * 2**20
     """Each process's [memory for bodies in flight](api.md#bodies-in-flight). It is raised to 16
     times `max_body_bytes` if it is less."""
-    prefix_cache_bytes: Amount = 128 * 2**20
+    prefix_cache_bytes: Amount = 96 * 2**20
     """Each process's [memory for recent conversations](api.md#long-conversations), which saves
     reading a long history again. 0 keeps none."""
     cors_origins: Names = []
