@@ -86,6 +86,7 @@ class ChatReader:
             and choice.get("index") in self._reasons
             and not ("usage" in choice or "error" in choice)
             and not (event.get("usage") or "error" in event or "x_groq" in event)
+            and event.get("object") != "error"
         ):
             return choice
         return None
