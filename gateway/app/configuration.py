@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gateway.config import sources
 from gateway.config.entries import API, ENVIRONMENT, TABLES, Entry
+from gateway.config.environment import Environment
 from gateway.config.files import read_text
 from gateway.config.reconciling import reconcile
 from gateway.config.snapshot import Entries
@@ -14,6 +15,7 @@ from gateway.config.truncation import emptied_in, refuse_truncated
 from gateway.core.errors import ConfigError
 from gateway.routing.classifier import Classifier
 from gateway.store.config_store import ConfigStore
+from gateway.upstream.encoder import SharedEncoder, check_encoder
 
 MAX_LOGGED_NAMES = 20
 
@@ -41,12 +43,30 @@ class Configuration:
         return cls(list(config_store.snapshot.entries["settings"].values()))
 
     def classifier(self) -> Classifier:
+        """Also checks the encoder's setting, so that a bad one is refused with the file."""
         named = (entry.spec.classifier for entry in self.entries if entry.kind == "settings")
         weights = next(named, None)
+        try:
+            if source := self._encoder_source():
+                check_encoder(source)
+        except (ValueError, OSError) as error:
+            raise ConfigError("encoder", str(error), self.file) from None
         try:
             return Classifier.load(Path(weights) if weights else None)
         except (ValueError, OSError) as error:
             raise ConfigError("classifier", str(error), self.file) from None
+
+    def encoder(self, running: SharedEncoder | None = None) -> SharedEncoder | None:
+        """Starts to load it, unless the running one will do."""
+        if not (source := self._encoder_source()):
+            return None
+        if running and running.source == source and not running.failed:
+            return running
+        return SharedEncoder(source, Environment().offline)
+
+    def _encoder_source(self) -> str | bool:
+        named = (entry.spec.encoder for entry in self.entries if entry.kind == "settings")
+        return next(named, False)
 
     async def apply(self, config_store: ConfigStore) -> None:
         ours = {(entry.kind, entry.name) for entry in self.entries}

@@ -48,7 +48,8 @@ async def running(
 ) -> AsyncIterator[Services]:
     """A worker that joins running ones brings no configuration, and recovers nothing."""
     keyring, config_store, node = storage.keyring, storage.config_store, storage.node
-    classifier = (configuration or await Configuration.stored(config_store)).classifier()
+    in_force = configuration or await Configuration.stored(config_store)
+    classifier = in_force.classifier()
     if configuration:
         await configuration.apply(config_store)
 
@@ -88,6 +89,7 @@ async def running(
         health=Health(),
         discovery=Discovery(lambda: config_store.snapshot, config_store.set_inventory),
         classifier=classifier,
+        encoder=in_force.encoder(),
         tokenizer=Tokenizer(offline=Environment().offline),
         vocabulary=Vocabulary(offline=Environment().offline),
         ocr=Ocr(),

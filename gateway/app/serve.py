@@ -157,6 +157,7 @@ class _Signals:
             log.error("The configuration was not changed: %s", error)
         else:
             self._services.classifier = classifier
+            self._services.encoder = configuration.encoder(self._services.encoder)
             log.warning("The configuration was read again from %s.", configuration.file)
 
 

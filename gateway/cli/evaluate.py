@@ -50,6 +50,12 @@ class Cost(Struct):
 def evaluate(
     file: Annotated[Path, typer.Argument(help="JSON Lines or CSV with `text` and `task`.")],
     weights: Annotated[Path | None, typer.Option(help="From `tallygate train`.")] = None,
+    encoder: Annotated[
+        bool, typer.Option("--encoder", help="Add the pretrained encoder, downloaded if need be.")
+    ] = False,
+    encoder_folder: Annotated[
+        Path | None, typer.Option(help="Add the pretrained encoder from this folder.")
+    ] = None,
     preset: Annotated[str, typer.Option(help="Whose catalog prices to use.")] = "openai",
     light: ModelOption = None,
     standard: ModelOption = None,
@@ -58,13 +64,16 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure the classifier on labelled prompts. Needs no server and calls no provider."""
+    from gateway.config.environment import Environment
     from gateway.core.conversation import Message, Prompt, Text
+    from gateway.routing.classification import turns_to_encode
     from gateway.routing.classifier import Classifier
     from gateway.routing.classifier.labelled import read_labelled
     from gateway.routing.classifier.scoring import ScoredPrompt, score
     from gateway.routing.decision import RouteRequest
     from gateway.routing.router import route
     from gateway.tokens.estimate import estimate_text
+    from gateway.upstream.encoder import load_encoder
 
     try:
         rows = read_labelled(file)
@@ -74,6 +83,8 @@ def evaluate(
             "standard": _priced(preset, "standard", standard),
             "flagship": _priced(preset, "flagship", flagship),
         }
+        source = str(encoder_folder) if encoder_folder else encoder
+        loaded = load_encoder(source, Environment().offline) if source else None
     except ValueError as error:
         raise SetupError(str(error)) from None
 
@@ -85,7 +96,9 @@ def evaluate(
         for row in bar.track(rows, description="Reading"):
             messages = [Message("user", [Text(row.text)])]
             prompt = Prompt(dialect="chat", body={}, model="auto", messages=messages)
-            decision = route(RouteRequest(state, prompt, classifier))
+            turns = turns_to_encode(messages, classifier) if loaded else []
+            opinions = {turn.text: loaded.opinion(turn) for turn in turns} if loaded else {}
+            decision = route(RouteRequest(state, prompt, classifier.with_opinions(opinions)))
             found, tier = decision.classification, decision.candidates.model.name
             scored.append(ScoredPrompt(row.task, found.task, found.confidence, tier == "light"))
             sent[tier] += 1

@@ -175,6 +175,9 @@ class Settings(Strict):
     classifier: str | None = None
     """Weights from [`tallygate train`](classifier.md#training-on-your-prompts), relative to the
     file. Default: the shipped ones."""
+    encoder: bool | Annotated[str, Field(min_length=1)] = False
+    """Adds [a pretrained encoder](classifier.md#adding-an-encoder) to the classifier: `true` to
+    download it, or its folder, relative to the file."""
 
 
 class Timeouts(Strict):

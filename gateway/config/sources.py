@@ -63,9 +63,9 @@ def from_document(document: dict[str, Any], origin: str) -> list[Entry]:
         if key not in known:
             raise ConfigError(key, f"unknown key{suggest(key, known)}")
     settings = validated(Settings, {k: v for k, v in document.items() if k not in TABLES})
-    if settings.classifier:
-        weights = str(Path(origin).parent / settings.classifier)
-        settings = settings.model_copy(update={"classifier": weights})
+    for key in ("classifier", "encoder"):
+        if isinstance(path := getattr(settings, key), str) and path:
+            settings = settings.model_copy(update={key: str(Path(origin).parent / path)})
     entries = [Entry("settings", SETTINGS_NAME, settings, origin)]
     for kind in TABLES:
         table = document.get(kind, {})

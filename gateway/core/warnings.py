@@ -37,6 +37,9 @@ class WarningCode(StrEnum):
     """A [rule](routing.md#rules) gave the answer, and no model was called."""
     JUDGE_FAILED = auto()
     """[The judge](routing.md#the-judge) named no task, so the classifier's was used."""
+    ENCODER_SKIPPED = auto()
+    """The request was routed without [the encoder](classifier.md#adding-an-encoder), which was
+    loading, busy or broken."""
     OCR_USED = auto()
     """Images were [read as text](routing.md#ocr)."""
     CONTEXT_NEARLY_FULL = auto()

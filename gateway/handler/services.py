@@ -23,6 +23,7 @@ from gateway.store.ttl_cache import TtlCache
 from gateway.tokens.decoder import Vocabulary
 from gateway.tokens.tokenizer import Tokenizer
 from gateway.upstream.discovery import Discovery
+from gateway.upstream.encoder import SharedEncoder
 from gateway.upstream.health import Health
 from gateway.upstream.ocr import Ocr
 from gateway.upstream.transport import Transport
@@ -54,6 +55,7 @@ class Services:
     health: Health
     discovery: Discovery
     classifier: Classifier
+    encoder: SharedEncoder | None
     tokenizer: Tokenizer
     vocabulary: Vocabulary
     ocr: Ocr

@@ -15,6 +15,7 @@ from gateway.dialects.base import Inbound
 from gateway.handler.context import RequestContext
 from gateway.handler.request import ModelRequest
 from gateway.pipeline.affinity import affinity_of, presumed_issuer
+from gateway.pipeline.encoding import with_opinions
 from gateway.pipeline.searching import matched_rules
 from gateway.routing.decision import RouteDecision, RouteRequest
 from gateway.routing.resolution import STICKY_STRATEGIES
@@ -62,6 +63,8 @@ async def build_route_request(
 
 async def decide(context: RequestContext, asked: RouteRequest) -> RouteDecision:
     """Raises the decision's refusal, if it has one."""
+    if encoder := context.services.encoder:
+        asked = await with_opinions(context, asked, encoder)
     decision = route(asked)
     if _needs_exact_count(decision) and (
         counts := await context.services.tokenizer.count(

@@ -14,6 +14,7 @@ from msgspec import Struct
 from gateway.core.conversation import Call, Message, Text
 from gateway.core.tasks import HEAVY_TASKS, Task
 from gateway.routing.classifier import Classifier, Prediction, background, signs
+from gateway.routing.classifier.features import Features
 from gateway.routing.classifier.need import MATERIAL_TASKS, UNKNOWN
 from gateway.routing.classifier.need import MIDDLING_NEED as MIDDLING_NEED
 from gateway.routing.classifier.need import STRONG_NEED as STRONG_NEED
@@ -87,6 +88,15 @@ def classify(messages: list[Message], classifier: Classifier) -> Classification:
         turns = []  # what the user sends is quoted, not asked
     asked = [decider, *turns, *setting]
     return Classification(decider.task, decider.confidence, escalation_reason, classifier, asked)
+
+
+def turns_to_encode(messages: list[Message], classifier: Classifier) -> list[Features]:
+    """The user turns that decide. The encoder has not been taught system prompts."""
+    read = {
+        each.features.text: each.features for each in classify(messages, classifier).predictions
+    }
+    read.pop(_instructions(messages), None)
+    return [*read.values()]
 
 
 def _request(text: str, classifier: Classifier) -> Prediction:

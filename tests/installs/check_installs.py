@@ -148,6 +148,7 @@ def test_a_bare_install_names_each_extra_that_a_setting_needs(install, tmp_path,
         "oidc": serve(**{f"TALLYGATE_OIDC_{name}": value for name, value in oidc.items()}),
         "prices": run("catalog", "sync", cwd=tmp_path),
         "train": train(tmp_path),
+        "encoder": serve("encoder = true"),
     } | {name: serve(cloud_config(name, clouds)) for name in CLOUDS}
 
     for extra, result in ended.items():
@@ -192,6 +193,13 @@ def trains(get):
     assert get("start")('classifier = "../mine.weights"' + MODELS).user().chat().is_success
 
 
+def encodes(get):
+    """It downloads the model, unless the hub's cache has it."""
+    hub = {name: value for name, value in os.environ.items() if name.startswith(("HF_", "SSL_"))}
+    user = get("start")("encoder = true" + MODELS, TALLYGATE_OFFLINE=None, **hub).user()
+    harness.eventually(lambda: "encoder_skipped" not in harness.warnings_of(user.chat()), 600)
+
+
 def syncs_prices(get):
     result = get("start")().cli("catalog", "sync", "--older", "--apply")
     assert "changed." in result.stdout, result.stderr
@@ -223,6 +231,7 @@ CHECKS = {
     "otel": sends_spans,
     "ocr": reads_images,
     "train": trains,
+    "encoder": encodes,
     "prices": syncs_prices,
     "oidc": signs_in_a_person,
     "all": reads_images,

@@ -8,6 +8,8 @@ integers adds every lane at once, so `sum` does the work of a matrix product wit
 
 import struct
 from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from copy import copy
 from itertools import compress
 from math import exp
 from operator import itemgetter, mul
@@ -19,6 +21,7 @@ from gateway.core.tasks import HEAVY_TASKS, TASKS, Task
 from gateway.routing.classifier import difficulty, need, signs
 from gateway.routing.classifier.features import UNIT, Features, Lexicon, extract_features
 from gateway.routing.classifier.languages import Languages
+from gateway.routing.classifier.opinions import SHARE, Opinion
 from gateway.routing.classifier.weights import (
     DIFFICULTY_LANE,
     DIFFICULTY_RESOLUTION,
@@ -77,11 +80,18 @@ class Classifier:
         groups = zip(weights.groups, rows[len(weights.features) :], strict=True)
         self._words = WordList(groups, self._table)
         self._languages = Languages(weights, self._lexicon, self._table)
+        self._opinions: Mapping[str, Opinion] = {}
 
     @classmethod
     def load(cls, path: Path | None = None) -> "Classifier":
         """The shipped weights, or an operator's. A bad file raises ValueError."""
         return cls(Weights.load(path or SHIPPED))
+
+    def with_opinions(self, opinions: Mapping[str, Opinion]) -> "Classifier":
+        """A classifier that mixes in the encoder's opinion of each of these texts."""
+        informed = copy(self)
+        informed._opinions = opinions
+        return informed
 
     def features(self, text: str) -> Features:
         """For the fixed rules, which need no prediction."""
@@ -96,18 +106,22 @@ class Classifier:
         for names, scale in features.blocks:
             total += scale * sum(filter(None, map(weight_of, names)))
         lanes = _WIDE.unpack(((total & _MASK) ^ _SIGNS).to_bytes(_WIDE.size, "little"))
-        scores = lanes[:DIFFICULTY_LANE]
-        best, per_logit = max(scores), self._per_logit
-        odds = [exp((score - best) * per_logit) for score in scores]
-        whole, at = sum(odds), scores.index(best)
-        readable = self._languages.can_read(features, 1 / whole)
-        if at == _PICTURE and (not readable or 1 / whole < _SURE_OF_PICTURE):
-            at = max((each for each in range(len(TASKS)) if each != at), key=scores.__getitem__)
+        scores: Sequence[float] = lanes[:DIFFICULTY_LANE]
         length, excess = need.measures(features)
         by_kind = [
             lanes[lane] * _PER_NEED + constant + length * per_length + excess * per_excess
             for lane, (constant, per_length, per_excess) in self._need_terms
         ]
+        per_logit = self._per_logit
+        if self._opinions and (opinion := self._opinions.get(text)):
+            scores = _mixed(scores, [logit / per_logit for logit in opinion[: len(TASKS)]])
+            by_kind = _mixed(by_kind, opinion[len(TASKS) :])
+        best = max(scores)
+        odds = [exp((score - best) * per_logit) for score in scores]
+        whole, at = sum(odds), scores.index(best)
+        readable = self._languages.can_read(features, 1 / whole)
+        if at == _PICTURE and (not readable or 1 / whole < _SURE_OF_PICTURE):
+            at = max((each for each in range(len(TASKS)) if each != at), key=scores.__getitem__)
         score = sum(map(mul, odds, _FOR_EACH_TASK(by_kind))) / whole
         return Prediction(
             TASKS[at],
@@ -140,3 +154,7 @@ class Classifier:
             return float(above > 0)
         within = (raw - knots[above - 1]) / (knots[above] - knots[above - 1])
         return (above - 1 + within) / (len(knots) - 1)
+
+
+def _mixed(ours: Sequence[float], encoders: Sequence[float]) -> list[float]:
+    return [own + SHARE * (other - own) for own, other in zip(ours, encoders, strict=True)]

@@ -7,7 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import compress
-from math import log, sqrt
+from math import log
 
 import numpy as np
 from msgspec import structs
@@ -16,8 +16,8 @@ from gateway.core.tasks import HEAVY_TASKS, TASKS
 from gateway.routing.classifier import Classifier, difficulty, need
 from gateway.routing.classifier.features import Block, Features, Lexicon, extract_features
 from gateway.routing.classifier.labelled import Labelled, Outcome
-from gateway.routing.classifier.training import corpus, fitting
-from gateway.routing.classifier.training.fitting import Floats, Labels
+from gateway.routing.classifier.training import corpus, fitting, samples
+from gateway.routing.classifier.training.fitting import Floats
 from gateway.routing.classifier.training.words import Words, share_rows
 from gateway.routing.classifier.weights import (
     DIFFICULTY_LANE,
@@ -33,20 +33,13 @@ _FEATURES = 16_000  # with a row of their own
 _NEW_FEATURES = 15_000  # what an operator's prompts may add to those of the base
 _MIN_CALIBRATION_ROWS = 50
 _MIN_WORD_PROBLEMS = 100  # word problems among the outcomes, to learn their difficulty apart
-# Past this many, a source's rows of one task share their sample weight. Rows that adjust a base
-# count for more, because they are like the traffic to come.
-_GROUP_ROWS, _ADJUSTING_GROUP_ROWS = 50, 150
-_OWN_SAMPLE_WEIGHT = 2.0
 _KNOTS = 65
 _SIZE_GAIN = 0.05  # length is the one sign of difficulty that holds on every kind of prompt
 _SCALES = np.full(LANES, RESOLUTION, dtype=np.float32)
 _SCALES[DIFFICULTY_LANE] = DIFFICULTY_RESOLUTION
 _TASK_LANES, _NEED_LANES = slice(DIFFICULTY_LANE), slice(DIFFICULTY_LANE + 1, None)
-# For each level of need: the chance of needing a strong model that it is taken for, and its weight.
-_NEED_TARGETS = {"light": (0.0, 1.0), "middling": (0.45, 1.0), "strong": (1.0, 2.5)}
 _TASK_KINDS = np.eye(len(need.KINDS), dtype=np.float32)[need.KIND_OF]
 _LEAD_PRIOR = 6
-_BY_SOURCE_WEIGHT = 0.5  # of a need that is only its source's
 
 
 class Trainer:
@@ -56,7 +49,7 @@ class Trainer:
         self._base, self._words = base, words
         self._cues = base.cues if base else corpus.cues()
         self._lexicon = Lexicon(self._cues, multilingual=base.multilingual if base else True)
-        self._group_rows = _ADJUSTING_GROUP_ROWS if base else _GROUP_ROWS
+        self._group_rows = samples.ADJUSTING_GROUP_ROWS if base else samples.GROUP_ROWS
         self._features: dict[str, Features] = {}
 
     def train(
@@ -71,9 +64,9 @@ class Trainer:
         """
         temperature, accuracy = self._base.temperature if self._base else 1.0, None
         if len(rows) >= _MIN_CALIBRATION_ROWS:
-            logits, labels = self._held_out_logits(rows, advance), _labels(rows)
+            logits, labels = self._held_out_logits(rows, advance), samples.labels(rows)
             fitted = fitting.fit_temperature(
-                logits, labels, _sample_weights(rows, self._group_rows)
+                logits, labels, samples.sample_weights(rows, self._group_rows)
             )
             # An operator's rows say nothing of the tasks that they lack, so never raise confidence.
             temperature = max(fitted, temperature) if self._base else fitted
@@ -97,7 +90,7 @@ class Trainer:
         teaches_need = not base or bool(outcomes) or any(row.need for row in rows)
         # Our own prompts span every task, so they fill in the tasks that an operator's file lacks.
         rows = [*rows, *corpus.own_prompts(rows, without)]
-        blocks, sample_weights = self._blocks(rows), _sample_weights(rows, self._group_rows)
+        blocks, sample_weights = self._blocks(rows), samples.sample_weights(rows, self._group_rows)
         if base:
             more = self._blocks(outcomes)
             shares = np.pad(sample_weights, (0, len(more)), constant_values=1)
@@ -115,11 +108,13 @@ class Trainer:
         meaning = np.zeros((vectors.shape[1], LANES), dtype=np.float32)
         matrix = fitting.design_matrix(blocks, features, groups)
         table[:, _TASK_LANES], meaning[:, _TASK_LANES] = fitting.fit_tasks(
-            matrix, _labels(rows), sample_weights, table[:, _TASK_LANES], vectors
+            matrix, samples.labels(rows), sample_weights, table[:, _TASK_LANES], vectors
         )
         weights = base or Weights(list(TASKS), self._cues, features, b"", 1.0, [0.0, 1.0])
         if teaches_need:
-            known, targets, shares = _need_targets(rows, sample_weights, outcomes, base is None)
+            known, targets, shares = samples.need_targets(
+                rows, sample_weights, outcomes, base is None
+            )
             matrix = fitting.design_matrix(self._blocks(known), features, groups)
             measures = [(1, *need.measures(self._features[row.text])) for row in known]
             table[:, _NEED_LANES], meaning[:, _NEED_LANES], terms = fitting.fit_need(
@@ -231,44 +226,6 @@ def _with_features(base: Weights, wanted: list[str]) -> Weights:
     )
 
 
-def _need_targets(
-    rows: Sequence[Labelled], sample_weights: Floats, outcomes: Sequence[Outcome], by_source: bool
-) -> tuple[list[Labelled | Outcome], Floats, Floats]:
-    """The rows whose need is known, with the target and the sample weight of each."""
-    known: list[Labelled | Outcome] = [*outcomes]
-    pairs = [_NEED_TARGETS["light" if outcome.weak else "strong"] for outcome in outcomes]
-    for row, share in zip(rows, (sample_weights * _need_balance(rows)).tolist(), strict=True):
-        if level := row.need or (corpus.SOURCE_NEEDS.get(row.source) if by_source else None):
-            target, weight = _NEED_TARGETS[level]
-            known.append(row)
-            pairs.append((target, weight * share * (1 if row.need else _BY_SOURCE_WEIGHT)))
-    targets, shares = np.array(pairs, dtype=np.float32).T
-    return known, targets, shares
-
-
-def _need_balance(rows: Sequence[Labelled]) -> Floats:
-    """Factors that give our own Chinese prompts the English ones' odds of a strong need.
-
-    Fewer strong ones were written in Chinese, and the language alone would be learnt as easy.
-    """
-    groups = [
-        (corpus.language(row.text), need.KIND_OF[TASKS.index(row.task)], row.need)
-        if row.source.startswith(corpus.SOURCE)
-        else None
-        for row in rows
-    ]
-    sizes = Counter(groups)
-    factors: dict[object, float] = {}
-    for kind in range(len(need.KINDS)):
-        english, chinese = (
-            (sizes[code, kind, "strong"] + 1) / (sizes[code, kind, "light"] + 1)
-            for code in ("en", "zh")
-        )
-        factors["zh", kind, "strong"] = sqrt(english / chinese)
-        factors["zh", kind, "light"] = sqrt(chinese / english)
-    return np.array([factors.get(group, 1) for group in groups], dtype=np.float32)
-
-
 def _problem_gains(
     classifier: Classifier, outcomes: Sequence[Outcome]
 ) -> tuple[float, float, float, float] | None:
@@ -289,23 +246,6 @@ def _problem_gains(
 def _assumed_gain(row: Labelled) -> float:
     size = log(min(len(row.text.encode(errors="ignore")), 2000) / 100 + 0.1)
     return 0.22 + 0.08 * size if row.task in HEAVY_TASKS else 0.04 * size
-
-
-def _sample_weights(rows: Sequence[Labelled], group_rows: int) -> Floats:
-    """Sample weights that keep a large source, which has one style, from outweighing small ones."""
-    groups = [(row.source, row.task, corpus.language(row.text)) for row in rows]
-    sizes = Counter(groups)
-    shares = [
-        _OWN_SAMPLE_WEIGHT
-        if group[0].startswith(corpus.SOURCE)
-        else min(1, group_rows / sizes[group])
-        for group in groups
-    ]
-    return np.array(shares, dtype=np.float32)
-
-
-def _labels(rows: Sequence[Labelled]) -> Labels:
-    return np.array([TASKS.index(row.task) for row in rows])
 
 
 def _pack(table: Floats) -> bytes:

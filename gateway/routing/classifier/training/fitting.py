@@ -22,7 +22,7 @@ _DROPOUT = 0.35
 _MEANING_PENALTY = 2.0
 _NEED_PENALTY, _KIND_PENALTY, _NEED_MEANING_PENALTY = 0.5, 1.0, 0.5
 # How much of the shared weights each kind takes. Words in material say little of need.
-_SHARING = [0.3 if kind[0] in MATERIAL_TASKS else 1.0 for kind in KINDS]
+KIND_SHARING = [0.3 if kind[0] in MATERIAL_TASKS else 1.0 for kind in KINDS]
 _GAIN_PENALTY = 30.0
 _MEASURE_SCALE = 10.0
 
@@ -97,7 +97,7 @@ def fit_need(
     share, plus its own, so that what is learnt of one kind is the first guess for another.
     """
     count = kinds.shape[1]
-    spread = np.vstack([_SHARING, np.eye(count)]).astype(np.float32)
+    spread = np.vstack([KIND_SHARING, np.eye(count)]).astype(np.float32)
     penalties = np.array([_NEED_PENALTY] + [_KIND_PENALTY] * count, dtype=np.float32)
     change = np.zeros((matrix.shape[1], count + 1), dtype=np.float32)
     meaning = np.zeros((vectors.shape[1], count + 1), dtype=np.float32)
