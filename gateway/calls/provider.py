@@ -162,7 +162,6 @@ class _ProviderCall:
         if request.token:
             self._reading.hide(request.token)
         body = rendered.body or b""
-        progress.sent_bytes = len(body)
         if context.may_capture:
             kept = sum(len(attempt.progress.sent_body) for attempt in context.attempts)
             progress.sent_body = body if kept + len(body) <= MAX_BODY_BYTES else b""
@@ -172,7 +171,11 @@ class _ProviderCall:
             attempt.outcome and attempt.outcome.report.outcome == "stale_connection"
             for attempt in context.attempts
         )
-        self._response = response = await transport.send(request, connect, after_stale)
+
+        def sending() -> None:
+            progress.sent_bytes = len(body)  # only from now on can the provider charge for it
+
+        self._response = response = await transport.send(request, connect, after_stale, sending)
         self._lease.responded()
         progress.provider_request_id = id_in_headers(response.headers)
         if response.status != 200:

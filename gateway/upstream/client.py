@@ -38,7 +38,11 @@ class AiohttpTransport:
         self._unguarded = Connector(None, resolver)
 
     async def send(
-        self, request: UpstreamRequest, connect_seconds: float, new_connection: bool = False
+        self,
+        request: UpstreamRequest,
+        connect_seconds: float,
+        new_connection: bool = False,
+        on_connected: Callable[[], None] = lambda: None,
     ) -> Response:
         provider = request.provider
         guarded = bool(provider.owner and (provider.spec.base_url or not provider.preset.needs_key))
@@ -51,6 +55,7 @@ class AiohttpTransport:
             outgoing.may_reuse = not new_connection
             connector = self._guarded if guarded else self._unguarded
             connection = await connector.connect(outgoing, [], _timeout(connect_seconds))
+            on_connected()
             return Response(await _exchange(outgoing, connection))
         except ValueError:
             cause = "a header for it has a line break or control character"

@@ -71,8 +71,12 @@ class Transport(Protocol):
     """Sends requests to providers. It follows no redirect and keeps no cookie."""
 
     async def send(
-        self, request: UpstreamRequest, connect_seconds: float, new_connection: bool = False
+        self,
+        request: UpstreamRequest,
+        connect_seconds: float,
+        new_connection: bool = False,
+        on_connected: Callable[[], None] = lambda: None,
     ) -> UpstreamResponse:
-        """Sends at most once. Raises `Failure` if no response begins."""
+        """Sends at most once, after `on_connected`. Raises `Failure` if no response begins."""
 
     async def close(self) -> None: ...

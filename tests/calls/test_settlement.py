@@ -57,6 +57,20 @@ def test_an_abandoned_whole_answer_is_billed_for_its_time_up_to_its_cap(user, pr
     assert user.rows()[0]["output_tokens"] == 2
 
 
+def test_a_hang_up_before_the_provider_is_connected_costs_nothing(gate, user):
+    with socket.create_server(("127.0.0.1", 0)) as silent:  # it never answers a TLS handshake
+        gate.configure(f"""
+            providers.far = {{ base_url = "https://127.0.0.1:{silent.getsockname()[1]}/v1" }}
+            models.far = {{ provider = "far", price = {{ input = 1, output = 1 }} }}
+        """)
+        with unread(user, model="far"):
+            connection, _ = silent.accept()
+        with connection:
+            [request] = eventually(lambda: gate.get("/requests", user=user.name)["data"])
+
+    assert (request["status"], request["cost_usd"], user.rows()) == ("cancelled", "0", [])
+
+
 def test_a_client_that_stops_reading_is_let_go_and_billed(gate, user, provider):
     gate.change("PATCH", "/models/light", {"timeouts": {"idle": 1}})
     provider.next(events(*[chunk("word " * 20_000)] * 400, NEVER))
