@@ -3,12 +3,14 @@
 import json
 import random
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 
 from tests.fitting.histories import item_call, item_output, says, text, use, used
 from tests.harness.callers import WEATHER
+from tests.harness.clock import Clock
 from tests.harness.gateway import warnings_of
 from tests.harness.provider import answer, call
 from tests.safeguards.agent import model, step
@@ -22,7 +24,7 @@ class Agent:
 
     def __init__(self, user, provider, dialect):
         self.user, self.provider, self.dialect = user, provider, dialect
-        self.results = {}
+        self.results, self.fields = {}, {}
 
     def history(self):
         turns = [says("user", "Watch the weather.")]
@@ -44,7 +46,7 @@ class Agent:
         field = "input" if self.dialect == "responses" else "messages"
         body = {"model": "m", field: self.history(), "tools": [WEATHER[self.dialect]]}
         body |= {"store": False} if self.dialect == "responses" else {"max_tokens": 99}
-        data = json.dumps(body).encode(encoding)
+        data = json.dumps(body | self.fields).encode(encoding)
         response = self.user.request("POST", f"/v1/{PATHS[self.dialect]}", data)
         assert response.is_success, response.text
         return self.provider.seen[-1].raw, warnings_of(response)
@@ -88,6 +90,19 @@ def test_the_same_history_brings_no_other_users_reasoning(gate, user, provider):
     assert copier.thoughts() == [""] * 7
 
 
+def test_nor_does_it_for_end_users_who_are_named_in_the_body(gate, provider):
+    gate.configure(model("m", "deepseek"))
+    agent = Agent(gate.user(key={"service": True}), provider, "chat")
+    agent.fields = {"user": "bob"}
+    agent.send("call_other")
+    agent.fields = {"user": "ann"}
+    agent.go_on(7)
+    assert all(agent.thoughts())
+    agent.fields = {"user": "bob"}
+
+    assert agent.thoughts() == [""] * 7
+
+
 def test_reasoning_that_has_left_the_store_is_not_restored_from_memory(gate, user, provider):
     gate.configure(model("m", "deepseek"))
     agent = Agent(user, provider, "chat")
@@ -98,3 +113,19 @@ def test_reasoning_that_has_left_the_store_is_not_restored_from_memory(gate, use
         database.execute("DELETE FROM notes WHERE user = ?", [user.name])
 
     assert agent.thoughts() == [""] * 7
+
+
+def test_reasoning_expires_though_that_of_the_first_turn_was_stored_again(
+    start, tmp_path, provider
+):
+    clock, began = Clock(tmp_path / "clock"), time.time()
+    user = start(model("m", "deepseek"), **clock.environment).user()
+    agent = Agent(user, provider, "chat")
+    agent.go_on(7)
+    clock.set(began + 23 * 3600)
+    Agent(user, provider, "chat").go_on(1)
+    assert all(agent.thoughts())
+
+    clock.set(began + 25 * 3600)
+
+    assert agent.thoughts() == ["Why call_0?"] + [""] * 6

@@ -3,6 +3,7 @@
 Naming a conversation's turns reads all of it, so that is done only for a user who has some stored.
 """
 
+import time
 from functools import cached_property
 from itertools import zip_longest
 from operator import attrgetter
@@ -10,6 +11,7 @@ from typing import Any
 
 from msgspec import structs
 
+from gateway.core import codec
 from gateway.core.answer import assemble
 from gateway.core.conversation import (
     Foreign,
@@ -63,9 +65,11 @@ class ReasoningStore:
             segment.derive(_Piece, self._user, own_keys)
             for segment, own_keys in zip_longest(self._segments, keys)
         ]
-        # The oldest reasoning is the first to go, so while that is stored, so is the rest.
+        # The oldest reasoning is the first to go, unless it was stored again. So it is asked for
+        # each time, and the rest now and then.
         oldest = next((piece.oldest for piece in pieces if piece.oldest), None)
-        found = await self._fill([piece for piece in pieces if not piece.restored], oldest)
+        now = time.time()
+        found = await self._fill([piece for piece in pieces if piece.is_due(now)], oldest)
         if oldest and oldest not in found:
             await self._fill(pieces, None)
         if not any(piece.oldest for piece in pieces):
@@ -133,13 +137,17 @@ class ReasoningStore:
 class _Piece(Segment[Message]):
     """A segment of one user's history, and the same with its stored reasoning once that is read."""
 
-    __slots__ = ("_keys", "oldest", "restored")
+    __slots__ = ("_digest", "_keys", "_read_at", "oldest", "restored")
 
     def __init__(self, messages: list[Message], user: str, keys: reasoning.TurnKeys | None) -> None:
         super().__init__(messages)
         self._keys = keys
         self.restored: Segment[Message] | None = None
         self.oldest: str | None = None  # the first name under which something was found
+        self._read_at, self._digest = 0.0, 0
+
+    def is_due(self, now: float) -> bool:
+        return not 0 <= now - self._read_at < _RECHECK_SECONDS
 
     def names(self) -> dict[int, list[str]]:
         return reasoning.incomplete(self.items, self._keys) if self._keys else {}
@@ -149,8 +157,10 @@ class _Piece(Segment[Message]):
         asked = [*chosen.values(), *reasoning.signature_names(self.items)]
         stored = {name: found[name] for name in asked if name in found}
         self.oldest = next(iter(stored), None)
-        # A provider's form may copy the text.
-        self.restored = Segment(reasoning.restore(self.items, chosen, found), 2 * size_of(stored))
+        digest = hash(codec.encode(stored))
+        if not self.restored or digest != self._digest:  # or else what was made from it stays
+            self.restored = Segment(reasoning.restore(self.items, chosen, found), size_of(stored))
+        self._read_at, self._digest = time.time(), digest
 
     def size(self) -> int:
         return self.restored.size() if self.restored else 0
