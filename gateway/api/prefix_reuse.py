@@ -1,5 +1,7 @@
 """One request's use of the prefix cache: what it takes from there, and what it leaves."""
 
+from gateway.accounts.end_users import MAX_END_USER
+from gateway.api.incoming import end_user_header
 from gateway.core import json_size
 from gateway.core.conversation import Json
 from gateway.core.shares import MIB
@@ -20,7 +22,7 @@ class PrefixReuse:
         self, context: RequestContext, inbound: Inbound, history: History, data: bytes
     ) -> None:
         self._cache, self._consumer = context.services.prefixes, context.principal.consumer
-        self._scope = f"{context.principal.account_id} {context.path}"
+        self._scope = _scope(context)
         self._inbound, self._history, self._start = inbound, history, history.start_in(data)
         self._in_use, self._size = self._cache.in_use, COPIES * len(data)
         self._known = Prefix([])
@@ -66,3 +68,10 @@ class PrefixReuse:
 
     def _decode(self, data: bytes, warnings: Warnings) -> Json:
         return self._inbound.decode(Body(data), warnings)
+
+
+def _scope(context: RequestContext) -> str:
+    """The principal is still the service, if its end user is new or the body is not costly."""
+    header = end_user_header(context.headers, context.snapshot.settings.end_user_headers)
+    end_user = context.headers[header][:MAX_END_USER] if header else ""
+    return repr((context.principal.account_id, end_user, context.path))

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gateway.core.shares import Consumer, evict
@@ -85,6 +86,12 @@ class FairCache(Generic[Value]):
 
     def sweep(self) -> None:
         self._drop_expired(self._bytes, time.monotonic())
+
+    def drop_grown(self, size_of: Callable[[Value], int]) -> None:
+        """Deletes the values that have become larger than they were put as."""
+        for key, item in list(self._items.items()):
+            if size_of(item.value) + OVERHEAD > item.size:
+                self.delete(key)
 
     def _count(self, consumer: Consumer, size: int) -> None:
         self._bytes += size

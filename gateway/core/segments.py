@@ -16,7 +16,10 @@ from itertools import count
 from operator import is_
 from typing import Any, Generic, TypeVar, TypeVarTuple, cast
 
+from gateway.core.parsed_size import size_of
 from gateway.core.warnings import WarningCode, Warnings
+
+_BOOKKEEPING_BYTES = 2_048  # of a segment and its small results
 
 Item = TypeVar("Item")
 Other = TypeVar("Other")
@@ -62,14 +65,19 @@ class Segment(Generic[Item]):
         if known is None or known[0] != args:
             recorder = _Recorder()
             items = function(self.items, recorder, *args)
-            known = self._derived[function] = args, _Rewritten(items, items is self.items, recorder)
+            known = args, _Rewritten(items, items is self.items, recorder)
         rewritten: _Rewritten[Other] = known[1]
+        self._derived[function] = args, rewritten  # equal ones would hold an earlier request's text
         for code, detail in rewritten.warnings:
             warnings.add(code, detail)
         return cast("Segment[Other]", self) if rewritten.is_unchanged else rewritten
 
+    def count_json(self) -> None:
+        """For a provider's form, which may have joined or parsed the texts that it is made from."""
+        self.own_bytes = self.result(size_of)
+
     def size(self) -> int:
-        size = self.own_bytes
+        size = _BOOKKEEPING_BYTES + self.own_bytes
         for _, segment in list(self._derived.values()):  # a thread may be adding one
             size += segment.size()
         return size
@@ -88,6 +96,12 @@ class Segmented(list[Item]):
 
 def segments_of(items: list[Item]) -> list[Segment[Item]]:
     return items.segments if type(items) is Segmented else [Segment(items)]
+
+
+def counted_as_json(items: list[Item]) -> list[Item]:
+    for segment in items.segments if type(items) is Segmented else ():
+        segment.count_json()
+    return items
 
 
 def by_segment(

@@ -9,16 +9,27 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from secrets import token_hex
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
 from gateway.core import json_size
-from gateway.core.conversation import Json, Prompt, Tool
+from gateway.core.conversation import (
+    Call,
+    Json,
+    Media,
+    Message,
+    Part,
+    Prompt,
+    Reasoning,
+    Text,
+    Tool,
+    leaves,
+)
 from gateway.core.errors import RequestError
 from gateway.core.parsed_size import size_of
-from gateway.core.segments import Segment, Segmented, Value
+from gateway.core.segments import Segment, Segmented
 from gateway.core.warnings import WarningCode, Warnings
 from gateway.dialects.fields import MAX_MESSAGES
 
@@ -31,6 +42,7 @@ _COMMA = re.compile(rb"\s*,\s*")
 _TOOLS = re.compile(rb'"tools"\s*:\s*')
 
 Decode = Callable[[bytes, Warnings], Json]
+Turns = TypeVar("Turns", bound=Segment[Message])
 
 
 class Written(Segment[Any]):
@@ -42,8 +54,7 @@ class Written(Segment[Any]):
         self.start, self.data = start, data
         self.marks = json_size.count_marks(data) if data else 0
         self.parsed_bytes = size_of(items) if data else 0
-        # The neutral form, a provider's form and the results take about as much as the JSON.
-        super().__init__(items, len(data) + 2 * self.parsed_bytes)
+        super().__init__(items, len(data) + self.parsed_bytes)
 
     def totals(self) -> list[json_size.Totals]:
         return self.result(_totals, self.data)
@@ -87,9 +98,9 @@ class Prefix(Struct, frozen=True):
         """Not if it has no turns, or the first has been replaced since the body was decoded."""
         return bool(self.turns) and history[0] is self.turns[0].items[0]
 
-    def parsed(self, history: list[Any], parse: Callable[[list[Any], int], Value]) -> list[Value]:
+    def parsed(self, history: list[Any], parse: Callable[[list[Any], int], Turns]) -> list[Turns]:
         """The segments of a history that begins with it. `parse` is told where each starts."""
-        known = [segment.derive(parse, segment.start) for segment in self.turns]
+        known = [segment.derive(_neutral, parse, segment.start) for segment in self.turns]
         return [*known, parse(history[self.count :], self.count)]
 
     def parsed_tools(
@@ -98,8 +109,23 @@ class Prefix(Struct, frozen=True):
         return Segmented([self.tools.derive(_segment, parse)]) if self.tools else parse(tools)
 
 
+def _neutral(items: list[Any], parse: Callable[[list[Any], int], Turns], start: int) -> Turns:
+    """Its texts count too, since some are joined or encoded from the JSON's."""
+    turns = parse(items, start)
+    parts = leaves([part for message in turns.items for part in message.parts])
+    turns.own_bytes = size_of(list(map(_text_in, parts)))
+    return turns
+
+
+def _text_in(part: Part) -> str | None:
+    if isinstance(part, Text | Reasoning):
+        return part.text
+    return part.arguments if type(part) is Call else part.url if type(part) is Media else None
+
+
 def _segment(tools: list[Any], parse: Callable[[list[Any]], list[Tool]]) -> Segment[Tool]:
-    return Segment(parse(tools))
+    parsed = parse(tools)
+    return Segment(parsed, size_of([(tool.name, tool.description) for tool in parsed]))
 
 
 class History(Struct, frozen=True):

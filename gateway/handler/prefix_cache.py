@@ -53,3 +53,5 @@ class PrefixCache:
 
     async def sweep(self) -> None:
         self._prefixes.sweep()
+        # Prefixes may share segments, and a cancelled request's thread may still add to them.
+        self._prefixes.drop_grown(Prefix.size)

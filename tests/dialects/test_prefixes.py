@@ -34,6 +34,9 @@ from tests.fitting.histories import (
     item_output,
     result,
     says,
+    text,
+    use,
+    used,
 )
 from tests.harness.conversations import CLIENTS
 from tests.harness.strict import FAMILIES
@@ -208,8 +211,8 @@ TRICKS = [
 @pytest.mark.parametrize("trick", TRICKS, ids=range(len(TRICKS)))
 def test_a_repeated_or_nested_key_is_read_as_in_the_whole_text(short_segments, models, trick):
     reader = Reader("chat")
-    for text in (trick, trick, USUAL, trick, trick, USUAL):
-        reader.check(text.encode(), models[:1])
+    for written in (trick, trick, USUAL, trick, trick, USUAL):
+        reader.check(written.encode(), models[:1])
     assert reader.reused
 
 
@@ -224,23 +227,69 @@ def test_the_limit_on_values_counts_those_of_the_prefix(models):
     assert "more than 250000 arrays" in outcome(reader.warm, body(13), models)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "words"),
-    [({}, 0), ({}, 300), ({"cells": [[]] * 300}, 0)],
-    ids=["short", "long results", "dense arguments"],
-)
-def test_a_prefix_takes_no_more_memory_than_it_is_counted_as(models, arguments, words):
-    turns = [ASK]
-    for at in range(100_000 // (300 + 6 * words + len(written := json.dumps(arguments)))):
-        turns += calls(f"call_{at}", arguments=written), result(f"call_{at}", "Rain ☂" * words)
-    data, reader = json.dumps({"model": "m", "messages": turns}).encode(), Reader("chat")
-    one_of_each = list({model.dialect: model for model in models}.values())
-    outcome(reader.cold, data, one_of_each)
+def exchange(arguments="{}", output="Rain."):
+    return [calls("a", arguments=arguments), result("a", output)]
 
+
+DENSE = json.dumps({"cells": [[]] * 3_000})
+WIDE = ["Rain. " * 2_000, "🌧"]  # joined, each character takes four bytes
+SHAPES = {
+    "short": ("chat", exchange()),
+    "long results": ("chat", exchange(output="Rain ☂" * 300)),
+    "dense arguments": ("chat", exchange(DENSE)),
+    "long keys": ("chat", [SAID | {"Rain. " * 2_000: 1}, ASK]),
+    "joined results": (
+        "messages",
+        [says("assistant", [use("a")]), says("user", [used("a", list(map(text, WIDE)))])],
+    ),
+    "joined texts": ("responses", [says("assistant", list(map(text, WIDE))), ASK]),
+    "dense actions": (
+        "responses",
+        [
+            {"type": "reasoning", "summary": []},
+            {"type": "shell_call", "call_id": "a", "action": DENSE},
+            {"type": "shell_call_output", "call_id": "a", "output": "Rain."},
+            ASK,
+        ],
+    ),
+}
+
+
+def memory_left(reader, bodies, models):
     tracemalloc.start()
-    outcome(reader.warm, data, one_of_each)
+    for data in bodies:
+        outcome(reader.warm, data, models)
     gc.collect()
     taken, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
+    return taken
 
-    assert reader.known.size() / 3 < taken < reader.known.size()
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_prefix_takes_no_more_memory_than_it_is_counted_as(models, shape):
+    dialect, turns = SHAPES[shape]
+    written = json.dumps(turns)[1:-1]
+    each = [written.replace('"a"', f'"call_{at}"') for at in range(70_000 // len(written))]
+    field = DIALECTS[dialect].inbound.history.field
+    history = ", ".join([json.dumps(ASK), *each])
+    data = f'{{"model": "m", "max_tokens": 9, "{field}": [{history}]}}'.encode()
+
+    for model in {model.dialect: model for model in models}.values():
+        reader = Reader(dialect)
+        outcome(reader.cold, data, [model])
+        taken = memory_left(reader, [data], [model])
+        assert reader.known.size() / 4 < taken < reader.known.size(), model.dialect
+
+
+def test_a_segment_keeps_nothing_of_tools_that_have_been_replaced(short_segments, models):
+    def body(turns):
+        tool = {"type": "function", "name": "weather", "description": f"Turn {turns}."}
+        tools = [{"type": "namespace", "name": "sky" * 20_000, "tools": [tool]}]
+        history = [ASK, *[says("assistant", "Rain. " * 30), ASK] * turns]
+        return json.dumps({"model": "m", "input": history, "tools": tools}).encode()
+
+    reader, bodies = Reader("responses"), [body(turns) for turns in range(1, 20)]
+    [*_, model] = (model for model in models if model.dialect == "responses")
+    outcome(reader.cold, bodies[0], [model])
+
+    assert memory_left(reader, bodies, [model]) < reader.known.size()

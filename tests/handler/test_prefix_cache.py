@@ -1,7 +1,13 @@
+import asyncio
+import json
 import random
 import time
+from types import SimpleNamespace
 
+from gateway.api.prefix_reuse import PrefixReuse
 from gateway.core.shares import MIB, Consumer
+from gateway.core.warnings import Warnings
+from gateway.dialects import DIALECTS
 from gateway.dialects.prefixes import Prefix, Written
 from gateway.handler.prefix_cache import KEEP_SECONDS, PrefixCache, prefix_key
 
@@ -57,3 +63,42 @@ def test_a_prefix_expires(monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: later)
 
     assert found(cache, ANN, history(1)) is None
+
+
+def test_a_prefix_that_has_grown_since_it_was_counted_is_swept():
+    """As one does whose request was cancelled while a thread was still rendering it."""
+    cache = cache_of(8 * MIB)
+    for seed in (1, 2):
+        keep(cache, ANN, history(seed))
+    _, prefix = cache.find(ANN.user, memoryview(history(1)))
+    prefix.turns[0].own_bytes += MIB
+
+    asyncio.run(cache.sweep())
+
+    assert not found(cache, ANN, history(1))
+    assert found(cache, ANN, history(2))
+
+
+def test_a_services_end_users_have_their_own_prefixes_before_they_are_looked_up():
+    cache, inbound = cache_of(8 * MIB), DIALECTS["chat"].inbound
+    turns = [{"role": "user", "content": "Rain. " * 6_000}, {"role": "assistant", "content": "Oh."}]
+    data = json.dumps({"model": "m", "messages": turns}).encode()
+
+    def first_segment(end_user):
+        context = SimpleNamespace(
+            services=SimpleNamespace(prefixes=cache),
+            principal=SimpleNamespace(account_id="shop", consumer=Consumer("shop", "shop")),
+            snapshot=SimpleNamespace(settings=SimpleNamespace(end_user_headers=[])),
+            headers={"x-tallygate-user": end_user},
+            path="/v1/chat/completions",
+        )
+        reuse = PrefixReuse(context, inbound, inbound.history, data)
+        _, prefix = reuse.decode(data, Warnings())
+        reuse.leave(prefix, data)
+        reuse.close()
+        return prefix.turns[0]
+
+    anns = first_segment("ann")
+
+    assert first_segment("bob") is not anns
+    assert first_segment("ann") is anns

@@ -18,8 +18,12 @@ from gateway.core.conversation import (
     calls_in,
 )
 from gateway.core.errors import invalid
-from gateway.core.parsed_size import size_of
-from gateway.core.segments import Segmented, rewrites_by_segment, segments_of, with_segments_of
+from gateway.core.segments import (
+    counted_as_json,
+    rewrites_by_segment,
+    segments_of,
+    with_segments_of,
+)
 from gateway.core.warnings import Warnings
 from gateway.dialects.base import Target
 from gateway.dialects.breakpoints import breakpoint_of
@@ -44,9 +48,7 @@ def render_history(prompt: Prompt, target: Target) -> tuple[str | list[Json], li
     if native and len(opening) == 1 and not opening[0].edited and type(opening[0].source) is str:
         system = opening[0].source
     rest = with_segments_of(messages, messages[len(opening) :])
-    turns = _turns(rest, target.warnings, target.model, native)
-    for segment in turns.segments if type(turns) is Segmented else ():
-        segment.own_bytes = segment.result(_size_of_inputs)
+    turns = counted_as_json(_turns(rest, target.warnings, target.model, native))
     cuts = pairwise(segments_of(turns))
     if any(one.items[-1]["role"] == other.items[0]["role"] for one, other in cuts):
         turns = _turns(list(rest), target.warnings, target.model, native)  # those two may join
@@ -56,12 +58,6 @@ def render_history(prompt: Prompt, target: Target) -> tuple[str | list[Json], li
 @rewrites_by_segment
 def _turns(messages: list[Message], warnings: Warnings, model: Model, native: bool) -> list[Json]:
     return _Writer(native, Target(model, None, warnings)).write(messages)
-
-
-def _size_of_inputs(turns: list[Json]) -> int:
-    """Arguments may take many times their length once they are parsed."""
-    blocks = (block for turn in turns if type(turn["content"]) is list for block in turn["content"])
-    return size_of([block.get("input") for block in blocks])
 
 
 class _Writer:

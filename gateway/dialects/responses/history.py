@@ -26,6 +26,7 @@ from gateway.core.conversation import (
 from gateway.core.errors import RequestError
 from gateway.core.segments import (
     Segment,
+    Segmented,
     by_segment,
     concatenated,
     for_whole,
@@ -61,6 +62,8 @@ def render_history(prompt: Prompt, target: Target) -> tuple[str, list[Json]]:
     count = 0
     for turns in segments_of(prompt.messages):
         written = turns.rewrite(_items, warnings, model, native, marks, tools, kinds)
+        if type(prompt.messages) is Segmented:
+            written.count_json()
         segments.append(written.rewrite(_without_provider_ids, warnings, count, may_name))
         kinds, count = written.result(_kinds), count + len(segments[-1].items)
     items = joined_like(prompt.messages, segments)
