@@ -126,7 +126,7 @@ class Warnings:
         known = self.details.get(code)
         if not known:
             self.details[code] = detail[:MAX_DETAIL]
-        elif detail not in known.split(", "):
+        elif f", {detail}, " not in f", {known}, ":
             self.details[code] = f"{known}, {detail}"[:MAX_DETAIL]
 
     def update(self, details: dict[WarningCode, str]) -> None:

@@ -189,6 +189,11 @@ def test_nor_does_what_reaches_past_a_segment(short_segments, models, histories)
         reader.check(written.encode(errors="surrogatepass"), models)
 
 
+def test_a_warning_names_a_field_once_however_the_history_is_cut(short_segments, models):
+    turns = [ASK | {"wind, rain": "Both. " * 5}, SAID] * 6
+    Reader("chat").check(json.dumps({"model": "m", "messages": [*turns, ASK]}).encode(), models)
+
+
 TURNS = json.dumps([ASK, SAID] * 9)[1:-1]
 TOOLS = json.dumps([{"type": "function", "function": {"name": "weather"}}])
 OTHER = json.dumps(says("user", "Another question."))
