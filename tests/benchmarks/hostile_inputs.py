@@ -361,3 +361,15 @@ def proxy(scene):
     headers = {"x-api-key": ADMIN_KEY, "x-forwarded-for": "192.0.2.1"}
     scene.gateway.http.put("/admin/v1/plans/proxied", json={}, headers=headers).raise_for_status()
     return f"The actor is `{scene.gateway.get('/audit', limit=1000)['data'][-1]['actor']}`"
+
+
+@hostile
+def histories(scene):
+    """Four users fill the prefix cache, with 80 conversations of 400 KB"""
+
+    def history(serial):
+        ask = {"role": "user", "content": f"Rain after {serial}. " * 250}
+        return [*[ask, {"role": "assistant", "content": "Go on."}] * 100, ask]
+
+    users = [scene.gateway.user() for _ in range(4)]
+    return tally(outcome(users[at % 4].chat(history(at), "wide")) for at in range(80))
