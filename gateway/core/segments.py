@@ -72,9 +72,10 @@ class Segment(Generic[Item]):
             warnings.add(code, detail)
         return cast("Segment[Other]", self) if rewritten.is_unchanged else rewritten
 
-    def count_json(self) -> None:
+    def counted(self) -> "Segment[Item]":
         """For a provider's form, which may have joined or parsed the texts that it is made from."""
         self.own_bytes = self.result(size_of)
+        return self
 
     def size(self) -> int:
         size = _BOOKKEEPING_BYTES + self.own_bytes
@@ -96,12 +97,6 @@ class Segmented(list[Item]):
 
 def segments_of(items: list[Item]) -> list[Segment[Item]]:
     return items.segments if type(items) is Segmented else [Segment(items)]
-
-
-def counted_as_json(items: list[Item]) -> list[Item]:
-    for segment in items.segments if type(items) is Segmented else ():
-        segment.count_json()
-    return items
 
 
 def by_segment(
@@ -152,6 +147,21 @@ def rewrites_by_segment(
         return items if segments == items.segments else Segmented(segments)
 
     return remembering
+
+
+def renders_by_segment(
+    function: Callable[[list[Item], Warnings, *Args], list[Other]],
+) -> Callable[[list[Item], Warnings, *Args], list[Other]]:
+    """Marks a function that makes a provider's JSON, which counts towards a segment's size."""
+
+    @wraps(function)
+    def counting(items: list[Item], warnings: Warnings, *args: *Args) -> list[Other]:
+        if type(items) is not Segmented:
+            return function(items, warnings, *args)
+        rendered = (segment.rewrite(function, warnings, *args) for segment in items.segments)
+        return Segmented(segment.counted() for segment in rendered)
+
+    return counting
 
 
 def joined_like(old: list[Any], segments: list[Segment[Item]]) -> list[Item]:

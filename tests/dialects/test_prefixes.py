@@ -286,6 +286,20 @@ def test_a_prefix_takes_no_more_memory_than_it_is_counted_as(models, shape):
         assert reader.known.size() / 4 < taken < reader.known.size(), model.dialect
 
 
+def test_what_was_rendered_before_an_error_is_counted(models):
+    clip = {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}
+    turns = [ASK, *exchange(DENSE) * 6, SAID, says("user", [clip])]
+    reader, data = Reader("chat"), json.dumps({"model": "m", "messages": turns}).encode()
+    prompt = reader.warm(data, Warnings())
+    before = reader.known.size()
+    model = next(model for model in models if model.dialect == "messages")
+
+    with pytest.raises(RequestError, match="cannot take"):
+        DIALECTS["messages"].outbound.render(prompt, Target(model, 100, Warnings()))
+
+    assert reader.known.size() > 4 * before
+
+
 def test_a_segment_keeps_nothing_of_tools_that_have_been_replaced(short_segments, models):
     def body(turns):
         tool = {"type": "function", "name": "weather", "description": f"Turn {turns}."}

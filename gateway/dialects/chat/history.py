@@ -14,7 +14,12 @@ from gateway.core.conversation import (
     Text,
     leaves,
 )
-from gateway.core.segments import are_same, counted_as_json, rewrites_by_segment, with_segments_of
+from gateway.core.segments import (
+    are_same,
+    renders_by_segment,
+    rewrites_by_segment,
+    with_segments_of,
+)
 from gateway.core.warnings import WarningCode, Warnings
 from gateway.dialects.base import Target
 from gateway.dialects.breakpoints import breakpoint_of, needs_blocks, style_of
@@ -31,16 +36,14 @@ _REBUILT = {"content", "tool_calls", "pinned", *TEXT_FIELDS, *SIGNATURE_FIELDS}
 def render_history(prompt: Prompt, target: Target, thinking: bool) -> list[Json]:
     native, model = prompt.dialect == "chat", target.model
     marks = not native and style_of(model, prompt) is not None
-    turns = counted_as_json(
-        _turns(prompt.messages, target.warnings, model, native, marks, thinking)
-    )
+    turns = _turns(prompt.messages, target.warnings, model, native, marks, thinking)
     if not (model.quirks.strict_messages and turns and model.quirks.prefill in turns[-1]):
         return _fitted(turns, target.warnings, model)
     earlier = _fitted(with_segments_of(turns, turns[:-1]), target.warnings, model)
     return with_segments_of(earlier, [*earlier, _fit(turns[-1], target, is_last=True)])
 
 
-@rewrites_by_segment
+@renders_by_segment
 def _turns(
     messages: list[Message],
     warnings: Warnings,

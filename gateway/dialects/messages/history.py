@@ -18,12 +18,7 @@ from gateway.core.conversation import (
     calls_in,
 )
 from gateway.core.errors import invalid
-from gateway.core.segments import (
-    counted_as_json,
-    rewrites_by_segment,
-    segments_of,
-    with_segments_of,
-)
+from gateway.core.segments import renders_by_segment, segments_of, with_segments_of
 from gateway.core.warnings import Warnings
 from gateway.dialects.base import Target
 from gateway.dialects.breakpoints import breakpoint_of
@@ -48,14 +43,14 @@ def render_history(prompt: Prompt, target: Target) -> tuple[str | list[Json], li
     if native and len(opening) == 1 and not opening[0].edited and type(opening[0].source) is str:
         system = opening[0].source
     rest = with_segments_of(messages, messages[len(opening) :])
-    turns = counted_as_json(_turns(rest, target.warnings, target.model, native))
+    turns = _turns(rest, target.warnings, target.model, native)
     cuts = pairwise(segments_of(turns))
     if any(one.items[-1]["role"] == other.items[0]["role"] for one, other in cuts):
         turns = _turns(list(rest), target.warnings, target.model, native)  # those two may join
     return system, turns
 
 
-@rewrites_by_segment
+@renders_by_segment
 def _turns(messages: list[Message], warnings: Warnings, model: Model, native: bool) -> list[Json]:
     return _Writer(native, Target(model, None, warnings)).write(messages)
 

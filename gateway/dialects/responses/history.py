@@ -63,7 +63,7 @@ def render_history(prompt: Prompt, target: Target) -> tuple[str, list[Json]]:
     for turns in segments_of(prompt.messages):
         written = turns.rewrite(_items, warnings, model, native, marks, tools, kinds)
         if type(prompt.messages) is Segmented:
-            written.count_json()
+            written = written.counted()
         segments.append(written.rewrite(_without_provider_ids, warnings, count, may_name))
         kinds, count = written.result(_kinds), count + len(segments[-1].items)
     items = joined_like(prompt.messages, segments)
