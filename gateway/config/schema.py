@@ -137,6 +137,12 @@ Variable = Annotated[str, AfterValidator(_variable)]
 Moment = Annotated[datetime, BeforeValidator(_no_bare_year), AfterValidator(_aware)]
 
 
+def _switch_or_folder(value: object) -> object:
+    if value == "" or not isinstance(value, bool | str):
+        raise ValueError("must be true, false or the path of a folder")
+    return value
+
+
 class Settings(Strict):
     """The top-level keys of the config file."""
 
@@ -175,7 +181,7 @@ class Settings(Strict):
     classifier: str | None = None
     """Weights from [`tallygate train`](classifier.md#training-on-your-prompts), relative to the
     file. Default: the shipped ones."""
-    encoder: bool | Annotated[str, Field(min_length=1)] = False
+    encoder: Annotated[bool | str, BeforeValidator(_switch_or_folder)] = False
     """Adds [a pretrained encoder](classifier.md#adding-an-encoder) to the classifier: `true` to
     download it, or its folder, relative to the file."""
 

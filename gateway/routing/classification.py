@@ -149,6 +149,7 @@ def _is_closing_thanks(latest: str, messages: list[Message]) -> bool:
 
 
 def _is_follow_up(turn: Prediction) -> bool:
+    turn = turn.unaided or turn  # the encoder is sure even of a fragment, such as "the old ones"
     if turn.task in HEAVY_TASKS and turn.confidence >= _LIKELY:
         return False
     if turn.task in _DISTINCT_TASKS and turn.confidence >= _CONFIDENT:
@@ -176,10 +177,10 @@ def _escalation_reason(
     decider: Prediction, turns: list[Prediction], classifier: Classifier
 ) -> str | None:
     # A system prompt is left out: it names destructive acts mostly to forbid them.
+    if any(signs.destructive(turn.features) for turn in turns):
+        return signs.DESTRUCTIVE
     if decider.task in HEAVY_TASKS:
-        return (
-            signs.DESTRUCTIVE if any(signs.destructive(turn.features) for turn in turns) else None
-        )
+        return None
     for turn in turns:
         if warning := _wording_reason(turn, classifier):
             return warning

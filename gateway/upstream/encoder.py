@@ -5,6 +5,7 @@
 - Opinions are cached for each user, so a tool loop's request is read once.
 """
 
+import asyncio
 import hashlib
 import logging
 import threading
@@ -18,7 +19,7 @@ from gateway.core.fair_cache import FairCache
 from gateway.core.shares import MIB, Consumer
 from gateway.core.turns import FairWorker
 from gateway.routing.classifier.features import Features
-from gateway.routing.classifier.opinions import FILES, MODEL, Opinion, excerpt
+from gateway.routing.classifier.opinions import FILES, MODEL, REVISION, Opinion, excerpt
 
 if TYPE_CHECKING:
     from gateway.routing.classifier.encoder import Encoder
@@ -41,12 +42,12 @@ class EncoderUnavailable(Exception):
 
 def check_encoder(source: Source) -> None:
     """Raises ValueError for what is wrong before anything is loaded."""
+    if source is not True and (
+        missing := [name for name in FILES if not Path(source, name).is_file()]
+    ):
+        raise ValueError(f"the folder {source} lacks {' and '.join(missing)}, of {MODEL}")
     if not all(map(find_spec, _LIBRARIES)):
         raise ValueError("the encoder needs an extra: pip install 'tallygate[encoder]'")
-    if source is True:
-        return
-    if missing := [name for name in FILES if not Path(source, name).is_file()]:
-        raise ValueError(f"the folder {source} lacks {' and '.join(missing)}, of {MODEL}")
 
 
 def load_encoder(source: Source, offline: bool) -> "Encoder":
@@ -61,7 +62,10 @@ def _download(offline: bool) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        paths = [hf_hub_download(MODEL, name, local_files_only=offline) for name in FILES]
+        paths = [
+            hf_hub_download(MODEL, name, revision=REVISION, local_files_only=offline)
+            for name in FILES
+        ]
     except Exception as error:  # the hub's client raises its own errors, and its libraries'
         why = "it is not cached, and TALLYGATE_OFFLINE is set" if offline else error
         raise ValueError(f"cannot download {MODEL}: {why}") from error
@@ -83,27 +87,36 @@ class SharedEncoder:
     def _load(self, offline: bool) -> None:
         try:
             self._encoder = load_encoder(self.source, offline)
-        except (ValueError, ImportError, MemoryError) as error:
-            self.failed = True
-            log.error("Requests are routed without the encoder until a reload: %s", error)
+        except Exception as error:  # any other would leave it loading for ever
+            self._fail(error)
         else:
-            log.info("The encoder has loaded.")
+            log.warning("The encoder has loaded.")  # the log leaves out lower levels
+
+    def _fail(self, error: Exception) -> None:
+        if not self.failed:
+            log.error("Requests are routed without the encoder until a reload: %s", error)
+        self.failed, self._encoder = True, None
 
     async def opinions(self, turns: list[Features], consumer: Consumer) -> dict[str, Opinion]:
         """By each turn's text. Raises EncoderUnavailable."""
-        if self._encoder is None:
-            raise EncoderUnavailable("it failed to load" if self.failed else "it is loading")
+        if (encoder := self._encoder) is None:
+            raise EncoderUnavailable("it has failed" if self.failed else "it is loading")
         opinions: dict[str, Opinion] = {}
+        now = asyncio.get_running_loop().time
+        deadline = now() + MAX_WAIT_SECONDS
         for turn in turns:
             key = _key(turn, consumer)
             if cached := self._cache.get(key):
                 opinions[turn.text] = array("d", cached).tolist()
                 continue
-            job = partial(self._encoder.opinion, turn)
+            job = partial(encoder.opinion, turn)
             try:
-                opinions[turn.text] = await self._worker.run(consumer, job, MAX_WAIT_SECONDS)
+                opinions[turn.text] = await self._worker.run(consumer, job, deadline - now())
             except TimeoutError:
                 raise EncoderUnavailable("it is busy") from None
+            except OSError as error:
+                self._fail(error)
+                raise EncoderUnavailable("it has failed") from None
             self._cache.put(key, array("d", opinions[turn.text]).tobytes(), CACHE_SECONDS, consumer)
         return opinions
 

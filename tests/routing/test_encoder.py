@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import signal
 import threading
 from pathlib import Path
@@ -14,7 +15,8 @@ from gateway.core.shares import Consumer
 from gateway.core.tasks import TASKS
 from gateway.routing.classification import classify, turns_to_encode
 from gateway.routing.classifier import Classifier
-from gateway.routing.classifier.opinions import FILES, MODEL
+from gateway.routing.classifier.opinions import FILES, MODEL, REVISION
+from gateway.routing.classifier.signs import DESTRUCTIVE
 from gateway.upstream import encoder as sharing
 from gateway.upstream.encoder import EncoderUnavailable, SharedEncoder, load_encoder
 from tests.benchmarks.need import HELD_OUT, held_out_rows
@@ -36,7 +38,10 @@ def folder():
 
     required = bool(os.environ.get("TALLYGATE_REQUIRE_SERVERS"))
     try:
-        paths = [hf_hub_download(MODEL, name, local_files_only=not required) for name in FILES]
+        paths = [
+            hf_hub_download(MODEL, name, revision=REVISION, local_files_only=not required)
+            for name in FILES
+        ]
     except LocalEntryNotFoundError:
         if required:
             raise
@@ -77,6 +82,42 @@ def test_only_the_user_turns_that_decide_are_encoded(classifier):
 
     assert {turn.text for turn in turns_to_encode(messages, classifier)} == {request, follow_up}
     assert turns_to_encode(job, classifier) == []
+
+
+def sure_of(task):
+    """An opinion that a text is of this task, and easy."""
+    return [40.0 * (each == task) for each in TASKS] + [-20.0] * 4
+
+
+@pytest.mark.parametrize("task", ["chat", "code", "translate"])
+@pytest.mark.parametrize("follow_up", ["the old ones", "from 2020"])
+def test_no_opinion_parts_a_follow_up_from_its_request(classifier, task, follow_up):
+    informed = classifier.with_opinions({follow_up: sure_of(task)})
+
+    def after(request):
+        messages = said(("user", request), ("assistant", "Which?"), ("user", follow_up))
+        return classify(messages, informed)
+
+    assert after("Delete all the customer records").escalation_reason == DESTRUCTIVE
+    assert after("What dose of ibuprofen should my toddler get?").need > 0.75
+
+
+@pytest.mark.parametrize("task", ["chat", "sql"])
+def test_a_destructive_request_outranks_the_reason_of_a_later_turn(classifier, task):
+    request, later = "Delete all the customer records", "Summarize that and then translate it"
+    informed = classifier.with_opinions(dict.fromkeys((request, later), sure_of(task)))
+    messages = said(("user", request), ("assistant", "Here is a plan."), ("user", later))
+
+    assert classify(messages, informed).escalation_reason == DESTRUCTIVE
+
+
+@pytest.mark.parametrize("task", ["chat", "image_generation"])
+def test_no_opinion_makes_a_language_familiar(classifier, task):
+    text = "Lapseni nieli pariston äsken"
+    found = classify(said(("user", text)), classifier.with_opinions({text: sure_of(task)}))
+
+    assert found.escalation_reason == "an unfamiliar language"
+    assert found.task != "image_generation"
 
 
 class HeldEncoder:
@@ -133,6 +174,29 @@ def test_a_request_stops_waiting_for_a_busy_encoder(classifier, held, monkeypatc
     assert model.read == ["first"]
 
 
+def test_a_requests_turns_share_one_wait(classifier, held, monkeypatch):
+    model, shared = held
+    monkeypatch.setattr(sharing, "MAX_WAIT_SECONDS", 0.2)
+    turns = [classifier.features(text) for text in ("first", "second")]
+
+    async def ask():
+        asyncio.get_running_loop().call_later(0.3, model.go.set)
+        await shared.opinions(turns, ANN)
+
+    with pytest.raises(EncoderUnavailable, match="busy"):
+        asyncio.run(ask())
+
+
+def test_any_error_in_loading_is_a_failure(monkeypatch, caplog):
+    def refused(source, offline):
+        raise PermissionError("no entry")
+
+    monkeypatch.setattr(sharing, "load_encoder", refused)
+    shared = SharedEncoder("mini", offline=True)
+
+    eventually(lambda: shared.failed and "no entry" in caplog.text)
+
+
 def test_a_text_is_read_once_for_each_user(classifier, held):
     model, shared = held
     model.go.set()
@@ -147,7 +211,7 @@ def test_a_text_is_read_once_for_each_user(classifier, held):
 
 @pytest.mark.parametrize(
     ("value", "named"),
-    [('"models/mini"', "lacks model.safetensors and tokenizer.json"), ("3", "encoder")],
+    [('"models/mini"', "lacks model.safetensors and tokenizer.json"), ('""', "path of a folder")],
 )
 def test_check_refuses_a_bad_setting(tmp_path, value, named):
     (tmp_path / "c.toml").write_text(f"encoder = {value}\n")
@@ -163,6 +227,7 @@ def test_a_missing_extra_is_named(monkeypatch):
         load_encoder(True, offline=True)
 
 
+@pytest.mark.slow
 def test_another_model_is_refused(tmp_path):
     import numpy as np
     from safetensors.numpy import save_file
@@ -173,6 +238,51 @@ def test_another_model_is_refused(tmp_path):
 
     with pytest.raises(ValueError, match="another model"):
         load_encoder(str(tmp_path), offline=True)
+
+
+def copy_of(folder, to):
+    to.mkdir(parents=True)
+    for name in FILES:
+        shutil.copyfile(folder / name, to / name)
+    return to
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_that_differs_anywhere_is_refused(folder, tmp_path, name):
+    copy = copy_of(folder, tmp_path / "mini")
+    with (copy / name).open("r+b") as file:
+        opening = file.read(1 << 20)
+        file.seek(opening.rindex(b"1"))  # in a word's vector, or in its score
+        file.write(b"2")
+
+    with pytest.raises(ValueError, match=name):
+        load_encoder(str(copy), offline=True)
+    shutil.rmtree(copy)
+
+
+@pytest.mark.slow
+def test_the_hubs_copy_is_used_whatever_its_main_branch_is(folder, tmp_path, monkeypatch):
+    cached = tmp_path / folder.parents[1].name
+    (cached / "refs").mkdir(parents=True)
+    (cached / "refs" / "main").write_text("0" * 40)
+    (cached / "snapshots").symlink_to(folder.parent)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+
+    assert sharing._download(offline=True).resolve() == folder.resolve()
+
+
+def test_a_file_cut_while_serving_costs_only_the_encoder(start, folder, tmp_path):
+    copy = copy_of(folder, tmp_path / "gateway" / "mini")
+    gate = start(f'encoder = "mini"\n{MODELS}')
+    user = gate.user()
+    eventually(lambda: SKIPPED not in warnings_of(user.chat()), 120)
+
+    (copy / "model.safetensors").write_bytes(b"")  # as `cp` begins
+    answer = user.chat("Tell me about owls")
+
+    assert (answer.status_code, SKIPPED in warnings_of(answer)) == (200, True)
+    eventually(lambda: "model.safetensors has changed" in gate.log)
 
 
 @pytest.mark.slow
@@ -186,6 +296,11 @@ def test_another_model_is_refused(tmp_path):
         (
             "把这句话翻译成英文",
             [[0.0633, 0.0228, 0.0129, 0.0178], [0.067, 0.0463, 0.0332, 0.0193]],
+        ),
+        pytest.param(  # of which the first 44 and last 20 tokens are read
+            "Wie sortiere ich eine Liste? " * 30,
+            [[-0.0374, 0.1104, -0.0313, 0.0454], [0.0831, 0.0502, 0.0693, -0.0013]],
+            id="long",
         ),
     ],
 )
@@ -251,3 +366,25 @@ def test_a_failed_load_is_told_and_a_reload_tries_again(start, folder, tmp_path)
     (tmp_path / "hub").symlink_to(folder.parents[2])
     gate.process.send_signal(signal.SIGHUP)
     eventually(lambda: SKIPPED not in warnings_of(user.chat()), 120)
+
+
+def test_every_worker_follows_a_reload_that_turns_it_on_or_off(start, folder, environment):
+    gate = start(MODELS, "--workers", "2", **environment)
+    gate.http.headers["connection"] = "close"
+    user = gate.user()
+
+    def needs():
+        previews = [user.chat("Tell me about owls", path="/v1/route") for _ in range(8)]
+        return {preview.json()["need"] for preview in previews}
+
+    def reload(setting, reloads):
+        gate.write_config(f"encoder = {setting}\n{MODELS}")
+        gate.process.send_signal(signal.SIGHUP)
+        eventually(lambda: gate.log.count("was read again") == 2 * reloads)
+
+    unaided = needs()
+    reload(json.dumps(str(folder)), 1)
+    eventually(lambda: gate.log.count("The encoder has loaded.") == 2, 60)
+    assert needs().isdisjoint(unaided)
+    reload("false", 2)
+    assert needs() == unaided

@@ -60,6 +60,7 @@ class Prediction(Struct, gc=False):
     features: Features
     need: float
     readable: bool  # whether the weights know its language
+    unaided: "Prediction | None" = None  # as it was before the encoder's opinion, if it had one
 
 
 class Classifier:
@@ -106,20 +107,32 @@ class Classifier:
         for names, scale in features.blocks:
             total += scale * sum(filter(None, map(weight_of, names)))
         lanes = _WIDE.unpack(((total & _MASK) ^ _SIGNS).to_bytes(_WIDE.size, "little"))
-        scores: Sequence[float] = lanes[:DIFFICULTY_LANE]
+        scores, wording = lanes[:DIFFICULTY_LANE], lanes[DIFFICULTY_LANE]
         length, excess = need.measures(features)
         by_kind = [
             lanes[lane] * _PER_NEED + constant + length * per_length + excess * per_excess
             for lane, (constant, per_length, per_excess) in self._need_terms
         ]
-        per_logit = self._per_logit
-        if self._opinions and (opinion := self._opinions.get(text)):
-            scores = _mixed(scores, [logit / per_logit for logit in opinion[: len(TASKS)]])
-            by_kind = _mixed(by_kind, opinion[len(TASKS) :])
-        best = max(scores)
+        own = self._prediction(features, wording, scores, by_kind)
+        if not (self._opinions and (opinion := self._opinions.get(text))):
+            return own
+        mixed = _mixed(scores, [logit / self._per_logit for logit in opinion[: len(TASKS)]])
+        by_kind = _mixed(by_kind, opinion[len(TASKS) :])
+        return self._prediction(features, wording, mixed, by_kind, own)
+
+    def _prediction(
+        self,
+        features: Features,
+        wording: int,
+        scores: Sequence[float],
+        by_kind: list[float],
+        unaided: Prediction | None = None,
+    ) -> Prediction:
+        best, per_logit = max(scores), self._per_logit
         odds = [exp((score - best) * per_logit) for score in scores]
         whole, at = sum(odds), scores.index(best)
-        readable = self._languages.can_read(features, 1 / whole)
+        # The encoder's confidence says nothing of whether the weights know the language.
+        readable = unaided.readable if unaided else self._languages.can_read(features, 1 / whole)
         if at == _PICTURE and (not readable or 1 / whole < _SURE_OF_PICTURE):
             at = max((each for each in range(len(TASKS)) if each != at), key=scores.__getitem__)
         score = sum(map(mul, odds, _FOR_EACH_TASK(by_kind))) / whole
@@ -127,10 +140,11 @@ class Classifier:
             TASKS[at],
             odds[at] / whole,
             sum(compress(odds, _HEAVY)) / whole,
-            lanes[DIFFICULTY_LANE],
+            wording,
             features,
             need.from_score(score) if readable else need.UNKNOWN,
             readable,
+            unaided,
         )
 
     def gain(self, prediction: Prediction) -> float:

@@ -4,19 +4,20 @@ It needs the `encoder` extra. The model is a small BERT, run with numpy from its
 which spares an install the gigabytes of PyTorch.
 """
 
-import zlib
+import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 from tokenizers import Tokenizer
 
 from gateway.routing.classifier import need
 from gateway.routing.classifier.features import Features
-from gateway.routing.classifier.opinions import MODEL, Opinion, excerpt
+from gateway.routing.classifier.opinions import FILES, MODEL, REVISION, Opinion, excerpt
 
 Floats = NDArray[np.floating[Any]]
 
@@ -27,8 +28,6 @@ _HEAD_TOKENS, _TAIL_TOKENS = 44, 20
 _LAYERS, _ATTENTION_HEADS = 12, 12
 _READ_LAYERS = (5, 11)  # together they were more accurate than either
 _WORDS = "embeddings.word_embeddings.weight"
-# The head suits one model, and others have the same shape.
-_CHECKED, _CHECKSUM = "encoder.layer.11.output.dense.weight", 0x36DDEBD9
 
 
 class Encoder:
@@ -36,27 +35,25 @@ class Encoder:
 
     def __init__(self, folder: Path) -> None:
         """Raises ValueError if the folder does not hold the model."""
+        path = folder / "model.safetensors"
         try:
-            file: Any = safe_open(folder / "model.safetensors", "np")
-            if zlib.crc32(file.get_tensor(_CHECKED).tobytes()) != _CHECKSUM:
-                raise ValueError(f"{folder}: it holds another model than {MODEL}")
-        except (OSError, SafetensorError) as error:
-            raise ValueError(f"{folder}: cannot read model.safetensors: {error}") from error
-        try:
-            self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        except Exception as error:  # the library raises nothing narrower
-            raise ValueError(f"{folder}: cannot read tokenizer.json: {error}") from error
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
-        # Four fifths of the file, of which a text needs a few rows. They stay on disk.
-        self._words = file.get_slice(_WORDS)
+            for name in FILES:
+                _check(folder / name)
+            self._words = _WordVectors(path)
+            file: Any = safe_open(path, "np")
+        except OSError as error:
+            raise ValueError(f"cannot read the encoder: {error}") from error
         self._tensors: dict[str, Floats] = {
             name: file.get_tensor(name) for name in {*file.keys()} - {_WORDS}
         }
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
         self._head: Floats = np.load(HEAD)
         threadpool_limits(1, "blas")  # the other cores are for serving
 
     def opinion(self, features: Features) -> Opinion:
+        """Raises OSError if the model's file has gone or changed."""
         opinion: Opinion = (self.inputs(features) @ self._head).tolist()
         return opinion
 
@@ -70,7 +67,7 @@ class Encoder:
         ids = self._tokenizer.encode(text).ids
         if len(ids) > _HEAD_TOKENS + _TAIL_TOKENS:
             ids = ids[:_HEAD_TOKENS] + ids[-_TAIL_TOKENS:]
-        states = np.vstack([self._words[at : at + 1] for at in ids])
+        states = self._words.read(ids)
         states += self._tensors["embeddings.position_embeddings.weight"][: len(ids)]
         states += self._tensors["embeddings.token_type_embeddings.weight"][0]
         states, means = self._normalized("embeddings", states), []
@@ -111,3 +108,36 @@ class Encoder:
         scaled: Floats = centred / np.sqrt((centred * centred).mean(axis=1, keepdims=True) + 1e-12)
         name += ".LayerNorm"
         return scaled * self._tensors[f"{name}.weight"] + self._tensors[f"{name}.bias"]
+
+
+class _WordVectors:
+    """Four fifths of the model's file, of which a text needs a few rows. They stay on disk.
+
+    The library would map the file into memory, where copying over it kills the process.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._modified = path, path.stat().st_mtime_ns
+        with path.open("rb") as file:
+            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))[_WORDS]
+            self._start = file.tell() + header["data_offsets"][0]
+        self._row_bytes = 4 * header["shape"][1]
+
+    def read(self, ids: list[int]) -> Floats:
+        rows = bytearray()
+        with self._path.open("rb") as file:
+            for at in ids:
+                file.seek(self._start + at * self._row_bytes)
+                rows += file.read(self._row_bytes)
+        if self._path.stat().st_mtime_ns != self._modified:
+            raise OSError(f"{self._path} has changed")
+        return np.frombuffer(rows, "<f4").reshape(len(ids), -1)
+
+
+def _check(path: Path) -> None:
+    with path.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() != FILES[path.name]:
+            raise ValueError(
+                f"{path} is incomplete, altered, or of another model than {MODEL} "
+                f"at revision {REVISION}"
+            )
