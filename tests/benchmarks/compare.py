@@ -18,6 +18,7 @@ OTHERS = {
     kind.__name__.lower(): kind
     for kind in (peers.TensorZero, peers.LiteLLM, peers.LiteLLMRust, peers.Nginx)
 }
+STARTS = 3
 CHUNKS = 100
 EVENTS = CHUNKS + 3  # with the opening, the finish and the usage
 LONG = load.agent_conversation(400_000)
@@ -92,9 +93,11 @@ async def in_front_of(provider, arguments, users=1):
 async def compare_instant(measures, arguments):
     direct, figures = peers.Direct(), defaultdict(lambda: defaultdict(list))
     async with in_front_of(direct, arguments) as running:
-        for peer in running:
+        for _, peer in product(range(STARTS), running):
+            peer.stop()
             figures["Start to first answer, s"][peer].append(await peer.start())
             figures["Idle memory, MB"][peer].append(peer.megabytes())
+        for peer in running:
             await load.send_checked(peer, load.plain(), 8, seconds=1)
         # A shared machine's speed drifts, so turns are short and the peers' turns are adjacent.
         for _, measure, peer in product(range(arguments.rounds), measures, running):

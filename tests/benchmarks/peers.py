@@ -277,6 +277,7 @@ class TensorZero(Peer):
             pathlib.Path("url").write_text(gateway.base_url)
             signal.pause()
         """
+        (self.folder / "url").unlink(missing_ok=True)  # of an earlier start
         return [self.program, "-c", script]
 
     def is_up(self):
