@@ -40,6 +40,8 @@ class PrefixReuse:
             return None
         cache = context.services.prefixes
         cache.resize(context.services.config_store.snapshot.settings.prefix_cache_bytes)
+        if not cache.may_keep(len(data)):
+            return None
         has_room = cache.in_use.take(context.principal.consumer, COPIES * len(data))
         return cls(context, inbound, inbound.history, data) if has_room else None
 

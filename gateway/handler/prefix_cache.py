@@ -10,6 +10,7 @@ from gateway.dialects.prefixes import SEGMENT_BYTES, Prefix
 
 KEEP_SECONDS = 600  # after a conversation's last request
 ENTRIES = 8  # one prefix may take 1/ENTRIES of the cache
+GROWTH = 8  # about the bytes that a prefix takes for each that the client sent
 
 _KEY_BYTES = 1024
 
@@ -36,6 +37,10 @@ class PrefixCache:
                 return key, prefix
             length //= 2
         return None
+
+    def may_keep(self, body_bytes: int) -> bool:
+        """Cutting a body into segments costs CPU, which is wasted if they will be too large."""
+        return body_bytes * GROWTH <= self._max_bytes // ENTRIES
 
     def keep(self, key: str, prefix: Prefix, consumer: Consumer) -> None:
         if (size := prefix.size()) <= self._max_bytes // ENTRIES:

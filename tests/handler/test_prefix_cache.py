@@ -102,3 +102,19 @@ def test_a_services_end_users_have_their_own_prefixes_before_they_are_looked_up(
 
     assert first_segment("bob") is not anns
     assert first_segment("ann") is anns
+
+
+def test_a_body_too_large_to_be_kept_is_not_cut_into_segments():
+    settings = SimpleNamespace(prefix_cache_bytes=8 * MIB, end_user_headers=[])
+    snapshot = SimpleNamespace(settings=settings)
+    store = SimpleNamespace(snapshot=snapshot)
+    context = SimpleNamespace(
+        services=SimpleNamespace(prefixes=PrefixCache(), config_store=store),
+        principal=SimpleNamespace(account_id="ann", consumer=ANN),
+        snapshot=snapshot,
+        headers={},
+        path="/v1/chat/completions",
+    )
+
+    assert PrefixReuse.of(context, DIALECTS["chat"].inbound, bytes(MIB // 8))
+    assert PrefixReuse.of(context, DIALECTS["chat"].inbound, bytes(MIB // 8 + 1)) is None
