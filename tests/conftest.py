@@ -21,8 +21,8 @@ def pytest_collection():
 
 
 def pytest_itemcollected(item):
-    """A process of its own costs a test seconds, where the shared gateway costs it none."""
-    if "start" in item.fixturenames:
+    """A gateway of its own, or a browser, costs a test seconds. The shared gateway costs none."""
+    if "start" in item.fixturenames or "page" in item.fixturenames:
         item.add_marker(pytest.mark.slow)
 
 
