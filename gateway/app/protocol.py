@@ -13,7 +13,6 @@ import asyncio
 import logging
 import socket
 import struct
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -28,6 +27,7 @@ from uvicorn.protocols.http.httptools_impl import (
 
 from gateway.api.client import OUTPUT
 from gateway.api.request_id import new_request_id
+from gateway.app.output import ConnectionOutput
 from gateway.app.shared_state import SharedState, too_large
 from gateway.core import codec
 from gateway.core.errors import RequestError
@@ -53,7 +53,7 @@ class HttpProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.flow, self.headers = _Flow(transport), []
-        self._output = _Output(transport, self.flow)
+        self._output = ConnectionOutput(transport, self.flow)
         self._unparsed = b""
         self._parse_scheduled = False
         self._head_bytes = 0  # of the current head, or of chunk framing and trailers
@@ -327,48 +327,6 @@ class _Flow(FlowControl):
     def resume_reading(self) -> None:
         if self.read_paused and not self.backlogged and not self._transport.is_closing():
             super().resume_reading()
-
-
-class _Output:
-    """The transport as a response sees it. Writes after a disconnect are ignored."""
-
-    def __init__(self, transport: asyncio.Transport, flow: FlowControl) -> None:
-        self._transport, self._flow, self.is_closing = transport, flow, transport.is_closing
-        self._held: list[bytes] | None = None
-        self._lost = False
-        self._when_lost: Callable[[], None] | None = None
-
-    def keeps_up(self) -> bool:
-        return not self._flow.write_paused
-
-    def hold_head(self) -> None:
-        self._held = [] if self.keeps_up() else None
-
-    def when_lost(self, callback: Callable[[], None] | None) -> None:
-        self._when_lost = callback
-        if self._lost:
-            self.lose()
-        elif callback and self._flow.read_paused:  # a large body paused it
-            self._flow.resume_reading()
-
-    def lose(self) -> None:
-        self._lost, callback, self._when_lost = True, self._when_lost, None
-        if callback:
-            callback()
-
-    def write(self, data: bytes) -> None:
-        if self.is_closing():
-            return
-        if self._held is None:
-            self._transport.write(data)
-        elif self._held:
-            held, self._held = self._held, None
-            self._transport.writelines([*held, data] if data else held)
-        else:
-            self._held.append(data)
-
-    def close(self) -> None:
-        """`HttpProtocol.on_response_complete` follows, and decides how to close."""
 
 
 def _send_closing_if_body_withheld(cycle: RequestResponseCycle) -> ASGISendCallable:
