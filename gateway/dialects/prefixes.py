@@ -29,7 +29,7 @@ from gateway.core.conversation import (
 )
 from gateway.core.errors import RequestError
 from gateway.core.parsed_size import size_of
-from gateway.core.segments import Segment, Segmented
+from gateway.core.segments import Segment, Segmented, concatenated
 from gateway.core.warnings import WarningCode, Warnings
 from gateway.dialects.fields import MAX_MESSAGES
 
@@ -184,7 +184,7 @@ def _resume(
     if type(new) is not list or new[:1] != [_MARK] or (tools and body.get("tools") != [_MARK]):
         return None
 
-    items = body[history.field] = [item for segment in known.turns for item in segment.items]
+    items = body[history.field] = concatenated([segment.items for segment in known.turns])
     items += new[1:]
     if tools:
         body["tools"] = list(tools.items)
