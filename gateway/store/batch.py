@@ -23,8 +23,8 @@ class Margin(Struct, gc=False):
 class Premise(Struct, gc=False):
     """What the packs' part of a batch's rows was decided on.
 
-    It holds if all of those rows are new, and the ledger's rows after an id correct nothing of
-    these accounts and stay within their margins.
+    It holds if all of those rows are new, and the ledger's rows after an id are all still there,
+    correct nothing of these accounts, and stay within their margins.
     """
 
     after: int

@@ -91,6 +91,11 @@ class Books:
             self.packs[at] = spec = spec.model_copy(update=voided)
             await self.change(Entry("packs", f"{spec.account}/{spec.id}", spec))
 
+    def stop_following(self):
+        """A node then learns of the others' rows only when it asks for them."""
+        for node in self.nodes:
+            node.purses.follow = lambda newest: asyncio.sleep(0)
+
     def begin(self, chain, cost, **more):
         known = known_text(self.first.config_store.snapshot.packs, chain)
         return row(
@@ -158,6 +163,8 @@ async def test_each_row_is_paid_as_the_rows_before_it_require(books, seed, monke
     chance, running, ledger = random.Random(seed), [], []
     monkeypatch.setattr(purses_module, "MAX_PURSES", 20 if seed % 2 else 2)
     await books.open(LIMITS)
+    if seed % 2 == 0:
+        books.stop_following()
     for second in range(1, 70):
         if chance.random() < 0.4:
             expires = chance.choice([None, second + chance.randint(1, 15)])
@@ -276,7 +283,7 @@ async def test_a_node_that_is_behind_grants_no_more_than_is_left(nodes):
     behind, snapshot = nodes[0], nodes[0].config_store.snapshot
     bounds = allowance_of([("ann", snapshot.plans["ann"])], "", snapshot, now).bounds
     await behind.purses.lift(bounds, ["ann"], snapshot, now)
-    behind.purses.follow = lambda newest: asyncio.sleep(0)
+    books.stop_following()
 
     await books.commit(1, books.begin(["ann"], 25))
     while (await behind.used(account=("ann",)))[0] < 25:
@@ -288,3 +295,20 @@ async def test_a_node_that_is_behind_grants_no_more_than_is_left(nodes):
     assert await behind.reserve(5, bound.most, account=("ann",))
     await books.commit(0, books.begin(["ann"], 8))
     assert [draws_of(made.packs)[0].usd for made in await books.rows()] == [15, 5]
+
+
+async def test_a_node_that_missed_rows_which_retention_deleted_overdraws_no_pack(nodes):
+    books = Books(nodes)
+    await books.open({"ann": [("total", "usd", 0, None, None)]})
+    await books.buy("ann", 20)
+    await books.buy("ann", 50)
+    await books.commit(1, books.begin(["ann"], 1))
+    books.stop_following()
+    await books.commit(0, books.begin(["ann"], 17), books.begin(["bob"], 1))
+    await books.first.roll_up()
+    await prune(books.first.database, 0, books.first.calendar, time.time() + 86_400)
+    assert [made.user for made in await books.rows()] == ["bob"]
+
+    await books.commit(1, books.begin(["ann"], 5))
+
+    assert await books.used("ann") == {"p0": 20, "p1": 3}

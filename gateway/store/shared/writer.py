@@ -61,8 +61,14 @@ string_to_array(later.ancestors, E'\\n')
 || concat(nullif(later.generation, 0) || '#', later."user")
 || concat(nullif(later.owner_generation, 0) || '#', later.owner)
 """
+# Retention deletes the oldest rows first, and what those spent can no longer be summed here.
+_NONE_PRUNED = """(
+    json_array_length(%(margins)s) = 0
+    OR %(after)s >= (SELECT coalesce(max(id), 0) FROM ledger)
+    OR EXISTS (SELECT FROM ledger WHERE id = %(after)s + 1)
+)"""
 _PREMISE_HOLDS = f"""
-(SELECT bool_and({_IS_NEW}) FROM given) AND NOT EXISTS (
+(SELECT bool_and({_IS_NEW}) FROM given) AND {_NONE_PRUNED} AND NOT EXISTS (
     SELECT FROM (
         SELECT unnest(ARRAY(SELECT DISTINCT unnest({_PAYERS}))) AS account,
             step, cost, counted_tokens
