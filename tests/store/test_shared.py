@@ -1,6 +1,7 @@
 """What only nodes that share Postgres and Redis have to get right."""
 
 import asyncio
+import time
 
 import pytest
 
@@ -8,6 +9,7 @@ from gateway.core.errors import StoreUnavailable
 from gateway.core.shares import Consumer
 from gateway.core.warnings import Warnings
 from gateway.store.properties import get_property, set_property
+from gateway.store.retention import prune
 from gateway.store.selection import Selection
 from tests.harness.rows import row
 
@@ -45,6 +47,22 @@ async def test_a_row_counts_though_its_node_never_told_redis(nodes):
     await dying.record(reservation, 4)
 
     await other.reaches(4, 0)
+
+
+@pytest.mark.parametrize("stores", ["shared"], indirect=True)
+async def test_rows_count_though_retention_deleted_them_before_redis_heard_of_them(stores):
+    node = stores
+    await node.settle(await node.reserve(10), 1)
+    node.polling.cancel()
+    await asyncio.wait([node.polling])
+    await node.commit(row(cost=20), row(cost=300))
+    await node.roll_up()
+    await prune(node.database, 0, node.calendar, time.time() + 86_400)
+    assert [kept.cost for kept in await node.ledger.rows(Selection(), 0, 9)] == [300]
+
+    node.polling = asyncio.create_task(node.node.run())
+
+    await node.reaches(321, 0)
 
 
 async def test_an_emptied_redis_grants_nothing_until_every_node_has_put_its_reservations_back(

@@ -221,4 +221,7 @@ class RedisCounters:
         while cursor is not None and cursor < last_id:
             if not (rows := await self._rows_after(cursor)):
                 raise StoreUnavailable(f"the ledger has lost its rows after {cursor}")
+            if rows[0].id > cursor + 1:
+                log.warning("Retention has deleted uncounted rows, so the counters are rebuilt.")
+                return await self._join(afresh=True)
             cursor = (await self._count(cursor, rows, [], periods)).get("cursor")
