@@ -19,8 +19,8 @@ from gateway.config.entries import Entry
 from gateway.config.fits import Fit, FitSpec, Measured, answers_chats
 from gateway.config.models import Model
 from gateway.config.routes import Route, check_reference
-from gateway.config.schema import Names
 from gateway.config.snapshot import Snapshot
+from gateway.config.values import Names
 from gateway.core.errors import RequestError, invalid
 from gateway.routing.choice import DEFAULT_DIAL
 from gateway.routing.fit.baseline import unfitted_choices

@@ -23,8 +23,8 @@ from gateway.config.account_specs import KeyRequest, Limits, LimitSpec, Unit
 from gateway.config.dead_settings import SettingWarning, dead_settings
 from gateway.config.entries import Entry
 from gateway.config.plans import resolve_limits
-from gateway.config.schema import Moment, Names, Secret
 from gateway.config.snapshot import Entries, Snapshot
+from gateway.config.values import Moment, Names, Secret
 from gateway.core.errors import ConfigError, RequestError, invalid
 from gateway.core.periods import Window
 from gateway.quota.allowance import KeyLimits

@@ -12,7 +12,7 @@ from gateway.admin.context import Admin
 from gateway.admin.paging import IdPageQuery, Page, split_page
 from gateway.admin.router import admin_router
 from gateway.api.replies import timestamp
-from gateway.config.schema import Secret
+from gateway.config.values import Secret
 from gateway.core.errors import ConfigError, SetupError
 from gateway.store import audit
 from gateway.store.keyring import VARIABLE, MasterKey

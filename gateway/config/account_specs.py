@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from catalog.schema import TIERS, Count, CurrencyCode, Factor, Strict, Tier
-from gateway.config.schema import Amount, CacheSeconds, Moment, Names, Share, Usd
+from gateway.config.values import Amount, CacheSeconds, Moment, Names, Share, Usd
 from gateway.core.periods import Window
 
 Unit = Literal["usd", "tokens", "requests"]

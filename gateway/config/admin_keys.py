@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import AfterValidator, Field
 
 from catalog.schema import Strict
-from gateway.config.schema import Moment
+from gateway.config.values import Moment
 
 Role = Literal["viewer", "billing", "admin"]  # each may do all that the ones before it may
 ROLES: tuple[Role, ...] = get_args(Role)

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from catalog.schema import Strict
 from gateway.config.models import Model
 from gateway.config.routes import Route
-from gateway.config.schema import Share
+from gateway.config.values import Share
 from gateway.core.lanes import Lanes
 
 # Raise it with any change to `routing/fit/features.py`. Fits of another version are set aside.

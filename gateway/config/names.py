@@ -16,7 +16,7 @@ from gateway.config.entries import Entry
 from gateway.config.exposure import exposed_models
 from gateway.config.models import Model, Provider
 from gateway.config.routes import Route
-from gateway.config.schema import MAX_NAME
+from gateway.config.values import MAX_NAME
 from gateway.core.errors import ConfigError
 
 Target = Model | Route

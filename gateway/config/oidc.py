@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from gateway.config.admin_keys import Role
-from gateway.config.schema import Url
+from gateway.config.values import Url
 from gateway.core.errors import SetupError
 
 PREFIX = "TALLYGATE_OIDC_"

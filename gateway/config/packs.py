@@ -14,7 +14,7 @@ from msgspec import Struct
 from pydantic import Field, model_validator
 
 from catalog.schema import Strict
-from gateway.config.schema import Moment
+from gateway.config.values import Moment
 from gateway.core.money import to_nano
 
 PackUnit = Literal["usd", "tokens"]

@@ -7,7 +7,7 @@ import time
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gateway.config.schema import signing_key
+from gateway.config.values import signing_key
 from gateway.core.late_imports import ANYIO_BACKEND
 
 if TYPE_CHECKING:

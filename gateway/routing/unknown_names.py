@@ -7,8 +7,8 @@ import catalog
 from catalog.ids import presets_listing, unprefixed
 from gateway.config.entries import check_name
 from gateway.config.problems import suggest
-from gateway.config.schema import MAX_NAME
 from gateway.config.snapshot import Snapshot
+from gateway.config.values import MAX_NAME
 from gateway.core.errors import ConfigError, RequestError, quoted
 from gateway.routing.requirements import Access
 

@@ -19,7 +19,7 @@ from gateway.cli.litellm.settings import add_settings
 from gateway.cli.litellm.trying import try_config
 from gateway.cli.litellm.unread import report_unread
 from gateway.cli.litellm.values import Unusable, Values
-from gateway.config.schema import MAX_NAME
+from gateway.config.values import MAX_NAME
 from gateway.core.errors import ConfigError
 
 _SECTIONS = ("litellm_settings", "router_settings", "general_settings")

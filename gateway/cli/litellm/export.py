@@ -13,7 +13,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from catalog.sync.documents import first_problem
 from gateway.config.files import read_text
-from gateway.config.schema import Moment
+from gateway.config.values import Moment
 from gateway.core.errors import ConfigError
 
 MAX_EXPORT_BYTES = 256 * 2**20

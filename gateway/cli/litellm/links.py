@@ -8,7 +8,7 @@ from gateway.cli.litellm.draft import Block, Draft, Table, free_name
 from gateway.cli.litellm.groups import Group
 from gateway.cli.litellm.notes import Notes
 from gateway.cli.litellm.unread import table_of
-from gateway.config.schema import MAX_NAME
+from gateway.config.values import MAX_NAME
 
 MAX_ALIASES = 100
 
