@@ -4,6 +4,9 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
+
+from gateway.core.tls import tls_context
 
 _BUNDLE = "SSL_CERT_FILE"
 
@@ -13,7 +16,7 @@ def loading_certificates() -> Iterator[None]:
     """Prepares `tls_context` during the block. Its thread ends with it, before workers fork."""
     # Importing aiohttp would read the bundle twice, for default contexts that no call uses.
     with _without_bundle():
-        from gateway.upstream.connector import tls_context
+        import_module("gateway.upstream.connector")
     with ThreadPoolExecutor(1) as thread:
         thread.submit(tls_context)  # it releases the GIL; a failure comes again at its first use
         yield

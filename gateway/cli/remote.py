@@ -48,6 +48,8 @@ class Admin:
 
         import httpx
 
+        from gateway.core.tls import tls_context
+
         if not (key := admin_key()):
             raise SetupError(
                 "Set TALLYGATE_ADMIN_KEY, in the environment or .env, to the admin key that "
@@ -63,9 +65,7 @@ class Admin:
         headers = {b"authorization": b"Bearer " + os.fsencode(key)}
         # Loading CA certificates is slow, so plain HTTP gets a context without any.
         is_plain = self.url.startswith("http://") and not self.may_use_proxy
-        self.verify = (
-            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else httpx.create_ssl_context()
-        )
+        self.verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else tls_context()
         self._http = httpx.Client(
             headers=headers, timeout=timeout, trust_env=self.may_use_proxy, verify=self.verify
         )

@@ -5,20 +5,19 @@ These classes use internals of aiohttp, which is why its minor version is pinned
 
 import asyncio
 import socket
-import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import aiohttp
-import certifi
 from aiohttp.abc import AbstractResolver
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import StreamWriter
 
+from gateway.core.tls import tls_context
 from gateway.upstream.addresses import Networks, PrivateAddress, guarded_sockets, is_allowed
 from gateway.upstream.failures import Failure
 
@@ -170,13 +169,3 @@ def _connect_failure(error: Exception, timeout: aiohttp.ClientTimeout) -> Failur
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return Failure("unreachable", f"the proxy answered HTTP {error.status}")
     return Failure("unreachable", f"no connection ({type(cause).__name__})")
-
-
-@cache
-def tls_context() -> ssl.SSLContext:
-    """The system's certificates, or those of SSL_CERT_FILE. Some Pythons come with none."""
-    context = ssl.create_default_context()
-    if not context.cert_store_stats()["x509_ca"]:
-        context.load_verify_locations(certifi.where())
-    context.set_alpn_protocols(["http/1.1"])
-    return context

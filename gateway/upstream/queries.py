@@ -13,8 +13,8 @@ from yarl import URL
 
 from gateway.config.models import Provider
 from gateway.core.late_imports import ANYIO_BACKEND
+from gateway.core.tls import tls_context
 from gateway.upstream import failures
-from gateway.upstream.connector import tls_context
 from gateway.upstream.failures import Failure
 from gateway.upstream.proxies import proxy_for
 from gateway.upstream.transport import UpstreamRequest

@@ -2,6 +2,7 @@
 
 import re
 import ssl
+import subprocess
 
 import httpx
 import pytest
@@ -53,6 +54,19 @@ def test_a_command_says_why_it_cannot_reach_https(start, files):
     assert "If it serves HTTPS" in failure("http://127.0.0.1")
     assert re.search("local issuer.*SSL_CERT_FILE", failure("https://127.0.0.1"))
     assert "Hostname mismatch" in failure("https://localhost", SSL_CERT_FILE=str(files / "ca.pem"))
+
+
+def test_a_command_trusts_what_openssl_trusts_on_this_machine(start, files):
+    """OpenSSL reads a folder of authorities beside its bundle, and certifi has no such folder."""
+    gateway = start(MODELS, "--ssl-certfile", files / "both.pem")
+    folder = files / "authorities"
+    folder.mkdir()
+    (files / "ca.pem").rename(folder / "ca.pem")
+    subprocess.run(["openssl", "rehash", folder], check=True)
+    trustme.CA().cert_pem.write_to_path(files / "bundle.pem")
+    system = {"SSL_CERT_FILE": str(files / "bundle.pem"), "SSL_CERT_DIR": str(folder)}
+
+    assert "flagship" in run("models", "--url", gateway.url, cwd=files, **system).stdout
 
 
 def test_the_demo_works_over_https(start, files):
