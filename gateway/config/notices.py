@@ -40,7 +40,9 @@ def notices(snapshot: Snapshot, today: date) -> list[Notice]:
     prices = [*_old_prices(models, today), *_missing_cache_prices(models)]
     local = [Notice("local_server", *each) for each in discovery_notices.problems(snapshot)]
     local += [Notice("assumed", *each) for each in discovery_notices.assumptions(snapshot)]
-    return [*_retirements(models, today), *inherited, *prices, *local, *_outdated_fits(snapshot)]
+    found = [*_retirements(models, today), *inherited, *prices, *local, *_outdated_fits(snapshot)]
+    # A model's deployments share its name, so several may give the same notice.
+    return list({(each.message, *each.models): each for each in found}.values())
 
 
 def _outdated_fits(snapshot: Snapshot) -> Iterator[Notice]:

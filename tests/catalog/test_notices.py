@@ -47,6 +47,18 @@ def test_a_catalog_price_is_old_after_90_days(age, settings, expected):
     assert codes(today, "gpt-6-luna", **settings) == expected
 
 
+def test_two_deployments_of_a_retired_model_give_one_notice():
+    model = {"provider": "p", "deployments": [{"provider": "q"}], **OWN_PRICE}
+    document = {
+        "providers": {name: {"preset": "openai", "api_key": "a-key"} for name in "pq"},
+        "models": {"gpt-4o-2024-08-06": model},
+    }
+    snapshot = Snapshot({}).apply(from_document(document, "file"))
+
+    assert len(snapshot.deployments()) == 2
+    assert [notice.code for notice in notices(snapshot, GPT_4O.retires)] == ["retired"]
+
+
 def test_a_local_model_has_no_price_to_grow_old():
     assert codes(date(2099, 1, 1), next(iter(preset("ollama").models)), "ollama") == []
 

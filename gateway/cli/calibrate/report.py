@@ -14,7 +14,7 @@ _NAMES = {
     "models": "the best mix of single models",
     "unfitted": "the unfitted route",
     "fitted": "the fitted route",
-    "new_sources": "the fitted route, with whole sources left out",
+    "new_sources": "the fitted route on new sources",
 }
 
 
@@ -89,7 +89,7 @@ def _show_near_best(found: Json) -> None:
     print(f"\nTo reach {NEAR_BEST:.0%} of the quality of {escape(best['model'])}, the best model:")
     for way, cost in found["cost_near_best_usd"].items():
         if cost is None:
-            print(f"  {_NAMES[way]} cannot")
+            print(f"  {_NAMES[way]} does not reach it")
         else:
             share = f", {cost / best['cost_usd']:.0%} of its cost" if best["cost_usd"] else ""
             print(f"  {_NAMES[way]} costs {_cost({'cost_usd': cost})}{share}")

@@ -80,7 +80,7 @@ class Statements:
         await self._catch_up_for(account)
         if statement := await self._database.read(partial(query, only_closed=False)):
             return statement
-        message = f"No statement has the `start` {quoted(start)}. It is a day, from the list."
+        message = f"No statement begins on {quoted(start)}. List them, and use one's `start`."
         raise RequestError(404, "not_found", message)
 
     async def _catch_up_for(self, account: str) -> None:
