@@ -20,7 +20,9 @@ def test_a_server_is_set_up_checked_and_backed_up(start, provider, tmp_path):
     config = example(GUIDE, "production-config")
     address = f'base_url = "{provider.url}/v1"\ndialect = "chat"\napi_key_env'
     (folder / "tallygate.toml").write_text(config.replace("api_key_env", address))
-    run_script("", folder, example(GUIDE, "secrets") + CERTIFY)
+    run_script("", folder, "umask 022\n" + example(GUIDE, "secrets") + CERTIFY + "mkdir later")
+    # A mask left in the terminal would pass through sudo, and close /opt/tallygate to the service.
+    assert [(folder / name).stat().st_mode & 0o777 for name in (".env", "later")] == [0o600, 0o755]
     _, _, *options = shlex.split(example(GUIDE, "serve").replace("0.0.0.0", "127.0.0.1"))
     gateway = start(None, *options, TALLYGATE_ADMIN_KEY=None)
     trust = dict.fromkeys(("SSL_CERT_FILE", "CURL_CA_BUNDLE"), "fullchain.pem")

@@ -53,6 +53,17 @@ def receiver():
     server.close()
 
 
+def test_the_config_has_a_model_for_each_tier_that_the_plans_name(tallygate, tmp_path):  # noqa: F811
+    config = example(GUIDE, "selling-models") + example(GUIDE, "selling-plans")
+    (tmp_path / "tallygate.toml").write_text(config)
+    run_script("", tmp_path, example(GUIDE, "selling-secrets").removesuffix("tallygate serve\n"))
+
+    checked = json.loads(tallygate("check").stdout)
+
+    assert [model["tier"] for model in checked["models"].values()] == ["light", "flagship"]
+    assert f'ZoneInfo("{checked["timezone"]}")' in example(GUIDE, "selling-backend")
+
+
 def test_free_pro_and_team_plans_are_sold(start, receiver, tmp_path, monkeypatch):
     clock = Clock(tmp_path / "clock")
 
