@@ -135,8 +135,7 @@ class BlobStore:
         def query(connection: Connection) -> dict[str, Any]:
             keys, found = list(wanted), {}
             if len(keys) * space.max_item_bytes > max_bytes and _size(connection, keys) > max_bytes:
-                message = f"The request refers to over {max_bytes} bytes of stored {space.name}."
-                raise RequestError(413, "request_too_large", message)
+                raise too_much_stored(space, max_bytes)
             for chosen in _in_groups(keys):
                 for key, encrypted in connection.execute(_LIVE, chosen | {"now": int(time.time())}):
                     found[wanted[key]] = decode(self._keyring.decrypt(encrypted, key))
@@ -180,6 +179,11 @@ class BlobStore:
 
     async def _delete(self, chosen: ColumnElement[bool]) -> int:
         return await self._database.execute(delete(blobs).where(chosen))
+
+
+def too_much_stored(space: Space, max_bytes: int) -> RequestError:
+    message = f"The request refers to over {max_bytes} bytes of stored {space.name}."
+    return RequestError(413, "request_too_large", message)
 
 
 def _key(space: Space, user: str, name: str) -> str:

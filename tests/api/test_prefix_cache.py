@@ -11,7 +11,7 @@ import pytest
 from tests.fitting.histories import item_call, item_output, says, text, use, used
 from tests.harness.callers import WEATHER
 from tests.harness.clock import Clock
-from tests.harness.gateway import warnings_of
+from tests.harness.gateway import error_of, warnings_of
 from tests.harness.provider import answer, call
 from tests.safeguards.agent import model, step
 
@@ -113,6 +113,27 @@ def test_reasoning_that_has_left_the_store_is_not_restored_from_memory(gate, use
         database.execute("DELETE FROM notes WHERE user = ?", [user.name])
 
     assert agent.thoughts() == [""] * 7
+
+
+def test_the_limit_on_restored_reasoning_counts_all_that_is_put_back(start, provider):
+    """Each turn has 2 MB stored, which the other model is not sent."""
+    settings = "prefix_cache_bytes = 2_000_000_000\n"
+    user = start(settings + model("m", "deepseek") + model("other", "openai")).user()
+
+    def send(name, messages):
+        body = {"model": name, "messages": messages, "tools": [WEATHER["chat"]]}
+        return user.request("POST", "/v1/chat/completions", json.dumps(body).encode())
+
+    turns = []
+    for day in range(17):
+        asked, made = says("user", f"Day {day}?"), call("weather", CITY, f"call_{day}")
+        provider.next(answer("", reasoning="Why? " * 400_000, calls=[made]))
+        assert send("m", [asked]).is_success
+        turns += [asked, *step(made, "Rain. " * 6_000)]
+
+    assert send("other", turns[:-3]).is_success
+    assert error_of(send("other", turns)) == (413, "request_too_large")
+    assert error_of(send("other", turns[:3] * 17)) == (413, "request_too_large")
 
 
 def test_reasoning_expires_though_that_of_the_first_turn_was_stored_again(

@@ -27,7 +27,7 @@ from gateway.handler.base import Handler
 from gateway.handler.context import RequestContext
 from gateway.handler.request import ModelRequest
 from gateway.safeguards import reasoning
-from gateway.store.blobs import REASONING
+from gateway.store.blobs import MAX_READ_BYTES, REASONING, too_much_stored
 
 _ANY = "any"  # stored beside all reasoning, so it is the last of a user's blobs to expire
 _RECHECK_SECONDS = 300
@@ -74,6 +74,8 @@ class ReasoningStore:
             await self._fill(pieces, None)
         if not any(piece.oldest for piece in pieces):
             return None
+        if sum([piece.stored_bytes for piece in pieces]) > MAX_READ_BYTES:
+            raise too_much_stored(REASONING, MAX_READ_BYTES)  # no one read has seen them all
         return joined_like(messages, [piece.restored or piece for piece in pieces])
 
     async def _fill(self, pieces: list["_Piece"], also: str | None) -> dict[str, Any]:
@@ -137,13 +139,14 @@ class ReasoningStore:
 class _Piece(Segment[Message]):
     """A segment of one user's history, and the same with its stored reasoning once that is read."""
 
-    __slots__ = ("_digest", "_keys", "_read_at", "oldest", "restored")
+    __slots__ = ("_digest", "_keys", "_read_at", "oldest", "restored", "stored_bytes")
 
     def __init__(self, messages: list[Message], user: str, keys: reasoning.TurnKeys | None) -> None:
         super().__init__(messages)
         self._keys = keys
         self.restored: Segment[Message] | None = None
         self.oldest: str | None = None  # the first name under which something was found
+        self.stored_bytes = 0  # a value counts again for each turn that it is put into
         self._read_at, self._digest = 0.0, 0
 
     def is_due(self, now: float) -> bool:
@@ -157,7 +160,9 @@ class _Piece(Segment[Message]):
         asked = [*chosen.values(), *reasoning.signature_names(self.items)]
         stored = {name: found[name] for name in asked if name in found}
         self.oldest = next(iter(stored), None)
-        digest = hash(codec.encode(stored))
+        encoded = {name: codec.encode(value) for name, value in stored.items()}
+        self.stored_bytes = sum([len(encoded.get(name, b"")) for name in asked])
+        digest = hash(tuple(encoded.items()))
         if not self.restored or digest != self._digest:  # or else what was made from it stays
             self.restored = Segment(reasoning.restore(self.items, chosen, found), size_of(stored))
         self._read_at, self._digest = time.time(), digest
