@@ -7,6 +7,8 @@ have been served, and what it lets through is still checked by `reserve_quota`.
 import time
 from collections.abc import Iterable
 
+from msgspec import structs
+
 from gateway.calls.prepaid import reserve_with_packs
 from gateway.calls.refusals import quota_exceeded
 from gateway.config.models import Model
@@ -35,16 +37,11 @@ async def check_admission(context: RequestContext, operation: Operation, name: s
     routes = _routes(context, name)
     if _may_need_no_call(context, routes):
         return False
-    may_downgrade = any(bound.limit.to_rank is not None for bound in allowance.bounds)
-    models = _models(context, routes, name, may_downgrade)
-    free = not plan.markup or any(
-        _may_be_free(each, operation, now) for model in models for each in model.deployments
-    )
     smallest = ReservationRequest(
         call_id=context.id,
         at=now,
         rank=0,  # which no downgrade limit stops
-        rate_card=_FREE if free else _CHEAPEST,
+        rate_card=_CHEAPEST,
         markup=plan.markup,
         input_tokens=1,
         cap=1 if operation.cappable else None,
@@ -53,6 +50,16 @@ async def check_admission(context: RequestContext, operation: Operation, name: s
     )
     on_all = allowance.for_model(None)
     outcome = await reserve_with_packs(context, on_all, smallest, least=1, dry=True)
+    if not isinstance(outcome, Refusal):
+        return True
+    may_downgrade = any(bound.limit.to_rank is not None for bound in allowance.bounds)
+    models = _models(context, routes, name, may_downgrade)
+    free = not plan.markup or any(
+        _may_be_free(each, operation, now) for model in models for each in model.deployments
+    )
+    if free:
+        smallest = structs.replace(smallest, rate_card=_FREE)
+        outcome = await reserve_with_packs(context, on_all, smallest, least=1, dry=True)
     if isinstance(outcome, Refusal) and not _may_clear(outcome):
         if outcome.limit and not outcome.retryable:
             context.services.recorder.alerts.add(BLOCKED, outcome.limit, context.id)
