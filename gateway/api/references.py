@@ -9,7 +9,7 @@ from gateway.core.conversation import Prompt
 from gateway.core.errors import invalid
 from gateway.core.parsed_size import size_of
 from gateway.dialects.fields import refuse_too_many_parts
-from gateway.dialects.responses.items import input_items, is_reference
+from gateway.dialects.responses.items import input_items
 from gateway.handler.answer import AnswerStream
 from gateway.handler.base import Handler
 from gateway.handler.context import RequestContext
@@ -22,7 +22,7 @@ async def expand_references(
     context: RequestContext, request: ModelRequest, call_next: Handler
 ) -> AnswerStream:
     body = request.prompt.body
-    if body.get("previous_response_id") or any(map(is_reference, input_items(body))):
+    if body.get("previous_response_id") or request.prompt.has_references:
         if not request.dry_run:  # a preview needs no quota
             await check_admission(context, request.dialect.operation, request.prompt.model)
         context, prompt = await _expand(context, request)

@@ -8,7 +8,8 @@ import time
 
 from gateway.config.models import Model
 from gateway.core import codec
-from gateway.core.conversation import Foreign, Media, Reasoning, non_text_parts
+from gateway.core.conversation import Foreign, Media, Message, non_text_parts, reasoning_in
+from gateway.core.segments import by_segment
 from gateway.dialects.fitting import forwards_unknown_field
 from gateway.handler.context import RequestContext
 from gateway.quota.overruns import is_overrun
@@ -40,14 +41,12 @@ def max_input_tokens(context: RequestContext, required: Requirements, model: Mod
     if _has_no_bound(context, required, model):
         return window
     images_only = model.dialect != "chat" or model.abilities.isdisjoint(("file", "audio"))
-    excess = opaque_bytes = 0
+    excess, opaque_bytes = 0, _signature_bytes(prompt.messages)
     for part in non_text_parts(prompt.messages):
         if type(part) is Foreign:
             if part.source.get("type") not in _SELF_CONTAINED:
                 return window
             opaque_bytes += len(codec.encode(part.source))
-        elif type(part) is Reasoning and part.signature:
-            opaque_bytes += len(part.signature.token)
         elif type(part) is Media:
             if (most := max_media_tokens(part, images_only)) is None:
                 return window
@@ -56,6 +55,11 @@ def max_input_tokens(context: RequestContext, required: Requirements, model: Mod
     if is_overrun(required.tokens + opaque_bytes // BYTES_PER_TOKEN, required.tokens):
         excess += opaque_bytes // BYTES_PER_TOKEN
     return min(required.tokens + excess, window) if excess else None
+
+
+@by_segment(sum)
+def _signature_bytes(messages: list[Message]) -> int:
+    return sum([len(part.signature.token) for part in reasoning_in(messages) if part.signature])
 
 
 def _is_priced_by_count(model: Model) -> bool:

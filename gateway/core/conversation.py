@@ -168,6 +168,7 @@ class Prompt(Struct, kw_only=True):
     unknown_fields: list[str] = []  # their effect on the size of the prompt is not known
     unparsed_tokens: int = 0  # in the body, but in none of the fields above
     unseen_tokens: int = 0  # how far an upload may be above its estimate
+    has_references: bool = False  # to stored items, which `messages` lacks
     end_user: str | None = None
     cache_key: str | None = None
     attribution: str = ""  # Claude Code's, which was taken out of the body
@@ -204,6 +205,12 @@ def leaves(parts: list[Part]) -> list[Part]:
     return flat
 
 
+@by_segment("".join)
+def roles_of(messages: list[Message]) -> str:
+    """A letter for each turn: s, u, a or t."""
+    return "".join([message.role[0] for message in messages])
+
+
 @by_segment(concatenated)
 def detailed_messages(messages: list[Message]) -> list[Message]:
     return [message for message in messages if not message.plain]
@@ -216,15 +223,21 @@ def calls_in(messages: list[Message]) -> list[Call]:
 
 
 @by_segment(concatenated)
-def non_text_parts(messages: list[Message]) -> list[Part]:
-    """The parts that are neither text nor calls, those inside tool results included."""
+def non_text_parts(messages: list[Message]) -> list[Media | Foreign]:
+    """Those inside tool results included."""
     return [
         part
         for message in messages
         if not message.plain
         for part in leaves(message.parts)
-        if type(part) is not Text and type(part) is not Call
+        if type(part) is Media or type(part) is Foreign
     ]
+
+
+@by_segment(concatenated)
+def reasoning_in(messages: list[Message]) -> list[Reasoning]:
+    parts = [part for message in messages if not message.plain for part in message.parts]
+    return [part for part in leaves(parts) if type(part) is Reasoning]
 
 
 def texts_by_role(role: Role, messages: list[Message]) -> list[str]:

@@ -11,10 +11,10 @@ Given a plain list, such a function is simply called.
 """
 
 from collections.abc import Callable, Iterable
-from functools import wraps
+from functools import reduce, wraps
 from itertools import count
-from operator import is_
-from typing import Any, Generic, TypeVar, TypeVarTuple, cast
+from operator import iadd, is_, itemgetter
+from typing import Any, Generic, TypeVar, TypeVarTuple
 
 from gateway.core.parsed_size import size_of
 from gateway.core.warnings import WarningCode, Warnings
@@ -27,10 +27,21 @@ Value = TypeVar("Value")
 Args = TypeVarTuple("Args")
 
 
+class _Facts(dict[Callable[[list[Any]], Any], Any]):
+    """What functions of the items alone return. One that is known is read without Python code."""
+
+    __slots__ = ("of",)
+    of: list[Any]
+
+    def __missing__(self, function: Callable[[list[Any]], Any]) -> Any:
+        value = self[function] = function(self.of)
+        return value
+
+
 class Segment(Generic[Item]):
     """Some items in a row, and each function's result for the arguments that it last had."""
 
-    __slots__ = ("_derived", "_returned", "items", "own_bytes", "source")
+    __slots__ = ("_derived", "_returned", "facts", "items", "own_bytes", "source")
 
     def __init__(
         self, items: list[Item], own_bytes: int = 0, source: list[Any] | None = None
@@ -38,6 +49,8 @@ class Segment(Generic[Item]):
         self.items = items
         self.source = source  # the JSON that they were parsed from
         self.own_bytes = own_bytes  # beyond those of the segment that it was derived from
+        self.facts = _Facts()
+        self.facts.of = items
         self._returned: dict[object, tuple[tuple[Any, ...], Any]] = {}
         self._derived: dict[object, tuple[tuple[Any, ...], Any]] = {}
 
@@ -66,15 +79,24 @@ class Segment(Generic[Item]):
             recorder = _Recorder()
             items = function(self.items, recorder, *args)
             known = args, _Rewritten(items, items is self.items, recorder)
-        rewritten: _Rewritten[Other] = known[1]
+        rewritten = known[1]
         self._derived[function] = args, rewritten  # equal ones would hold an earlier request's text
         for code, detail in rewritten.warnings:
             warnings.add(code, detail)
-        return cast("Segment[Other]", self) if rewritten.is_unchanged else rewritten
+        result: Segment[Any] = self if rewritten.is_unchanged else rewritten
+        return result
+
+    def hold(self, size: int, function: Callable[[*Args], Value], *args: *Args) -> Value:
+        """Like `result`, for a function of other things than the items. It takes `size` bytes."""
+        known = self._derived.get(function)
+        if known is None or known[0] != args:
+            known = self._derived[function] = args, Segment([function(*args)], size)
+        held: Segment[Value] = known[1]
+        return held.items[0]
 
     def counted(self) -> "Segment[Item]":
         """For a provider's form, which may have joined or parsed the texts that it is made from."""
-        self.own_bytes = self.result(size_of)
+        self.own_bytes = self.facts[size_of]
         return self
 
     def size(self) -> int:
@@ -87,10 +109,11 @@ class Segment(Generic[Item]):
 class Segmented(list[Item]):
     """A list that knows its segments. It is never changed, and a copy is a plain list."""
 
-    __slots__ = ("segments",)
+    __slots__ = ("facts", "segments")
 
     def __init__(self, segments: Iterable[Segment[Item]]) -> None:
         self.segments = [segment for segment in segments if segment.items]
+        self.facts = [segment.facts for segment in self.segments]
         for segment in self.segments:
             self.extend(segment.items)
 
@@ -101,17 +124,17 @@ def segments_of(items: list[Item]) -> list[Segment[Item]]:
 
 def by_segment(
     combine: Callable[[list[Any]], Any],
-) -> Callable[[Callable[[list[Item], *Args], Value]], Callable[[list[Item], *Args], Value]]:
+) -> Callable[[Callable[[list[Item]], Value]], Callable[[list[Item]], Value]]:
     """Marks a function whose result is `combine` of its results for the segments."""
 
-    def mark(
-        function: Callable[[list[Item], *Args], Value],
-    ) -> Callable[[list[Item], *Args], Value]:
+    def mark(function: Callable[[list[Item]], Value]) -> Callable[[list[Item]], Value]:
+        result_in = itemgetter(function)
+
         @wraps(function)
-        def remembering(items: list[Item], *args: *Args) -> Any:
+        def remembering(items: list[Item]) -> Any:
             if type(items) is not Segmented:
-                return function(items, *args)
-            return combine([segment.result(function, *args) for segment in items.segments])
+                return function(items)
+            return combine([*map(result_in, items.facts)])
 
         return remembering
 
@@ -127,11 +150,15 @@ def for_whole(
     return function(items, *args)
 
 
+def lasting_segment(items: list[Item]) -> Segment[Item] | None:
+    """One that the next request will most likely have too, as only the ends are ever new."""
+    if type(items) is not Segmented or len(items.segments) < 2:
+        return None
+    return items.segments[1 if len(items.segments) > 2 else 0]
+
+
 def concatenated(lists: list[list[Item]]) -> list[Item]:
-    whole: list[Item] = []
-    for each in lists:
-        whole += each
-    return whole
+    return reduce(iadd, lists, [])
 
 
 def rewrites_by_segment(
@@ -158,8 +185,9 @@ def renders_by_segment(
     def counting(items: list[Item], warnings: Warnings, *args: *Args) -> list[Other]:
         if type(items) is not Segmented:
             return function(items, warnings, *args)
-        rendered = (segment.rewrite(function, warnings, *args) for segment in items.segments)
-        return Segmented(segment.counted() for segment in rendered)
+        return Segmented(
+            [segment.rewrite(function, warnings, *args).counted() for segment in items.segments]
+        )
 
     return counting
 

@@ -125,7 +125,7 @@ def _text_in(part: Part) -> str | None:
 
 def _segment(tools: list[Any], parse: Callable[[list[Any]], list[Tool]]) -> Segment[Tool]:
     parsed = parse(tools)
-    return Segment(parsed, size_of([(tool.name, tool.description) for tool in parsed]))
+    return Segment(parsed, size_of([(tool.name, tool.description) for tool in parsed]), tools)
 
 
 class History(Struct, frozen=True):

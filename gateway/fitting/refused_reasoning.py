@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from gateway.core.conversation import Foreign, Message, Part, Prompt, Reasoning
+from gateway.core.conversation import Foreign, Message, Part, Prompt, Reasoning, detailed_messages
 from gateway.core.segments import by_segment, concatenated
 from gateway.core.warnings import WarningCode, Warnings
 from gateway.fitting.history.items import items_as_text
@@ -36,7 +36,15 @@ def without_refused(prompt: Prompt, refusal: Refusal, warnings: Warnings) -> Pro
 
 def signatures_of(messages: list[Message]) -> dict[int, str]:
     """One for each turn that has any, by its position."""
+    if not _has_signatures(messages):
+        return {}
     return {at: each for at, each in enumerate(_last_signatures(messages)) if each is not None}
+
+
+@by_segment(any)
+def _has_signatures(messages: list[Message]) -> bool:
+    parts = (part for message in detailed_messages(messages) for part in message.parts)
+    return any(_signature(part) is not None for part in parts)
 
 
 @by_segment(concatenated)

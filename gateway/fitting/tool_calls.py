@@ -1,13 +1,13 @@
 """Calls of a tool that has a new name or became a function: in the history, and in the answer."""
 
-from operator import attrgetter
-
 from msgspec import Struct, structs
 
+from catalog.schema import DialectName
 from gateway.config.models import Model
 from gateway.core import codec
 from gateway.core.answer import Event, Frame
-from gateway.core.conversation import Call, Json, Message, Part, Prompt, calls_in
+from gateway.core.conversation import Call, Json, Message, Part, Prompt, Tool, calls_in
+from gateway.core.segments import by_segment, concatenated, for_whole
 from gateway.dialects.base import Target
 from gateway.dialects.fields import arguments_object
 from gateway.dialects.fitting import unwrap, wrap
@@ -23,15 +23,16 @@ _PLAIN_ITEMS = (None, "message", "reasoning", "function_call", "function_call_ou
 def fit_calls(prompt: Prompt, target: Target) -> Prompt:
     """The history may call tools that are no longer declared, or that the model made up."""
     model, quirks = target.model, target.model.quirks
-    calls = calls_in(prompt.messages)
-    wraps = any(map(attrgetter("freeform"), calls)) and _needs_functions(prompt, model)
+    called = _called_names(prompt.messages)
+    wraps = _has_freeform_calls(prompt.messages) and _needs_functions(prompt, model)
     native = prompt.dialect == model.dialect == "responses"
     flattens = native and quirks.tool_types is not None
-    if native and not flattens and any(_is_refused_member(call, model) for call in calls):
+    members = _namespaced_calls(prompt.messages) if native and not flattens else ()
+    if any(_is_refused_member(call, model) for call in members):
         messages = [_outside_namespaces(turn, model) for turn in prompt.messages]
         prompt = structs.replace(prompt, messages=messages)
-    refused = {name for name in {call.name for call in calls} if not is_taken(name, quirks)}
-    parameters = new_parameters(prompt.tools, quirks) if calls else {}
+    refused = {name for name in called if not is_taken(name, quirks)}
+    parameters = new_parameters(prompt.tools, quirks) if called else {}
     if not (refused or wraps or flattens or parameters):
         return prompt
 
@@ -42,6 +43,21 @@ def fit_calls(prompt: Prompt, target: Target) -> Prompt:
     if parameters:
         messages = [_with_parameters(turn, parameters) for turn in messages]
     return with_messages(prompt, [_fitted(turn, names, wraps) for turn in messages])
+
+
+@by_segment(lambda each: set().union(*each))
+def _called_names(messages: list[Message]) -> set[str]:
+    return {call.name for call in calls_in(messages)}
+
+
+@by_segment(any)
+def _has_freeform_calls(messages: list[Message]) -> bool:
+    return any(call.freeform for call in calls_in(messages))
+
+
+@by_segment(concatenated)
+def _namespaced_calls(messages: list[Message]) -> list[Call]:
+    return [call for call in calls_in(messages) if call.source and call.source.get("namespace")]
 
 
 def _needs_functions(prompt: Prompt, model: Model) -> bool:
@@ -119,6 +135,12 @@ def _inverted(names: dict[str, str]) -> dict[str, str]:
     return {sent: own for own, sent in names.items()}
 
 
+def _are_shown_as_is(tools: list[Tool], dialect: DialectName, model: Model) -> bool:
+    if new_names(tools, model.quirks) or new_parameters(tools, model.quirks):
+        return False
+    return not any(becomes_function(tool, dialect, model) for tool in tools)
+
+
 class CallMapping(Struct, frozen=True):
     """Turns the calls of one model's answer into calls of the client's own tools."""
 
@@ -130,13 +152,11 @@ class CallMapping(Struct, frozen=True):
     @classmethod
     def of(cls, prompt: Prompt, model: Model) -> "CallMapping | None":
         """None if the model sees the tools as they are."""
-        if not prompt.tools:
+        if not prompt.tools or for_whole(_are_shown_as_is, prompt.tools, prompt.dialect, model):
             return None
         names = new_names(prompt.tools, model.quirks)
-        changed = [tool for tool in prompt.tools if becomes_function(tool, prompt, model)]
+        changed = [tool for tool in prompt.tools if becomes_function(tool, prompt.dialect, model)]
         parameters = new_parameters(prompt.tools, model.quirks)
-        if not (names or changed or parameters):
-            return None
         tools = [structs.replace(t, name=names.get(t.name, t.name)) for t in prompt.tools]
         return cls(
             structs.replace(prompt, tools=tools),

@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from catalog.schema import DialectName
 from gateway.config.models import Model
 from gateway.core.conversation import Json, Prompt, Tool
 from gateway.core.warnings import WarningCode, Warnings
@@ -49,11 +50,11 @@ def rename_tools(prompt: Prompt, model: Model, warnings: Warnings) -> Prompt:
     )
 
 
-def becomes_function(tool: Tool, prompt: Prompt, model: Model) -> bool:
+def becomes_function(tool: Tool, dialect: DialectName, model: Model) -> bool:
     """Whether a tool that the client runs must be shown to this model as a plain function."""
     if tool.kind == "freeform":
         return lacks_tool(model, "custom")
-    if prompt.dialect != model.dialect or not tool.is_own:
+    if dialect != model.dialect or not tool.is_own:
         return False
     if model.quirks.tool_types is None:
         # A member of a namespace whose own name is refused goes outside it, by its flat name.
@@ -61,7 +62,7 @@ def becomes_function(tool: Tool, prompt: Prompt, model: Model) -> bool:
         return bool(member and not is_taken(member, model.quirks))
     if type(tool) is ClientTool:
         return bool(tool.namespace) or tool.item != "function_call"
-    kind = family(tool.source or {}) if prompt.dialect == "messages" else "custom"
+    kind = family(tool.source or {}) if dialect == "messages" else "custom"
     return kind != "custom" and lacks_tool(model, kind)
 
 
@@ -87,9 +88,11 @@ def _of_known_types(
         tools = [tool for tool in tools if tool.is_own or not lacks_tool(model, tool.name)]
         for tool in gone:
             warnings.add(WarningCode.PARAMETER_DROPPED, f"the hosted tool {tool.name[:80]}")
-    if not any(becomes_function(tool, prompt, model) for tool in tools):
+    if not any(becomes_function(tool, prompt.dialect, model) for tool in tools):
         return tools
-    return [_function(t, warnings) if becomes_function(t, prompt, model) else t for t in tools]
+    return [
+        _function(t, warnings) if becomes_function(t, prompt.dialect, model) else t for t in tools
+    ]
 
 
 def _function(tool: Tool, warnings: Warnings) -> Tool:

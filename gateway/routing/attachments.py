@@ -9,6 +9,7 @@ from typing import NamedTuple
 from catalog.schema import DialectName
 from gateway.config.models import Model
 from gateway.core.conversation import Foreign, Media, Message, Part, non_text_parts
+from gateway.core.segments import with_segments_of
 from gateway.tokens.media import inline
 
 PDF = "application/pdf"
@@ -53,7 +54,7 @@ def needs_by_turn(messages: list[Message]) -> tuple[Needs, Needs]:
     if not non_text_parts(messages):
         return {}, {}
     at = latest_turn(messages)
-    return needs_of(messages[at:]), needs_of(messages[:at])
+    return needs_of(messages[at:]), needs_of(with_segments_of(messages, messages[:at]))
 
 
 def needs_of(messages: list[Message]) -> Needs:

@@ -5,13 +5,14 @@ has set the task. Tool results are material, never requests. The work is bounded
 classified, whatever the number and size of the messages.
 """
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator
 from operator import attrgetter
+from sys import getsizeof
 
 from msgspec import Struct
 
-from gateway.core.conversation import Call, Message, Text
+from gateway.core.conversation import Call, Message, Text, roles_of
+from gateway.core.segments import lasting_segment
 from gateway.core.tasks import HEAVY_TASKS, Task
 from gateway.routing.classifier import Classifier, Prediction, background, signs
 from gateway.routing.classifier.features import Features
@@ -33,6 +34,7 @@ _END_CHARS = signs.DESTRUCTIVE_SEARCH_CHARS
 _SHORT_TURN_TOKENS = 9  # tokens in a turn too short to stand alone
 _FOLLOW_UP_CHARS = 300
 _DISTINCT_TASKS: frozenset[Task] = frozenset({"translate", "summarize", "image_generation"})
+_FEATURES_BYTES = 40 * 1024  # at most, since only a window of a text is read
 _NEED = attrgetter("need")
 
 
@@ -73,7 +75,7 @@ def classify(messages: list[Message], classifier: Classifier) -> Classification:
         return Classification(only.task, only.confidence, reason, classifier, [only])
     turns = _thread(messages, latest, classifier)
     under_way = signs.DESTRUCTIVE if _destructive_in_progress(messages, classifier) else None
-    system = classifier.predict(instructions) if instructions else None
+    system = _remembered(_system, instructions, classifier, messages) if instructions else None
     setting = [system] if system and _raises_need(system) else []
     if system and turns and (system.task == "chat" or system.confidence < _LIKELY):
         system = None
@@ -97,6 +99,22 @@ def turns_to_encode(messages: list[Message], classifier: Classifier) -> list[Fea
     }
     read.pop(_instructions(messages), None)
     return [*read.values()]
+
+
+def _remembered(
+    read: Callable[[str, Classifier], Prediction],
+    text: str,
+    classifier: Classifier,
+    messages: list[Message],
+) -> Prediction:
+    """Each turn of a tool loop has the same system prompt and the same request."""
+    if not (segment := lasting_segment(messages)) or classifier.has_opinions:
+        return read(text, classifier)
+    return segment.hold(getsizeof(text) + _FEATURES_BYTES, read, text, classifier)
+
+
+def _system(text: str, classifier: Classifier) -> Prediction:
+    return classifier.predict(text)
 
 
 def _request(text: str, classifier: Classifier) -> Prediction:
@@ -126,7 +144,10 @@ def _thread(messages: list[Message], latest: str, classifier: Classifier) -> lis
     for text in _user_texts(messages):
         if signs.only_agrees(text):
             continue
-        turns.append(_request(text, classifier))
+        if turns:
+            turns.append(_request(text, classifier))
+        else:
+            turns.append(_remembered(_request, text, classifier, messages))
         if len(messages) <= 2 or not _is_follow_up(turns[-1]):
             break
         if len(turns) == _MAX_CLASSIFIED_TURNS:
@@ -222,13 +243,11 @@ def _destructive_in_progress(messages: list[Message], classifier: Classifier) ->
 
 def _user_texts(messages: list[Message]) -> Iterator[str]:
     """Latest first, and at last the opening request, in case the search stopped before it."""
-    count = 0
-    for message in islice(reversed(messages), _MAX_MESSAGES):
-        if message.role == "user":
-            if text := _text(message):
-                yield text
-            if (count := count + 1) == _MAX_TURNS:
-                break
+    roles, at, count = roles_of(messages), len(messages), 0
+    while count < _MAX_TURNS and (at := roles.rfind("u", -_MAX_MESSAGES, at)) >= 0:
+        count += 1
+        if text := _text(messages[at]):
+            yield text
     if (count == _MAX_TURNS or len(messages) > _MAX_MESSAGES) and (text := _opening(messages)):
         yield text
 

@@ -4,6 +4,7 @@ from msgspec import structs
 
 from gateway.config.routes import Route, pool_of
 from gateway.core.conversation import Message, Prompt, Text
+from gateway.core.segments import with_segments_of
 from gateway.core.tasks import HEAVY_TASKS, Task
 from gateway.core.warnings import WarningCode
 from gateway.routing.choice import DEFAULT_DIAL
@@ -67,7 +68,8 @@ def _with_instructions(prompt: Prompt, route: Route | None) -> Prompt:
     if not route or not route.spec.system:
         return prompt
     instruction = Message("system", [Text(route.spec.system)])
-    return structs.replace(prompt, messages=[instruction, *prompt.messages])
+    messages = with_segments_of(prompt.messages, [instruction, *prompt.messages])
+    return structs.replace(prompt, messages=messages)
 
 
 def _apply_rules(decision: RouteDecision, named: Route) -> RouteDecision:

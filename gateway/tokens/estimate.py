@@ -27,6 +27,7 @@ from gateway.core.conversation import (
     Text,
     Tool,
     non_text_parts,
+    reasoning_in,
 )
 from gateway.core.segments import by_segment, concatenated, for_whole
 from gateway.tokens.media import UNKNOWN_SIZE_TOKENS, media_tokens
@@ -93,16 +94,45 @@ _USUAL_CHARS_PER_TOKEN = 6  # at most
 _RECHECK_WHOLE = 1_000_000  # characters
 _USUAL_ID = 64  # characters; a call's frame covers an id up to this long
 
+_WIDTH, _ITEMS = attrgetter("width"), attrgetter("items")
+
 _BASE64 = re.compile(r"(data:[^,]{0,100},)?[\w+/=-]{200}", re.ASCII)
 
 
 def estimate_text(text: str) -> int:
-    if len(text) > _SAMPLE_ABOVE:
+    return estimate_joined([Texts([text])]) if len(text) > _SAMPLE_ABOVE else _read_whole(text)
+
+
+class Texts:
+    """Some texts in a row. They remember their share of the sample of a longer row."""
+
+    __slots__ = ("_sampled", "items", "width")
+
+    def __init__(self, items: list[str]) -> None:
+        self.items = items
+        self.width = sum(map(len, items)) + len(items)  # with a space after each
+        self._sampled: tuple[object, list[int]] = None, []
+
+    def sample(self, strides: tuple[int, ...], start: int, is_last: bool) -> list[int]:
+        """The price of their pairs at each stride, when `start` characters come before them."""
+        place, prices = self._sampled
+        if place != (strides, start, is_last):
+            # The pairs that they make with the spaces around them are theirs too.
+            text = " ".join([""] * bool(start) + self.items + [""] * (not is_last))
+            prices = [_price_every(stride, text, -max(start - 1, 0) % stride) for stride in strides]
+            self._sampled = (strides, start, is_last), prices
+        return prices
+
+
+def estimate_joined(rows: list[Texts]) -> int:
+    """The estimate of all their texts with spaces between, wherever the rows are cut."""
+    length = sum(map(_WIDTH, rows)) - 1
+    if length > _SAMPLE_ABOVE:
         # A text can be written to have cheap characters just where it is sampled.
-        sampled, least = _estimate_by_sampling(text), len(text) // _USUAL_CHARS_PER_TOKEN
-        if sampled >= least or len(text) > _RECHECK_WHOLE:
+        sampled, least = _estimate_by_sampling(rows, length), length // _USUAL_CHARS_PER_TOKEN
+        if sampled >= least or length > _RECHECK_WHOLE:
             return max(sampled, least)
-    return (sum(pairs(text).translate(_PRICES)) + 99) // 100
+    return _read_whole(_joined(rows))
 
 
 class RunningCount:
@@ -128,30 +158,32 @@ def message_tokens(message: Message, count: Counter = estimate_text) -> int:
 
 def prompt_tokens(prompt: Prompt, count: Counter = estimate_text) -> int:
     """The whole input. Text is counted in one piece, so this is near the sum of its messages."""
-    frames, texts = _frames_and_texts(prompt.messages)
-    return frames + count(" ".join(texts)) + overhead_tokens(prompt, count)
+    frames, rows = _frames_and_texts(prompt.messages)
+    text = estimate_joined(rows) if count is estimate_text else count(_joined(rows))
+    return frames + text + overhead_tokens(prompt, count)
 
 
-def _added(each: list[tuple[int, list[str]]]) -> tuple[int, list[str]]:
-    return sum([frames for frames, _ in each]), concatenated([texts for _, texts in each])
+def _added(each: list[tuple[int, list[Texts]]]) -> tuple[int, list[Texts]]:
+    return sum([frames for frames, _ in each]), concatenated([rows for _, rows in each])
 
 
 @by_segment(_added)
-def _frames_and_texts(messages: list[Message]) -> tuple[int, list[str]]:
+def _frames_and_texts(messages: list[Message]) -> tuple[int, list[Texts]]:
     texts: list[str] = []
     parts = chain.from_iterable(map(attrgetter("parts"), messages))
-    return MESSAGE_FRAME * len(messages) + _gather(parts, texts), texts
+    return MESSAGE_FRAME * len(messages) + _gather(parts, texts), [Texts(texts)]
 
 
 def uncertain_tokens(prompt: Prompt) -> int:
     """What a provider may not count: unparsed fields, old reasoning, and our guess for media."""
-    tokens, reasoning = prompt.unparsed_tokens, []
-    for part in non_text_parts(prompt.messages):
-        if type(part) is Reasoning:
-            reasoning.append(part.text)
-        elif type(part) is Media:
-            tokens += media_tokens(part)
-    return tokens + estimate_text(" ".join(reasoning)) if reasoning else tokens
+    media = [media_tokens(part) for part in non_text_parts(prompt.messages) if type(part) is Media]
+    return prompt.unparsed_tokens + sum(media) + estimate_joined(_reasoning(prompt.messages))
+
+
+@by_segment(concatenated)
+def _reasoning(messages: list[Message]) -> list[Texts]:
+    texts = [part.text for part in reasoning_in(messages)]
+    return [Texts(texts)] if texts else []
 
 
 def overhead_tokens(prompt: Prompt, count: Counter = estimate_text) -> int:
@@ -185,18 +217,35 @@ def _kinds(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass").translate(_KIND_OF, _CONTINUATIONS)
 
 
-def _estimate_by_sampling(text: str) -> int:
+def _joined(rows: list[Texts]) -> str:
+    return " ".join(chain.from_iterable(map(_ITEMS, rows)))
+
+
+def _read_whole(text: str) -> int:
+    return (sum(pairs(text).translate(_PRICES)) + 99) // 100
+
+
+def _estimate_by_sampling(rows: list[Texts], length: int) -> int:
     """Price pairs spread evenly over the whole text, so each stretch counts for its length.
 
     Repetitive text can have the same period as one stride, so take the median of three primes.
     """
-    first = min(bisect_left(_STRIDES, len(text) // _SAMPLE), len(_STRIDES) - 3)
-    estimates = []
-    for stride in _STRIDES[first : first + 3]:
-        before, after = _kinds(text[:-1:stride]), _kinds(text[1::stride])
-        sample = (int.from_bytes(before) << 4 | int.from_bytes(after)).to_bytes(len(after))
-        estimates.append(sum(sample.translate(_PRICES)) * len(text) // (100 * len(sample)))
+    first = min(bisect_left(_STRIDES, length // _SAMPLE), len(_STRIDES) - 3)
+    strides, start, samples = _STRIDES[first : first + 3], 0, []
+    for row in filter(_WIDTH, rows):
+        samples.append(row.sample(strides, start, start + row.width > length))
+        start += row.width
+    estimates = [
+        sum(prices) * length // (100 * len(range(0, length - 1, stride)))
+        for stride, *prices in zip(strides, *samples, strict=True)
+    ]
     return sorted(estimates)[1]
+
+
+def _price_every(stride: int, text: str, first: int) -> int:
+    before, after = _kinds(text[first:-1:stride]), _kinds(text[first + 1 :: stride])
+    sample = (int.from_bytes(before) << 4 | int.from_bytes(after)).to_bytes(len(after))
+    return sum(sample.translate(_PRICES))
 
 
 def _gather(parts: Iterable[Part], texts: list[str]) -> int:

@@ -23,6 +23,8 @@ from gateway.fitting.declarations import added_tokens
 from gateway.fitting.history.growth import most_added_tokens
 from gateway.fitting.prompt_cache import place_breakpoints
 from gateway.fitting.refused_reasoning import signatures_of
+from gateway.fitting.tool_calls import CallMapping
+from gateway.routing.classification import classify
 from gateway.routing.requirements import requirements_of
 from gateway.safeguards.reasoning import fit_reasoning
 from tests.fitting.histories import (
@@ -40,6 +42,7 @@ from tests.fitting.histories import (
 )
 from tests.harness.conversations import CLIENTS
 from tests.harness.strict import FAMILIES
+from tests.routing.offline import classifier
 
 ROUTES = {"/v1/chat/completions": "chat", "/v1/messages": "messages", "/v1/responses": "responses"}
 
@@ -92,12 +95,13 @@ def outcome(read, data, models):
         return error.message
     facts = [requirements_of(prompt), most_added_tokens(prompt.messages), warnings.details]
     facts += [codec.encode(prompt.body), signatures_of(prompt.messages)]
+    facts += [classify(prompt.messages, classifier())]
     return facts + [rendered(prompt, model) for model in models if prompt.messages]
 
 
 def rendered(prompt, model):
     target, prompt = Target(model, 100, Warnings()), copy.copy(prompt)
-    added = added_tokens(prompt, model)
+    added = added_tokens(prompt, model), CallMapping.of(prompt, model)
     prompt.messages = fit_reasoning(prompt.messages, target.warnings, model, True, "another")
     try:
         fitted = fit(prompt, target)
@@ -131,6 +135,8 @@ def edited(rng, body, dialect):
         case 6:
             body["tools"] = body.get("tools", [])[1:]
         case 7:
+            turns[0] = says(rng.choice(["system", "user"]), "Prove that 2 is prime.")
+        case 8:
             body = dict(reversed(body.items()))
     return body
 
@@ -179,8 +185,9 @@ OUTPUT = item_output("a", "Rain. " * 30)
         [[ASK, *[SAVED, item_call("a"), OUTPUT] * 3]] * 2,
         [[ASK, PATCH, ASK, SAID, ASK]] * 2,
         [[says("user", "half \ud83d " * 30), SAID, ASK]] * 2,
+        [[ASK, {"id": "msg_a"}, *[ASK, SAID] * 6, ASK]] * 2,
     ],
-    ids=["a late result", "numbered items", "an interrupted call", "repaired text"],
+    ids=["a late result", "numbered items", "an interrupted call", "repaired text", "a reference"],
 )
 def test_nor_does_what_reaches_past_a_segment(short_segments, models, histories):
     reader = Reader("responses")
@@ -192,6 +199,33 @@ def test_nor_does_what_reaches_past_a_segment(short_segments, models, histories)
 def test_a_warning_names_a_field_once_however_the_history_is_cut(short_segments, models):
     turns = [ASK | {"wind, rain": "Both. " * 5}, SAID] * 6
     Reader("chat").check(json.dumps({"model": "m", "messages": [*turns, ASK]}).encode(), models)
+
+
+def test_a_breakpoint_on_a_remembered_tool_is_treated_as_on_a_new_one(short_segments, models):
+    tool = {"name": "weather", "input_schema": {}, "cache_control": {"type": "ephemeral"}}
+    body = {"model": "m", "max_tokens": 9, "messages": [*[ASK, SAID] * 6, ASK], "tools": [tool]}
+    reader = Reader("messages")
+    for model in models:
+        for _ in range(2):
+            reader.check(json.dumps(body).encode(), [model])
+
+
+def test_an_unchanged_system_prompt_and_request_are_classified_once(short_segments):
+    def predictions(system, turns):
+        body = {"model": "m", "max_tokens": 9, "system": system, "messages": [ASK, *turns]}
+        prompt = reader.warm(json.dumps(body).encode(), Warnings())
+        found = classify(prompt.messages, classifier())
+        assert found == classify(list(prompt.messages), classifier())
+        return set(map(id, kept.setdefault(len(kept), found).predictions))
+
+    reader, kept = Reader("messages"), {}
+    turn = [says("assistant", [use("a")]), says("user", [used("a", "Rain. " * 30)])]
+    coder, prover = "You are a coding agent. Fix the Python bug.", "Prove each theorem."
+    first = predictions(coder, turn * 3)
+
+    assert len(first) == 2
+    assert predictions(coder, turn * 5) == first
+    assert len(predictions(prover, turn * 6) & first) == 1
 
 
 TURNS = json.dumps([ASK, SAID] * 9)[1:-1]

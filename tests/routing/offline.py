@@ -15,7 +15,7 @@ from gateway.routing.query import RoutingState
 from gateway.routing.requirements import Access
 from gateway.upstream.health import ConsumerHealth, Health
 
-_classifier = cache(Classifier.load)
+classifier = cache(Classifier.load)
 
 
 def _state(snapshot):
@@ -48,4 +48,4 @@ def prompt_of(*texts):
 
 
 def request_of(state, prompt, previous=None):
-    return RouteRequest(state, prompt, _classifier(), previous=previous)
+    return RouteRequest(state, prompt, classifier(), previous=previous)

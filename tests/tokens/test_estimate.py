@@ -16,7 +16,14 @@ from gateway.core.conversation import (
     Text,
     Tool,
 )
-from gateway.tokens.estimate import _STRIDES, estimate_text, message_tokens, prompt_tokens
+from gateway.tokens.estimate import (
+    _STRIDES,
+    Texts,
+    estimate_joined,
+    estimate_text,
+    message_tokens,
+    prompt_tokens,
+)
 
 ENGLISH = "The committee met on Tuesday to decide whether the old bridge should be repaired. "
 CHINESE = "委员会星期二开会，讨论这座旧桥是应该修理，还是应该拆掉重建。"
@@ -54,6 +61,19 @@ def test_the_estimate_is_near_the_true_count_for_every_kind_of_text(kind):
 @given(st.text(st.characters(), min_size=1), st.sampled_from([1, 9_000]))
 def test_any_text_costs_something(text, times):
     assert estimate_text(text * times) > 0
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rows_of_texts_count_as_one_text_however_they_are_cut_or_reused(seed):
+    rng = random.Random(seed)
+    material, rows = ENGLISH + CHINESE + CODE + "😀\ud83d" + " " * rng.choice([0, 2_000]), []
+    for _ in range(30):
+        lengths = rng.choices([0, 1, 2, 50, 3_000], k=rng.randrange(4))
+        row = Texts(["".join(rng.choices(material, k=length)) for length in lengths])
+        rows.insert(rng.choice([0, len(rows), len(rows)]), row)
+
+        whole = " ".join(text for each in rows for text in each.items)
+        assert estimate_joined(rows) == estimate_text(whole)
 
 
 def test_empty_text_is_free():

@@ -16,6 +16,7 @@ from gateway.core.conversation import (
 )
 from gateway.core.segments import (
     are_same,
+    by_segment,
     renders_by_segment,
     rewrites_by_segment,
     with_segments_of,
@@ -37,6 +38,8 @@ def render_history(prompt: Prompt, target: Target, thinking: bool) -> list[Json]
     native, model = prompt.dialect == "chat", target.model
     marks = not native and style_of(model, prompt) is not None
     turns = _turns(prompt.messages, target.warnings, model, native, marks, thinking)
+    if not (model.quirks.strict_messages or _any_unusual(turns)):
+        return turns
     if not (model.quirks.strict_messages and turns and model.quirks.prefill in turns[-1]):
         return _fitted(turns, target.warnings, model)
     earlier = _fitted(with_segments_of(turns, turns[:-1]), target.warnings, model)
@@ -78,13 +81,16 @@ def _turns(
     return rendered
 
 
+@by_segment(any)
+def _any_unusual(turns: list[Json]) -> bool:
+    """Whether a turn may need fitting even for a provider that is not strict."""
+    return any(turn["role"] == "developer" or "pinned" in turn for turn in turns)
+
+
 @rewrites_by_segment
 def _fitted(turns: list[Json], warnings: Warnings, model: Model) -> list[Json]:
-    target, is_strict = Target(model, None, warnings), model.quirks.strict_messages
-    fitted = [
-        _fit(turn, target) if is_strict or turn["role"] == "developer" or "pinned" in turn else turn
-        for turn in turns
-    ]
+    target = Target(model, None, warnings)
+    fitted = [_fit(turn, target) for turn in turns]
     return turns if are_same(fitted, turns) else fitted
 
 

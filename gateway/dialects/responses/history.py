@@ -65,7 +65,7 @@ def render_history(prompt: Prompt, target: Target) -> tuple[str, list[Json]]:
         if type(prompt.messages) is Segmented:
             written = written.counted()
         segments.append(written.rewrite(_without_provider_ids, warnings, count, may_name))
-        kinds, count = written.result(_kinds), count + len(segments[-1].items)
+        kinds, count = written.facts[_kinds], count + len(segments[-1].items)
     items = joined_like(prompt.messages, segments)
     if any_declares(items):
         items = [_with_allowed_tools(item, prompt, target) for item in items]

@@ -61,6 +61,7 @@ class Inputs:
     def __init__(self, tools: list[Tool]) -> None:
         self.messages: list[Message] = []
         self.foreign: list[str] = []  # items' tools that no other dialect has
+        self.has_references = False
         self.tools = tools
         self._names = {tool.name for tool in tools}
         self._calls = 0
@@ -91,6 +92,7 @@ class Inputs:
         kind = optional(item, "type", str, path) or "message"
         if items.is_reference(item):
             required(item, "id", str, path)  # the store replaces it, and we are called again
+            self.has_references = True
         elif kind == "message":
             self._add_message(item, path)
         elif kind == "reasoning":

@@ -11,7 +11,7 @@ from gateway.dialects.fitting import set_within
 from gateway.dialects.known_fields import with_unparsed
 from gateway.dialects.prefixes import Prefix
 from gateway.dialects.responses.inputs import Inputs, any_declares, computers
-from gateway.dialects.responses.items import input_items
+from gateway.dialects.responses.items import input_items, is_reference
 from gateway.dialects.responses.tools import read_choice
 
 ENCRYPTED_REASONING = "reasoning.encrypted_content"
@@ -55,6 +55,7 @@ def parse(body: Json, prefix: Prefix | None = None) -> Prompt:
         + inputs.foreign
         + forced
         + (["prompt"] if body.get("prompt") else []),
+        has_references=inputs.has_references,
         end_user=fields.end_user(body),
         cache_key=optional(body, "prompt_cache_key", str),
     )
@@ -67,7 +68,7 @@ def _inputs(body: Json, prefix: Prefix | None) -> Inputs:
     if instructions := optional(body, "instructions", str):
         inputs.messages.append(Message("system", [Text(instructions)], instructions))
     items = bounded(input_items(body), "input", fields.MAX_MESSAGES)
-    if prefix and not _declares_tools(items, prefix):
+    if prefix and not _must_be_whole(items, prefix):
         inputs.messages = Segmented([Segment(inputs.messages), *prefix.parsed(items, _segment)])
     else:
         inputs.tools = list(inputs.tools)  # other requests may share them, and items may add some
@@ -75,10 +76,14 @@ def _inputs(body: Json, prefix: Prefix | None) -> Inputs:
     return inputs
 
 
-def _declares_tools(items: list[Any], prefix: Prefix) -> bool:
-    """Such an item is parsed together with the tools before it."""
-    known = (segment.result(any_declares) for segment in prefix.turns)
-    return any(known) or any_declares(items[prefix.count :])
+def _must_be_whole(items: list[Any], prefix: Prefix) -> bool:
+    known = (segment.facts[_reach_outside] for segment in prefix.turns)
+    return any(known) or _reach_outside(items[prefix.count :])
+
+
+def _reach_outside(items: list[Any]) -> bool:
+    """An item that declares tools is parsed with those before it, and a reference is replaced."""
+    return any_declares(items) or any(type(item) is dict and is_reference(item) for item in items)
 
 
 def _segment(items: list[Any], start: int) -> Segment[Message]:

@@ -3,13 +3,12 @@
 import re
 
 from catalog.schema import Quirks
-from gateway.core.conversation import Foreign, Media, Message, non_text_parts
+from gateway.core.conversation import Foreign, Media, Message, non_text_parts, roles_of
 from gateway.core.segments import by_segment
 from gateway.dialects.fitting import wrap
 from gateway.fitting.history.blanks import count_blanks
 from gateway.fitting.history.notes import NOTE_TOKENS
 from gateway.fitting.history.pairing import count_unpaired
-from gateway.fitting.history.roles import roles_of
 from gateway.fitting.history.usual import is_sound
 from gateway.fitting.tool_names import is_taken
 from gateway.tokens.estimate import MESSAGE_FRAME

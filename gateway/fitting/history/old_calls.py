@@ -8,8 +8,18 @@ import msgspec
 from msgspec import structs
 
 from gateway.core import codec
-from gateway.core.conversation import Call, Message, Part, Prompt, Reasoning, Result, Text, calls_in
-from gateway.core.segments import are_same, by_segment, concatenated, rewrites_by_segment
+from gateway.core.conversation import (
+    Call,
+    Message,
+    Part,
+    Prompt,
+    Reasoning,
+    Result,
+    Text,
+    calls_in,
+    detailed_messages,
+)
+from gateway.core.segments import by_segment, concatenated, rewrites_by_segment, segments_of
 from gateway.core.warnings import WarningCode, Warnings
 from gateway.dialects.base import Target
 from gateway.fitting.history.notes import is_as_written, with_leaves, with_messages, with_parts
@@ -25,13 +35,21 @@ def upgrade_function_calls(prompt: Prompt, target: Target) -> Prompt:
     """Chat's older `function_call` and role `function`, where `functions` is no longer used."""
     if prompt.dialect != "chat" or prompt.body.get("functions"):
         return prompt
+    if not _has_function_calls(prompt.messages):
+        return prompt
     return with_messages(prompt, _all_upgraded(prompt.messages, target.warnings))
+
+
+@by_segment(any)
+def _has_function_calls(messages: list[Message]) -> bool:
+    return any(_upgraded(turn) is not turn for turn in detailed_messages(messages))
 
 
 @rewrites_by_segment
 def _all_upgraded(messages: list[Message], warnings: Warnings) -> list[Message]:
-    upgraded = [turn if turn.plain else _upgraded(turn) for turn in messages]
-    return messages if are_same(upgraded, messages) else upgraded
+    if not _has_function_calls(messages):
+        return messages
+    return [turn if turn.plain else _upgraded(turn) for turn in messages]
 
 
 def _upgraded(message: Message) -> Message:
@@ -121,7 +139,8 @@ def fit_call_ids(prompt: Prompt, target: Target) -> Prompt:
     else:
         form = _ANY_ID  # Responses has a limit, which its renderer keeps for every kind of item
     ids = [call.id for call in calls_in(prompt.messages)]
-    if _have_form(prompt.messages, form) and (repeats or len(set(ids)) == len(ids)):
+    have_form = all(each.result(_have_form, form) for each in segments_of(prompt.messages))
+    if have_form and (repeats or len(set(ids)) == len(ids)):
         return prompt
 
     taken: set[str] = set()
@@ -144,7 +163,6 @@ def fit_call_ids(prompt: Prompt, target: Target) -> Prompt:
     return with_messages(prompt, messages)
 
 
-@by_segment(all)
 def _have_form(messages: list[Message], form: re.Pattern[str]) -> bool:
     return all(form.fullmatch(call.id) for call in calls_in(messages))
 

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from msgspec import structs
 
-from gateway.core.conversation import Foreign, Message, Prompt, Role, Text
+from gateway.core.conversation import Foreign, Message, Prompt, Role, Text, roles_of
 from gateway.core.segments import by_segment
 from gateway.core.warnings import WarningCode
 from gateway.dialects.base import Target
@@ -18,12 +18,6 @@ from gateway.fitting.history.notes import is_as_written, joined, with_messages
 _PLACED = re.compile(r"(?<=[ut])s+(?![^a])")
 _AFTER_RESULT = re.compile(r"t[us]")
 _NOT_IN_NAME = re.compile(r"[\s<|\\/>]")
-
-
-@by_segment("".join)
-def roles_of(messages: list[Message]) -> str:
-    """A letter for each turn: s, u, a or t."""
-    return "".join([message.role[0] for message in messages])
 
 
 def fit_system_turns(prompt: Prompt, target: Target) -> Prompt:

@@ -2,9 +2,16 @@
 
 import re
 
-from gateway.core.conversation import Call, Message, Reasoning, Result, Text, detailed_messages
+from gateway.core.conversation import (
+    Call,
+    Message,
+    Reasoning,
+    Result,
+    Text,
+    detailed_messages,
+    roles_of,
+)
 from gateway.core.segments import by_segment
-from gateway.fitting.history.roles import roles_of
 
 _ALTERNATING = re.compile(r"s?u(au)*")
 

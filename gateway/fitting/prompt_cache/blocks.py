@@ -36,10 +36,8 @@ class Blocks:
         """Each one's place, field and value, in the order of the prompt."""
         found: list[tuple[Path, str, Any]] = []
         for section in _SECTIONS:
-            if section == self._section:
-                found += _in_turns(self.turns, section)
-            elif type(items := self._body.get(section)) is list:
-                _gather(items, (section,), found, 0)
+            if isinstance(items := self._body.get(section), list):
+                found += _in_section(items, section, 2 if section == self._section else 0)
         if CACHE_CONTROL in self._body:
             found.append((REQUEST, CACHE_CONTROL, self._body[CACHE_CONTROL]))
         return found
@@ -110,17 +108,17 @@ def position(path: Path) -> tuple[float, ...]:
     return section, *(key for key in path if type(key) is int), float("inf")
 
 
-def _in_turns(turns: list[Json], section: str) -> Iterator[tuple[Path, str, Any]]:
+def _in_section(items: list[Json], section: str, depth: int) -> Iterator[tuple[Path, str, Any]]:
     start = 0
-    for segment in segments_of(turns):
-        for (at, *inner), field, value in segment.result(_in_segment):
+    for segment in segments_of(items):
+        for (at, *inner), field, value in segment.result(_in_segment, depth):
             yield (section, start + int(at), *inner), field, value
         start += len(segment.items)
 
 
-def _in_segment(turns: list[Json]) -> list[tuple[Path, str, Any]]:
+def _in_segment(items: list[Json], depth: int) -> list[tuple[Path, str, Any]]:
     found: list[tuple[Path, str, Any]] = []
-    _gather(turns, (), found, 2)
+    _gather(items, (), found, depth)
     return found
 
 

@@ -6,7 +6,8 @@ Ours are for models that cache nothing without them, or nothing past the client'
 from fnmatch import fnmatchcase
 from typing import Any
 
-from gateway.core.conversation import Json, Prompt
+from gateway.core.conversation import Json, Prompt, Tool
+from gateway.core.segments import for_whole
 from gateway.core.warnings import WarningCode
 from gateway.dialects.base import Target
 from gateway.dialects.breakpoints import (
@@ -66,12 +67,16 @@ def place_breakpoints(body: Json, prompt: Prompt, target: Target, may_add: bool)
 
 
 def _copy_untranslated(body: Json, prompt: Prompt, target: Target, style: Style | None) -> None:
-    """Those of the request and of its tools. The objects of a translated body are our own."""
+    """Those of the request and of its tools."""
     if style and (value := prompt.body.get(CACHE_CONTROL)):
         body[CACHE_CONTROL] = value
-    marked = {tool.name: fields for tool in prompt.tools if (fields := breakpoint_in(tool.source))}
-    for tool in body.get("tools", ()) if marked else ():
-        tool |= marked.get(tool.get("function", tool).get("name"), {})
+    marked = for_whole(_breakpoints_by_tool, prompt.tools)
+    if marked and (tools := body.get("tools")):
+        body["tools"] = [t | marked.get(t.get("function", t).get("name"), {}) for t in tools]
+
+
+def _breakpoints_by_tool(tools: list[Tool]) -> dict[str, Json]:
+    return {tool.name: fields for tool in tools if (fields := breakpoint_in(tool.source))}
 
 
 def _place(path: Path, blocks: Blocks, style: Style, target: Target, native: bool) -> Path | None:

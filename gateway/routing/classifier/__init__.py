@@ -94,6 +94,10 @@ class Classifier:
         informed._opinions = opinions
         return informed
 
+    @property
+    def has_opinions(self) -> bool:
+        return bool(self._opinions)
+
     def features(self, text: str) -> Features:
         """For the fixed rules, which need no prediction."""
         return extract_features(text, self._lexicon)
