@@ -145,9 +145,13 @@ def _read(source: str, parse: Callable[[bytes], "Source"]) -> "Source":
 def _download(url: str) -> bytes:
     import httpx
 
+    from gateway.core.tls import tls_context
+
     data = bytearray()
     try:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response:
+        with httpx.stream(
+            "GET", url, follow_redirects=True, timeout=30, verify=tls_context()
+        ) as response:
             for chunk in response.raise_for_status().iter_bytes():
                 data += chunk
                 if len(data) > MAX_SOURCE_BYTES:

@@ -82,3 +82,11 @@ class BadAnswer(Exception):
 
 class MalformedOutput(BadAnswer):
     """The provider is up, and says that what its model wrote cannot be used."""
+
+
+def root_cause(error: BaseException) -> str:
+    """The name of the specific OSError that httpx wrapped, such as `ConnectionRefusedError`."""
+    cause: BaseException | None = error
+    while cause and not (isinstance(cause, OSError) and type(cause) is not OSError):
+        cause = cause.__cause__ or cause.__context__
+    return type(cause or error).__name__

@@ -8,7 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from gateway.config.values import signing_key
+from gateway.core.errors import root_cause
 from gateway.core.late_imports import ANYIO_BACKEND
+from gateway.core.tls import tls_context
 
 if TYPE_CHECKING:
     import httpx
@@ -39,7 +41,7 @@ class Sender:
         except TimeoutError:
             return f"no answer within {TIMEOUT_SECONDS} s"
         except Exception as error:  # a bad address or proxy raises more than httpx's own kinds
-            return type(error).__name__
+            return root_cause(error)
 
     async def close(self) -> None:
         if self._client:
@@ -58,7 +60,9 @@ def _new_client() -> "httpx.AsyncClient":
     import_module(ANYIO_BACKEND)
     # Each webhook's calls are bounded already, and a bound on all would let one delay the rest.
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
-    return httpx.AsyncClient(timeout=None, limits=limits, headers={"user-agent": "tallygate"})
+    return httpx.AsyncClient(
+        verify=tls_context(), timeout=None, limits=limits, headers={"user-agent": "tallygate"}
+    )
 
 
 def _headers(key: bytes, message_id: str, body: str) -> dict[str, str]:

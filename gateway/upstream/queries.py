@@ -12,6 +12,7 @@ import httpx
 from yarl import URL
 
 from gateway.config.models import Provider
+from gateway.core.errors import root_cause
 from gateway.core.late_imports import ANYIO_BACKEND
 from gateway.core.tls import tls_context
 from gateway.upstream import failures
@@ -62,7 +63,7 @@ async def send(client: httpx.AsyncClient, request: UpstreamRequest, base_url: st
     except httpx.ConnectTimeout:
         cause = f"no connection within {request.provider.spec.timeouts.connect:g} s"
     except (httpx.ConnectError, httpx.ProxyError) as raised:
-        cause = f"no connection ({_root_cause(raised)})"
+        cause = f"no connection ({root_cause(raised)})"
     except httpx.InvalidURL:
         cause = _BAD_URL
     except httpx.HTTPError:
@@ -92,11 +93,3 @@ async def _read(response: httpx.Response) -> bytes:
     except httpx.DecodingError:
         raise Failure("broken", f"{status}, badly compressed") from None
     return bytes(body)
-
-
-def _root_cause(error: BaseException) -> str:
-    """The name of the specific OSError that httpx wrapped, such as `ConnectionRefusedError`."""
-    cause: BaseException | None = error
-    while cause and not (isinstance(cause, OSError) and type(cause) is not OSError):
-        cause = cause.__cause__ or cause.__context__
-    return type(cause or error).__name__

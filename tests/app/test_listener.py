@@ -2,13 +2,13 @@
 
 import re
 import ssl
-import subprocess
 
 import httpx
 import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 
+from tests.harness.authorities import trusted_by_openssl
 from tests.harness.gateway import ADMIN_KEY, MODELS, chat_body, run, streamed_text
 
 
@@ -57,14 +57,8 @@ def test_a_command_says_why_it_cannot_reach_https(start, files):
 
 
 def test_a_command_trusts_what_openssl_trusts_on_this_machine(start, files):
-    """OpenSSL reads a folder of authorities beside its bundle, and certifi has no such folder."""
     gateway = start(MODELS, "--ssl-certfile", files / "both.pem")
-    folder = files / "authorities"
-    folder.mkdir()
-    (files / "ca.pem").rename(folder / "ca.pem")
-    subprocess.run(["openssl", "rehash", folder], check=True)
-    trustme.CA().cert_pem.write_to_path(files / "bundle.pem")
-    system = {"SSL_CERT_FILE": str(files / "bundle.pem"), "SSL_CERT_DIR": str(folder)}
+    system = trusted_by_openssl((files / "ca.pem").read_bytes(), files / "authorities")
 
     assert "flagship" in run("models", "--url", gateway.url, cwd=files, **system).stdout
 
