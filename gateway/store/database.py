@@ -33,10 +33,10 @@ class Database:
     @classmethod
     def sqlite(cls, path: Path) -> "Database":
         path.touch(0o600)
-        engine = create_engine(
-            URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
-        )
+        # The driver's cache counts statements, not bytes. An insert of many rows is a new statement
+        # for each count of rows, and can take megabytes once it is compiled.
+        options = {"timeout": LOCK_WAIT_SECONDS, "isolation_level": None, "cached_statements": 0}
+        engine = create_engine(URL.create("sqlite", database=str(path)), connect_args=options)
         event.listen(engine, "connect", lambda connection, _: prepare_sqlite(connection))
         return cls(engine)
 

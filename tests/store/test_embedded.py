@@ -1,6 +1,8 @@
 """What SQLite alone needs care for."""
 
+import _sqlite3
 import base64
+import ctypes
 import os
 import subprocess
 import sys
@@ -8,6 +10,7 @@ import sys
 import pytest
 from sqlalchemy import event
 
+from gateway.store import tallies
 from gateway.store.activity import recent_traces
 from gateway.store.keyring import MasterKey
 from gateway.store.selection import Selection
@@ -37,6 +40,20 @@ async def test_a_narrow_question_does_not_read_all_of_a_users_rows(stores, monke
     assert await found(user="bob", trace_id="short") == 0
     assert len(await stores.database.read(lambda c: recent_traces(c, "alice", 2**62, 9))) == 1
     assert 0 < len(steps) < 2_000
+
+
+@on_sqlite
+def test_inserts_of_many_lengths_leave_no_memory_behind(stores):
+    used = ctypes.CDLL(getattr(_sqlite3, "__file__", None)).sqlite3_memory_used
+    tally = {"step": 60, "start": 0, "model": "", "plan": "", "value": 1}
+    rows = [tally | {"name": str(number)} for number in range(240)]
+    before = used()
+
+    for count in range(200, len(rows)):
+        with stores.database.transaction(write=True) as connection:
+            tallies.add(connection, rows[:count])
+
+    assert used() - before < 2**20  # each takes about 170 KB once it is compiled
 
 
 @on_sqlite
