@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from gateway.config import sources
@@ -20,6 +21,9 @@ from gateway.upstream.encoder import SharedEncoder, check_encoder
 MAX_LOGGED_NAMES = 20
 
 log = logging.getLogger(__name__)
+
+# Loading it again at a reload would leave the process up to 17 MB larger.
+_shipped_classifier = cache(Classifier.load)
 
 
 @dataclass
@@ -52,7 +56,7 @@ class Configuration:
         except (ValueError, OSError) as error:
             raise ConfigError("encoder", str(error), self.file) from None
         try:
-            return Classifier.load(Path(weights) if weights else None)
+            return Classifier.load(Path(weights)) if weights else _shipped_classifier()
         except (ValueError, OSError) as error:
             raise ConfigError("classifier", str(error), self.file) from None
 
