@@ -36,7 +36,8 @@ async def read_body(receive: Receive, memory: Allocation, declared: int, most: i
     """Room is taken before the first read, so that half-read bodies do not wait for each other."""
     room = declared
     await memory.wait_for(COPIES * room)
-    buffer, clock = io.BytesIO(), asyncio.get_running_loop().time
+    # A buffer that grew would leave its earlier sizes behind, as holes in the heap.
+    buffer, clock = io.BytesIO(bytes(declared)), asyncio.get_running_loop().time
     began = clock()
     while True:
         allowed = UPLOAD_SECONDS + buffer.tell() / UPLOAD_BYTES_PER_SECOND
@@ -58,6 +59,7 @@ async def read_body(receive: Receive, memory: Allocation, declared: int, most: i
             await memory.wait_for(COPIES * room, meanwhile=size)
             began += clock() - paused
         if not more:
+            buffer.truncate()
             return buffer.getvalue()  # shares the buffer, and does not copy it
 
 

@@ -89,8 +89,7 @@ async def serve(
         if may_capture(context, endpoint):
             context = structs.replace(context, may_capture=True)
         else:
-            memory.take(memory.size - len(body))
-            body = b""
+            body = b""  # its room is kept, so that a full share fits beside a full prefix cache
 
         client.watch(partial(_cancel, asyncio.current_task(), context))
         responder = Responder(client, dialect.inbound, context, prompt)

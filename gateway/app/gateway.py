@@ -8,10 +8,12 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from gateway.accounts.principal import consumer_of
+from gateway.app.allocator import Heap
 from gateway.app.configuration import Configuration
 from gateway.app.storage import Storage
 from gateway.config.environment import Environment
 from gateway.core.errors import StoreUnavailable
+from gateway.handler.body_budget import BodyBudget
 from gateway.handler.services import Services
 from gateway.recording.alerts import Alerts
 from gateway.recording.recorder import TALLY_SECONDS, WRITE_SECONDS, RequestRecorder
@@ -94,6 +96,7 @@ async def running(
         vocabulary=Vocabulary(offline=Environment().offline),
         ocr=Ocr(),
         recorder=recorder,
+        bodies=BodyBudget(on_filling=Heap().trim),
     )
 
     async def retain() -> None:

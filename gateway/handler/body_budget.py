@@ -7,12 +7,13 @@ A team has one share. A member's further request is admitted only within half of
 """
 
 import asyncio
+from collections.abc import Callable
 
 from gateway.config.schema import Settings
 from gateway.core.errors import RequestError
 
 LARGEST_BODIES = 16  # the budget is at least this many, so that the largest fits a share
-SHARE = 3 / 8  # of the budget, for one user
+SHARE = 1 / 3  # of the budget, for one user
 # Pairs of fractions of the budget: a user may hold the first while all hold at most the second.
 LEVELS = ((1 / 1024, 1), (1 / 128, 15 / 16), (1 / 16, 7 / 8), (SHARE, 3 / 4))
 # Small requests may pass the share, so that a service's large ones do not block its other users.
@@ -37,7 +38,9 @@ class _Usage:
 class BodyBudget:
     """One process's memory for request bodies."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_filling: Callable[[], None] = lambda: None) -> None:
+        """`on_filling` is called when the bodies grow past half a share, before they are read."""
+        self.on_filling = on_filling
         self.held = 0
         self.by_user: dict[str, _Usage] = {}
         self.by_member: dict[str, _Usage] = {}
@@ -86,6 +89,8 @@ class Allocation:
                     break
             else:
                 return False
+            if budget.held / self._total <= SHARE / 2 < everyone:
+                budget.on_filling()
         self.size = size
         usage.held += more
         budget.held += more

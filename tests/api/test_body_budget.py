@@ -16,7 +16,7 @@ from tests.harness.provider import answer
 
 MIB = 2**20
 # A share is 24 MiB, which is four bodies of 2 MiB while they are uploaded.
-SMALL_BUDGET = f"max_body_bytes = {4 * MIB}\nbody_memory_bytes = {64 * MIB}\n{MODELS}"
+SMALL_BUDGET = f"max_body_bytes = {4 * MIB}\nbody_memory_bytes = {72 * MIB}\n{MODELS}"
 CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
 
@@ -86,7 +86,7 @@ def test_users_who_fill_their_shares_leave_room_for_an_ordinary_request(small, o
     sizes = [2 * MIB] * 4 + [MIB, MIB // 4, MIB // 16]
     offered = {offer(key, size): size for key in keys for size in sizes}
 
-    assert 48 * MIB <= 3 * sum(offered[c] for c in answered(small, list(offered))) <= 64 * MIB
+    assert 54 * MIB <= 3 * sum(offered[c] for c in answered(small, list(offered))) <= 72 * MIB
     assert other.chat("word " * 20_000).status_code == 200
 
 
@@ -102,19 +102,19 @@ def test_too_many_waiting_requests_get_an_error_that_names_the_limit(small, offe
     assert b"body_memory_bytes" in refused
 
 
-def test_a_body_is_counted_until_its_answer_ends(small, offer, provider):
+def test_a_body_is_counted_three_times_until_its_answer_ends(small, offer, provider):
     user, release = small.user(), threading.Event()
     provider.always(answer(wait=release))
-    with ThreadPoolExecutor(3) as threads:
-        sent = [threads.submit(user.chat, picture(3 * MIB)) for _ in range(3)]
+    with ThreadPoolExecutor(2) as threads:
+        sent = [threads.submit(user.chat, picture(3 * MIB)) for _ in range(2)]
         try:
-            eventually(lambda: len(provider.seen) == 3)
+            eventually(lambda: len(provider.seen) == 2)
             waiting = offer(user.key, 3 * MIB)
             assert not answered(small, [waiting])
         finally:
             release.set()
 
-    assert [each.result().status_code for each in sent] == [200] * 3
+    assert [each.result().status_code for each in sent] == [200] * 2
     assert waiting.recv(100) == CONTINUE
 
 

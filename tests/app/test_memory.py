@@ -1,8 +1,11 @@
 """What clients can make the real process hold."""
 
 import json
+import platform
 import select
 import socket
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import psutil
@@ -103,3 +106,21 @@ def test_thirty_unfinished_uploads_take_no_more_than_a_user_s_share(gateway, con
 
     assert growth() < 128 * MIB
     assert gateway.user().chat().status_code == 200
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is trimmed")
+def test_a_trim_returns_what_threads_freed_between_live_blocks():
+    script = """if True:
+        import psutil
+        from concurrent.futures import ThreadPoolExecutor
+        from gateway.app import allocator
+        allocator.use_one_heap()
+        allocator.return_large_blocks()
+        before = psutil.Process().memory_info().rss
+        blocks = ThreadPoolExecutor().submit(lambda: [b"x" * 2**20 for _ in range(50)]).result()
+        blocks = [blocks[19], blocks[39]]
+        allocator.Heap().trim()
+        print(psutil.Process().memory_info().rss - before)
+    """
+
+    assert int(subprocess.check_output([sys.executable, "-c", script])) < 6 * MIB

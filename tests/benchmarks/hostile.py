@@ -3,6 +3,9 @@
 One gateway process takes each input in turn, with RLIMIT_DATA at 1 GiB. This process sends the
 input. Another holds a stream open and sends a request every 50 ms, as a second user.
 
+`histories` comes first even if it is not named, so that the others meet a full prefix cache. A
+whole run ends with the inputs that take most memory, on top of what all the others left.
+
 `clock` has a gateway of its own, whose clock can be set. `proxy` sends the proxy's header itself,
 and a restricted Redis user is left out, because nginx and Postgres cannot drop root in the user
 namespace. `tests/deploy` and `tests/cluster` cover those two with the real servers.
@@ -32,6 +35,7 @@ from tests.harness.provider import Provider
 
 MEMORY_CAP = 2**30
 MAX_PAUSE_MS, MAX_MEGABYTES = 100, 400
+FIRST, LARGEST = "histories", ["images", "small_images"]
 PACE_MS = 5
 REQUEST_GAP_SECONDS, REQUEST_TIMEOUT_SECONDS = 0.05, 30
 MARGIN_SECONDS = 0.3  # of measuring after an input, for work that it leaves behind
@@ -173,8 +177,8 @@ def main(names):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("inputs", nargs="*", help=f"any of {', '.join(INPUTS)}")
-    chosen = parser.parse_args().inputs or list(INPUTS)
+    chosen = parser.parse_args().inputs or sorted(INPUTS, key=LARGEST.__contains__)
     if unknown := set(chosen) - INPUTS.keys():
         parser.error(f"there is no input {min(unknown)}")
     peers.isolate()
-    sys.exit(main(chosen))
+    sys.exit(main([FIRST, *(name for name in chosen if name != FIRST)]))

@@ -48,6 +48,18 @@ def nothing(scene):
 
 
 @hostile
+def histories(scene):
+    """Four users fill the prefix cache, with 80 conversations of 400 KB"""
+
+    def history(serial):
+        ask = {"role": "user", "content": f"Rain after {serial}. " * 250}
+        return [*[ask, {"role": "assistant", "content": "Go on."}] * 100, ask]
+
+    users = [scene.gateway.user() for _ in range(4)]
+    return tally(outcome(users[at % 4].chat(history(at), "wide")) for at in range(80))
+
+
+@hostile
 def markers(scene):
     """2.5 MB of `<tool_call>`, from a user with no quota"""
     return send_markers(scene.gateway.user(NO_MONEY))
@@ -181,16 +193,26 @@ def stored_zeros(scene):
     return f"{tally(continued)}; {counted}; {listed}"
 
 
+def send_images(scene, count, characters):
+    user, url = scene.gateway.user(), "data:image/png;base64," + "A" * characters
+    said = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}]
+    body = json.dumps(chat_body(said, "wide")).encode()
+    scene.provider.always(answer(wait=1))
+    return tally(
+        in_parallel(count, lambda: outcome(user.request("POST", "/v1/chat/completions", body)))
+    )
+
+
 @hostile
 def images(scene):
     """Six 20 MB images at once"""
-    user, url = scene.gateway.user(), "data:image/png;base64," + "A" * 27_000_000
-    said = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}]
-    body = json.dumps(chat_body(said, "wide")).encode()
-    scene.provider.always(answer(wait=0.5))
-    return tally(
-        in_parallel(6, lambda: outcome(user.request("POST", "/v1/chat/completions", body)))
-    )
+    return send_images(scene, 6, 27_000_000)
+
+
+@hostile
+def small_images(scene):
+    """Forty 3 MB images at once, which fill a share more tightly"""
+    return send_images(scene, 40, 4_000_000)
 
 
 @hostile
@@ -361,15 +383,3 @@ def proxy(scene):
     headers = {"x-api-key": ADMIN_KEY, "x-forwarded-for": "192.0.2.1"}
     scene.gateway.http.put("/admin/v1/plans/proxied", json={}, headers=headers).raise_for_status()
     return f"The actor is `{scene.gateway.get('/audit', limit=1000)['data'][-1]['actor']}`"
-
-
-@hostile
-def histories(scene):
-    """Four users fill the prefix cache, with 80 conversations of 400 KB"""
-
-    def history(serial):
-        ask = {"role": "user", "content": f"Rain after {serial}. " * 250}
-        return [*[ask, {"role": "assistant", "content": "Go on."}] * 100, ask]
-
-    users = [scene.gateway.user() for _ in range(4)]
-    return tally(outcome(users[at % 4].chat(history(at), "wide")) for at in range(80))

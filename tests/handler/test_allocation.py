@@ -49,3 +49,13 @@ def test_members_have_one_share_and_none_of_them_fills_it():
 
     alone = Allocation(budget, "team", Settings(), "li")
     assert alone.take(alone.share)
+
+
+def test_the_budget_says_each_time_that_it_grows_past_half_a_share():
+    said = []
+    memory = Allocation(BodyBudget(lambda: said.append(size)), "ann", Settings())
+
+    for size in (1, 85, 86, 150, 10, 500, 100):
+        memory.take(size * MIB)
+
+    assert said == [86, 100]
