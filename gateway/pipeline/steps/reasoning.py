@@ -85,8 +85,9 @@ class ReasoningStore:
         found = await self._get([*(both[0] for both in turns), *signed, *filter(None, [also])])
         # Both names have the same value, so asking for all at once would read each turn twice.
         found |= await self._get([both[1] for both in turns if both[1:] and both[0] not in found])
+        encoded = {name: codec.encode(value) for name, value in found.items()}
         for piece, each in zip(pieces, names, strict=True):
-            piece.fill(each, found)
+            piece.fill(each, found, encoded)
         return found
 
     async def save(self, answer: Answer) -> Answer:
@@ -155,14 +156,15 @@ class _Piece(Segment[Message]):
     def names(self) -> dict[int, list[str]]:
         return reasoning.incomplete(self.items, self._keys) if self._keys else {}
 
-    def fill(self, names: dict[int, list[str]], found: dict[str, Any]) -> None:
+    def fill(
+        self, names: dict[int, list[str]], found: dict[str, Any], encoded: dict[str, bytes]
+    ) -> None:
         chosen = {at: both[0] if both[0] in found else both[-1] for at, both in names.items()}
         asked = [*chosen.values(), *reasoning.signature_names(self.items)]
         stored = {name: found[name] for name in asked if name in found}
         self.oldest = next(iter(stored), None)
-        encoded = {name: codec.encode(value) for name, value in stored.items()}
         self.stored_bytes = sum([len(encoded.get(name, b"")) for name in asked])
-        digest = hash(tuple(encoded.items()))
+        digest = hash(tuple((name, encoded[name]) for name in stored))
         if not self.restored or digest != self._digest:  # or else what was made from it stays
             self.restored = Segment(reasoning.restore(self.items, chosen, found), size_of(stored))
         self._read_at, self._digest = time.time(), digest
