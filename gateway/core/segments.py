@@ -86,11 +86,13 @@ class Segment(Generic[Item]):
         result: Segment[Any] = self if rewritten.is_unchanged else rewritten
         return result
 
-    def hold(self, size: int, function: Callable[[*Args], Value], *args: *Args) -> Value:
-        """Like `result`, for a function of other things than the items. It takes `size` bytes."""
-        known = self._derived.get(function)
-        if known is None or known[0] != args:
-            known = self._derived[function] = args, Segment([function(*args)], size)
+    def hold(
+        self, name: object, inputs: tuple[Any, ...], size: int, make: Callable[[], Value]
+    ) -> Value:
+        """A value of other things than the items, made again if they change. It takes `size`."""
+        known = self._derived.get(name)
+        if known is None or known[0] != inputs:
+            known = self._derived[name] = inputs, Segment([make()], size)
         held: Segment[Value] = known[1]
         return held.items[0]
 

@@ -5,6 +5,7 @@ has set the task. Tool results are material, never requests. The work is bounded
 classified, whatever the number and size of the messages.
 """
 
+import weakref
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 from sys import getsizeof
@@ -110,7 +111,9 @@ def _remembered(
     """Each turn of a tool loop has the same system prompt and the same request."""
     if not (segment := lasting_segment(messages)) or classifier.has_opinions:
         return read(text, classifier)
-    return segment.hold(getsizeof(text) + _FEATURES_BYTES, read, text, classifier)
+    inputs = text, weakref.ref(classifier)  # one that a reload has replaced takes megabytes
+    size = getsizeof(text) + _FEATURES_BYTES
+    return segment.hold(read, inputs, size, lambda: read(text, classifier))
 
 
 def _system(text: str, classifier: Classifier) -> Prediction:

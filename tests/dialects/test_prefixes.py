@@ -6,6 +6,7 @@ import json
 import random
 import tomllib
 import tracemalloc
+import weakref
 
 import pytest
 
@@ -226,6 +227,16 @@ def test_an_unchanged_system_prompt_and_request_are_classified_once(short_segmen
     assert len(first) == 2
     assert predictions(coder, turn * 5) == first
     assert len(predictions(prover, turn * 6) & first) == 1
+
+
+def test_a_prefix_does_not_keep_a_classifier_that_has_been_replaced(short_segments):
+    reader, replaced = Reader("chat"), copy.copy(classifier())
+    prompt = reader.warm(USUAL.encode(), Warnings())
+    [earlier, *_] = classify(prompt.messages, replaced).predictions
+    replaced = weakref.ref(replaced)
+
+    assert replaced() is None
+    assert classify(prompt.messages, classifier()).predictions[0] is not earlier
 
 
 TURNS = json.dumps([ASK, SAID] * 9)[1:-1]
