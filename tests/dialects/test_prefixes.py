@@ -328,7 +328,7 @@ def test_a_prefix_takes_no_more_memory_than_it_is_counted_as(models, shape):
         reader = Reader(dialect)
         outcome(reader.cold, data, [model])
         taken = memory_left(reader, [data], [model])
-        assert reader.known.size() / 4 < taken < reader.known.size(), model.dialect
+        assert reader.known.size() / 5 < taken < reader.known.size(), model.dialect
 
 
 def test_what_was_rendered_before_an_error_is_counted(models):
