@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.app import startup, storage, variables, welcome, workers
-from gateway.app.allocator import return_large_blocks, use_one_heap
+from gateway.app.allocator import return_large_blocks
 from gateway.app.configuration import Configuration
 from gateway.app.demo import Demo
 from gateway.app.listener import listen, raise_file_limit, url_of
@@ -42,7 +42,6 @@ class Options:
 
 
 def serve(options: Options) -> None:
-    use_one_heap()
     open_storage = storage.embedded if options.demo else startup.configured_storage()
     if options.workers > 1 and open_storage is storage.embedded:
         raise SetupError(

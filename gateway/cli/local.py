@@ -56,8 +56,10 @@ def serve(
     gc.disable()  # until it serves, because start-up makes little garbage
     # Looking for them reads every package's metadata, and one would be shown the providers' keys.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    from gateway.app.allocator import use_one_heap
     from gateway.app.certificates import loading_certificates
 
+    use_one_heap()
     with loading_certificates():
         from gateway.app.configuration import Configuration
         from gateway.app.listener import load_tls, parse_trusted_proxies

@@ -117,7 +117,8 @@ def test_a_trim_returns_what_threads_freed_between_live_blocks():
         allocator.use_one_heap()
         allocator.return_large_blocks()
         before = psutil.Process().memory_info().rss
-        blocks = ThreadPoolExecutor().submit(lambda: [b"x" * 2**20 for _ in range(50)]).result()
+        with ThreadPoolExecutor() as thread:
+            blocks = thread.submit(lambda: [b"x" * 2**20 for _ in range(50)]).result()
         blocks = [blocks[19], blocks[39]]
         allocator.Heap().trim()
         print(psutil.Process().memory_info().rss - before)
