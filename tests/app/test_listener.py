@@ -89,6 +89,7 @@ def test_the_demo_works_over_https(start, files):
         ("--forwarded-allow-ips 10.0.0.1,nginx", None, "--forwarded-allow-ips: 'nginx'"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_flag_stops_the_start_with_one_line(files, flags, password, message):
     ended = run(
         "serve", "--port", 0, *flags.split(), cwd=files, TALLYGATE_SSL_KEYFILE_PASSWORD=password

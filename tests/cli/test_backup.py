@@ -1,6 +1,8 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.harness.gateway import run
 
 
@@ -21,6 +23,7 @@ def test_a_backup_taken_under_traffic_can_be_served_from(gate, user, start, tmp_
     assert copied and copied[:-1] == user.rows()[: len(copied) - 1]
 
 
+@pytest.mark.slow
 def test_a_backup_overwrites_nothing_and_invents_nothing(gate, tmp_path):
     (target := tmp_path / "kept").write_text("precious")
 

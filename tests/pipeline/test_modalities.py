@@ -186,6 +186,7 @@ def test_an_image_in_a_models_own_text_stays_in_history(user, provider):
     assert provider.last["messages"][:2] == turns
 
 
+@pytest.mark.slow
 def test_ocr_reads_a_rendered_image_for_a_model_that_cannot_see(gate, user, provider):
     pytest.importorskip("rapidocr")
     from PIL import Image, ImageDraw

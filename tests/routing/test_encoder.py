@@ -213,6 +213,7 @@ def test_a_text_is_read_once_for_each_user(classifier, held):
     ("value", "named"),
     [('"models/mini"', "lacks model.safetensors and tokenizer.json"), ('""', "path of a folder")],
 )
+@pytest.mark.slow
 def test_check_refuses_a_bad_setting(tmp_path, value, named):
     (tmp_path / "c.toml").write_text(f"encoder = {value}\n")
     result = run("check", "--config", "c.toml", cwd=tmp_path)

@@ -169,6 +169,7 @@ async def test_a_summary_is_exact_wherever_its_ends_fall(stores, old):
 
 
 @pytest.mark.parametrize(("rolled_up", "zone"), [(24, "UTC"), (13, "UTC"), (24, "Asia/Tokyo")])
+@pytest.mark.slow
 async def test_part_of_a_day_sums_to_its_rows_from_either_side(
     stores, monkeypatch, rolled_up, zone
 ):

@@ -1,8 +1,11 @@
 from decimal import Decimal
 
+import pytest
+
 from tests.harness.gateway import User, eventually
 
 
+@pytest.mark.slow
 def test_nodes_share_history_captures_totals_and_webhook_messages(cluster, provider):
     one, other = cluster
     one.configure('[webhooks.billing]\nurl = "$URL"\nsecret = "s"')

@@ -90,6 +90,7 @@ def test_a_provider_that_may_charge_serves_nothing_without_a_price(gate, add, pr
         ("a.example", False),
     ],
 )
+@pytest.mark.slow
 def test_a_custom_provider_is_local_by_its_address(tmp_path, host, is_local):
     config = f'[providers.p]\nbase_url = "http://{host}/v1"\nexpose = "discovered"\n'
     (tmp_path / "tallygate.toml").write_text(config)
