@@ -5,7 +5,8 @@ import select
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -44,8 +45,11 @@ def offer(small, provider):
 
 def answered(gateway, clients):
     """Those that have been sent anything, once the gateway has seen all their heads."""
-    for _ in range(3):
-        gateway.http.get("/healthz")
+    # Connections are accepted in order, so only a new one cannot overtake theirs.
+    with closing(HTTPConnection("127.0.0.1", gateway.port, timeout=20)) as later:
+        for _ in range(3):
+            later.request("GET", "/healthz")
+            later.getresponse().read()
     return select.select(clients, [], [], 0)[0]
 
 
