@@ -54,13 +54,19 @@ async def read_body(receive: Receive, memory: Allocation, declared: int, most: i
             raise _too_large(most)
         more = message.get("more_body")
         if size > room:
-            room = min(next((step for step in STEPS if step >= size), most), most) if more else size
+            room = _next_room(memory, size, most) if more else size
             paused = clock()
             await memory.wait_for(COPIES * room, meanwhile=size)
             began += clock() - paused
         if not more:
             buffer.truncate()
             return buffer.getvalue()  # shares the buffer, and does not copy it
+
+
+def _next_room(memory: Allocation, size: int, most: int) -> int:
+    # Bodies that wait after the last step could hold so much that none has room to end.
+    steps = STEPS[:-1] if memory.others_wait_to_grow else STEPS
+    return min(next((step for step in steps if step >= size), most), most)
 
 
 async def parse_within_budget(

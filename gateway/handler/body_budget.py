@@ -75,6 +75,10 @@ class Allocation:
     def share(self) -> int:
         return int(self._total * SHARE)
 
+    @property
+    def others_wait_to_grow(self) -> bool:
+        return self._usage.growing > 0
+
     def take(self, size: int) -> bool:
         """Hold `size` bytes in place of what is held now, if there is room."""
         budget, usage, more = self._budget, self._usage, size - self.size
