@@ -44,7 +44,9 @@ async def test_a_narrow_question_does_not_read_all_of_a_users_rows(stores, monke
 
 @on_sqlite
 def test_inserts_of_many_lengths_leave_no_memory_behind(stores):
-    used = ctypes.CDLL(getattr(_sqlite3, "__file__", None)).sqlite3_memory_used
+    library = ctypes.CDLL(getattr(_sqlite3, "__file__", None))
+    if not (used := getattr(library, "sqlite3_memory_used", None)):
+        pytest.skip("this Python does not export SQLite's count of its memory")
     tally = {"step": 60, "start": 0, "model": "", "plan": "", "value": 1}
     rows = [tally | {"name": str(number)} for number in range(240)]
     before = used()
