@@ -22,7 +22,9 @@ from gateway.core.errors import SetupError, StoreUnavailable
 from gateway.handler.services import Services
 from gateway.telemetry.logs import Log
 
-GC_THRESHOLD = 20_000  # new objects between collections; requests leave few reference cycles
+# Requests leave few reference cycles, so collections can be far apart. The middle generation is kept
+# small, or it would gather much of the prefix cache, and collecting it would pause every stream.
+GC_THRESHOLDS = (20_000, 1, 40)
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +108,7 @@ async def _run(
         if worker.first:
             print(welcome.banner(services, url, started.keys, options.demo), flush=True)
         gc.freeze()  # objects made at start-up live until the end, so collections can skip them
-        gc.set_threshold(GC_THRESHOLD)
+        gc.set_threshold(*GC_THRESHOLDS)
         gc.enable()
         return_large_blocks()
         sys.setswitchinterval(0.001)  # the loop waits this long for a busy thread, at each I/O call
