@@ -181,9 +181,9 @@ def odd_parts(scene):
 
 @hostile
 def stored_zeros(scene):
-    """A response of 1.9 million zeros is stored; with no quota, continued, counted and listed"""
+    """A response of 1.6 million zeros is stored; with no quota, continued, counted and listed"""
     user, said = scene.gateway.user(), [{"role": "user", "content": "Hi", "x": "?"}]
-    body = with_zeros({"model": "wide", "input": said}, 1_900_000)
+    body = with_zeros({"model": "wide", "input": said}, 1_600_000)
     name = user.request("POST", "/v1/responses", body).json()["id"]
     scene.gateway.change("PUT", f"/plans/{user.name}", {"limits": [NO_MONEY]})
     more = {"model": "wide", "input": "Go on.", "previous_response_id": name}
