@@ -38,9 +38,9 @@ def parse_body(data: bytes, warnings: Warnings) -> Json:
             raise _bad(f"holds {over}")
         began = time.monotonic()
         try:
-            body = msgspec.json.decode(data)
+            body = _decode(data)
         except ValueError:
-            body = msgspec.json.decode(_without_halves(data))
+            body = _decode(_without_halves(data))
             warnings.add(WarningCode.TEXT_REPAIRED, "half of a surrogate pair became U+FFFD")
         let_loop_run(began)
     except RecursionError:
@@ -52,6 +52,17 @@ def parse_body(data: bytes, warnings: Warnings) -> Json:
     if len(data) > 2 * MAX_DEPTH and _too_deep(body):
         raise _bad(f"is nested more than {MAX_DEPTH} levels deep")
     return body
+
+
+def _decode(data: bytes | bytearray) -> Any:
+    """Python 3.11 would collect garbage many times inside this one call, which holds the GIL."""
+    if was_collecting := gc.isenabled():
+        gc.disable()
+    try:
+        return msgspec.json.decode(data)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _without_halves(data: bytes) -> bytearray:

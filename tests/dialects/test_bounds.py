@@ -1,5 +1,6 @@
 """Repeated and unclosed input to the body parser, the event splitter and the readers."""
 
+import gc
 import json
 import random
 import re
@@ -7,7 +8,7 @@ import re
 import pytest
 
 from gateway.core.conversation import Prompt
-from gateway.core.errors import BadAnswer
+from gateway.core.errors import BadAnswer, RequestError
 from gateway.core.warnings import Warnings
 from gateway.dialects import DIALECTS, body
 from gateway.dialects.sse import EventSplitter
@@ -65,3 +66,20 @@ def test_only_halves_of_surrogate_pairs_are_replaced(monkeypatch, slice_bytes):
 def test_a_raw_half_is_replaced_in_any_encoding(encoding):
     data = '{"a": "é\ud83e!"}'.encode(encoding, "surrogatepass")
     assert body.parse_body(data, Warnings()) == {"a": "é\ufffd!"}
+
+
+def test_a_body_of_many_values_is_decoded_with_no_collections_inside_the_call():
+    data, collections = b'{"a":[%b]}' % b",".join([b"[[]]"] * 60_000), []
+
+    def note(phase, info):
+        collections.append(phase)
+
+    gc.callbacks.append(note)
+    try:
+        assert len(body.parse_body(data, Warnings())["a"]) == 60_000
+    finally:
+        gc.callbacks.remove(note)
+    assert collections.count("start") < 5  # against one for each few hundred values
+    with pytest.raises(RequestError):
+        body.parse_body(data[:-1], Warnings())
+    assert gc.isenabled()
