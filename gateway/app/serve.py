@@ -22,8 +22,8 @@ from gateway.core.errors import SetupError, StoreUnavailable
 from gateway.handler.services import Services
 from gateway.telemetry.logs import Log
 
-# Requests leave few reference cycles, so collections can be far apart. The middle generation is kept
-# small, or it would gather much of the prefix cache, and collecting it would pause every stream.
+# Requests leave few reference cycles, so collections can be far apart. The middle generation is
+# kept small, or it would gather much of the prefix cache, and collecting it would pause streams.
 GC_THRESHOLDS = (20_000, 1, 40)
 
 log = logging.getLogger(__name__)
