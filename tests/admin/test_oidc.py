@@ -16,6 +16,8 @@ from tests.harness.gateway import ADMIN_KEY, MODELS, Gateway, error_of, eventual
 from tests.harness.identity import CONSOLE, Visitor, identity_provider
 from tests.harness.stores import start_together
 
+pytestmark = pytest.mark.slow
+
 PUBLIC_URL = "https://gateway.example/llm"  # behind a proxy; nothing connects to it
 COOKIE = "__Host-tallygate-session"
 LEAST = {
@@ -317,7 +319,6 @@ def test_without_the_extra_the_message_names_it(monkeypatch):
         Oidc.configured(services=None)
 
 
-@pytest.mark.slow
 def test_incomplete_variables_stop_the_start(tmp_path):
     ended = run("serve", "--port", 0, cwd=tmp_path, TALLYGATE_OIDC_ISSUER="https://id.example")
 
@@ -340,7 +341,6 @@ def test_a_session_outlasts_a_restart_with_the_role_that_the_variables_now_give(
     assert browser.role(gateway) is None
 
 
-@pytest.mark.slow
 def test_sessions_and_admin_keys_hold_on_every_node_and_worker(
     tmp_path, provider, environment, identity, browser
 ):

@@ -17,6 +17,8 @@ from tests.harness.gateway import Gateway, clean_environment
 from tests.harness.strict import FAMILIES, Strict, Turn
 from tests.harness.strict.endpoints import AUDIO, PNG, SAID, OpenAIEndpoints, recording
 
+pytestmark = pytest.mark.slow
+
 MESSAGES = [{"role": "user", "content": "Hi"}]
 SPOKEN = base64.b64encode(AUDIO).decode()
 # Input and output, in dollars a million. The strict provider's own counts are multiplied by them.

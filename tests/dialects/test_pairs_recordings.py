@@ -20,6 +20,8 @@ from tests.harness.gateway import sse_events
 from tests.harness.provider import events, status
 from tests.harness.speakers import DIALECTS, Said, model_of
 
+pytestmark = pytest.mark.slow
+
 ALLOWED = [
     *("web_search", "web_fetch", "code_execution", "advisor", "tool_search_tool_bm25", "file_id"),
     *("tool_search", "code_interpreter", "image_generation", "file_search", "mcp", "container"),

@@ -20,6 +20,8 @@ from tests.harness.gateway import MODELS, clean_environment, eventually
 from tests.harness.provider import status
 from tests.harness.strict import endpoints
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shell(gate, tmp_path):
@@ -200,7 +202,6 @@ def test_the_history_and_top_show_a_request(alice, shell):
     assert "flash" in shell(example("docs/monitoring.md", "top"))
 
 
-@pytest.mark.slow
 def test_a_file_and_captures_are_replayed(gate, alice, provider, shell, tmp_path):
     (tmp_path / "cases.jsonl").write_text(example("docs/replay.md", "cases"))
     request_id = alice.chat(headers={"x-tallygate-trace": "fix-bug-17"}).headers["x-request-id"]
@@ -239,7 +240,6 @@ def test_providers_still_answer_after_the_master_key_is_rotated(user, shell):
     assert user.chat().status_code == 200
 
 
-@pytest.mark.slow
 def test_keys_are_checked_and_prices_compared(provider, shell):
     provider.always(status(200, {"data": [{"id": "light"}]}))
     assert "mock" in shell(example("docs/providers.md", "providers"))
@@ -252,7 +252,6 @@ def test_a_running_gateway_is_backed_up(gate, shell, tmp_path):
     assert (tmp_path / "monday.db").exists()
 
 
-@pytest.mark.slow
 def test_the_classifier_is_measured_and_trained(shell, tmp_path):
     for name in ("prompts.csv", "other-prompts.csv"):
         (tmp_path / name).write_text(example("docs/classifier.md", "prompts"))

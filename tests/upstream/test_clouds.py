@@ -10,6 +10,8 @@ from tests.harness.callers import final_message, message
 from tests.harness.clouds import BEDROCK_KEY, PROJECT, REGION, Clouds
 from tests.harness.gateway import Gateway, error_of, eventually, run, streamed_text, warnings_of
 
+pytestmark = pytest.mark.slow
+
 AWS = f'preset = "bedrock", base_url = "$CLOUD", region = "{REGION}"'
 GCP = f'preset = "vertex", base_url = "$CLOUD/v1", project = "{PROJECT}"'
 AZURE = 'preset = "azure", base_url = "$CLOUD/azure/openai/v1", auth = "entra"'

@@ -7,6 +7,8 @@ from tests.harness.gateway import error_of, eventually, warnings_of
 from tests.harness.local_servers import Held, LlamaCpp, LmStudio, Ollama, Vllm
 from tests.upstream.discovery.listings import facts, listed, notices
 
+pytestmark = pytest.mark.slow
+
 TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]
 LONG = "word " * 6_000
 
